@@ -1,0 +1,1 @@
+//! The project's own tools, and the tests that know Acme.

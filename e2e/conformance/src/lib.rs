@@ -1,0 +1,1 @@
+//! Checks any Cluster API infrastructure provider against the contract.

@@ -1,0 +1,1 @@
+//! A local Kubernetes control plane that runs any Cluster API provider.

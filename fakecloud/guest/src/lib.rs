@@ -1,0 +1,1 @@
+//! What boots on a fake instance: a simulated Kubernetes.

@@ -1,0 +1,1 @@
+//! Wire types and client for the fake cloud.

@@ -1,0 +1,1 @@
+//! A simulated cloud with the habits and faults of real ones.
