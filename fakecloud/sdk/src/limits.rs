@@ -1,0 +1,22 @@
+//! What the cloud accepts. Anything larger gets a typed 4xx.
+
+/// Bytes in a request's body.
+pub const BODY_BYTES: usize = 1024 * 1024;
+/// Bytes of user data, before base64.
+pub const USER_DATA_BYTES: usize = 256 * 1024;
+/// Tags on one resource.
+pub const TAGS: usize = 50;
+/// Characters in a tag's key.
+pub const TAG_KEY_CHARS: usize = 128;
+/// Characters in a tag's value.
+pub const TAG_VALUE_CHARS: usize = 2048;
+/// Characters in a resource's name.
+pub const NAME_CHARS: usize = 253;
+/// Bytes in an idempotency key.
+pub const IDEMPOTENCY_KEY_BYTES: usize = 512;
+/// Bytes in a token.
+pub const TOKEN_BYTES: usize = 4096;
+/// Items in one page of a list.
+pub const PAGE_ITEMS: usize = 500;
+/// The smallest and largest disk, in GiB.
+pub const DISK_GIB: std::ops::RangeInclusive<u32> = 8..=4096;
