@@ -1,1 +1,3 @@
 //! A local Kubernetes control plane that runs any Cluster API provider.
+
+pub mod manifest;
