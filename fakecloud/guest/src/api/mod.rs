@@ -1,0 +1,177 @@
+//! A small Kubernetes API server. This file has connections, access and routing.
+
+mod discovery;
+mod patch;
+mod port_forward;
+mod protobuf;
+mod read;
+pub mod selector;
+mod status;
+mod table;
+mod validate;
+mod write;
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::extract::Query;
+use axum::response::{IntoResponse, Response};
+use futures::future::BoxFuture;
+use http::{HeaderMap, HeaderName, Method, Request};
+use hyper::body::Incoming;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::server::conn::auto;
+use parking_lot::Mutex;
+use percent_encoding::percent_decode_str;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::OwnedSemaphorePermit;
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::ServerConfig;
+use tokio_rustls::server::TlsStream;
+
+use self::status::Status;
+use crate::cluster::kinds::{self, Kind, POD};
+use crate::cluster::store::Key;
+use crate::pki::User;
+use crate::world::{Backend, World};
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
+/// Strangers cannot hold on to the balancer's connections.
+const ANONYMOUS_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_CONCURRENT_REQUESTS: u32 = 100;
+/// There is no RBAC. These groups may do everything, and others nothing.
+const ADMINS: [&str; 2] = ["system:masters", "kubeadm:cluster-admins"];
+
+/// One connection's way to an API server.
+pub struct Link {
+    pub backend: Backend,
+    pub world: Weak<Mutex<World>>,
+    pub slot: OwnedSemaphorePermit,
+}
+
+impl Link {
+    /// Runs `work` until the machine stops or the balancer drops it.
+    async fn while_up(&self, work: impl Future) {
+        let Backend { machine, registration, .. } = &self.backend;
+        registration.run_until_cancelled(machine.power.run_until_cancelled(work)).await;
+    }
+}
+
+pub async fn handshake<S: AsyncRead + AsyncWrite + Unpin>(stream: S, tls: Arc<ServerConfig>) -> Option<TlsStream<S>> {
+    tokio::time::timeout(HANDSHAKE_TIMEOUT, TlsAcceptor::from(tls).accept(stream)).await.ok()?.ok()
+}
+
+trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
+
+/// Serves one connection. It is boxed because a port-forward can lead back here.
+pub fn serve(stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static, link: Arc<Link>) -> BoxFuture<'static, ()> {
+    Box::pin(async move { link.while_up(converse(Box::new(stream), link.clone())).await })
+}
+
+async fn converse(stream: Box<dyn Stream>, link: Arc<Link>) -> Option<()> {
+    let tls = link.backend.machine.member.control_plane.as_ref()?.api_tls.clone();
+    let stream = handshake(stream, tls).await?;
+    let user = stream.get_ref().1.peer_certificates().and_then(|chain| User::of(chain.first()?)).map(Arc::new);
+    let lifetime = if user.is_some() { Duration::MAX } else { ANONYMOUS_TIMEOUT };
+    let service = hyper::service::service_fn(move |request| {
+        let (link, user) = (link.clone(), user.clone());
+        async move { Ok::<_, Infallible>(route(link, user.as_deref(), request).await.into_response()) }
+    });
+    let mut server = auto::Builder::new(TokioExecutor::new());
+    server.http2().max_concurrent_streams(MAX_CONCURRENT_REQUESTS);
+    tokio::time::timeout(lifetime, server.serve_connection_with_upgrades(TokioIo::new(stream), service))
+        .await
+        .ok()?
+        .ok()
+}
+
+async fn route(link: Arc<Link>, user: Option<&User>, request: Request<Incoming>) -> Result<Response, Status> {
+    let path = request.uri().path().split('/').filter(|part| !part.is_empty());
+    let path: Vec<_> = path.map(|part| percent_decode_str(part).decode_utf8_lossy().into_owned()).collect();
+    let path: Vec<_> = path.iter().map(String::as_str).collect();
+    let (method, version) = (request.method().clone(), &link.backend.machine.member.kubelet.version);
+
+    if let (&Method::GET, Some(response)) = (&method, discovery::public(&path, version)) {
+        return Ok(response);
+    }
+    let user = user.ok_or_else(Status::unauthorized)?;
+    if !user.groups.iter().any(|group| ADMINS.contains(&group.as_str())) {
+        let (name, admins) = (&user.name, ADMINS.join(" or "));
+        return Err(Status::forbidden(format!(
+            "user {name:?} is not in {admins}, and this cluster has no other roles"
+        )));
+    }
+    if let (&Method::GET, Some(document)) = (&method, discovery::document(&path)) {
+        return Ok(axum::Json(document).into_response());
+    }
+
+    let call = Call::new(&path, &request)?;
+    match (method, call.subresource.as_str()) {
+        (method, "portforward") if call.kind == POD => port_forward::start(link, &call, &method, request),
+        (Method::POST, "eviction") if call.kind == POD => {
+            write::evict(&link, &call, Body::new(request.into_body())).await
+        }
+        (_, other) if !(other.is_empty() || other == "status" && call.kind.has_status) => Err(Status::no_such_path()),
+        (Method::GET, _) => read::handle(&link.backend.cluster, &call),
+        (method, _) => write::handle(&link, &call, &method, Body::new(request.into_body())).await,
+    }
+}
+
+/// A request for objects. Parts that its path leaves out are empty.
+struct Call {
+    kind: &'static Kind,
+    namespace: String,
+    name: String,
+    subresource: String,
+    query: HashMap<String, String>,
+    headers: HeaderMap,
+}
+
+impl Call {
+    fn new(path: &[&str], request: &Request<Incoming>) -> Result<Self, Status> {
+        let (group, rest) = match path {
+            ["api", "v1", rest @ ..] => ("", rest),
+            ["apis", group, "v1", rest @ ..] => (*group, rest),
+            _ => return Err(Status::no_such_path()),
+        };
+        let (namespace, rest) = match rest {
+            ["namespaces", namespace, rest @ ..] if !matches!(rest, [] | ["status"]) => (*namespace, rest),
+            _ => ("", rest),
+        };
+        let part = |index: usize| rest.get(index).copied().unwrap_or_default();
+        let kind = kinds::ALL.iter().find(|kind| kind.group == group && kind.plural == part(0));
+        let kind = kind.filter(|kind| rest.len() <= 3 && (kind.namespaced || namespace.is_empty()));
+        Ok(Self {
+            kind: kind.ok_or_else(Status::no_such_path)?,
+            namespace: namespace.into(),
+            name: part(1).into(),
+            subresource: part(2).into(),
+            query: Query::try_from_uri(request.uri()).map_err(|error| Status::bad_request(error.body_text()))?.0,
+            headers: request.headers().clone(),
+        })
+    }
+
+    fn key(&self) -> Key {
+        Key::new(self.kind, &self.namespace, &self.name)
+    }
+
+    fn not_found(&self) -> Status {
+        Status::not_found(self.kind, &self.name)
+    }
+
+    fn parameter(&self, name: &str) -> &str {
+        self.query.get(name).map_or("", String::as_str)
+    }
+
+    fn flag(&self, name: &str) -> bool {
+        matches!(self.parameter(name), "true" | "True" | "1")
+    }
+
+    fn header(&self, name: HeaderName) -> &str {
+        self.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+    }
+}

@@ -1,0 +1,124 @@
+//! One simulated cluster: its objects, its etcd, and the machines that run in it.
+
+pub mod kinds;
+mod kubeadm;
+mod kubelet;
+pub mod store;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use parking_lot::{Mutex, MutexGuard};
+use tokio_rustls::rustls::ServerConfig;
+use tokio_util::sync::CancellationToken;
+
+use self::kubelet::Kubelet;
+use self::store::Store;
+use crate::etcd::Membership;
+
+pub const CONTROL_PLANE_ROLE: &str = "node-role.kubernetes.io/control-plane";
+pub const SYSTEM_NAMESPACE: &str = "kube-system";
+pub const BUILT_IN_NAMESPACES: [&str; 4] = ["default", "kube-node-lease", "kube-public", SYSTEM_NAMESPACE];
+
+/// It lasts as long as one of its machines does.
+pub struct Cluster {
+    ca_hash: String,
+    /// There is none with external etcd.
+    etcd_ca_hash: Option<String>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+pub struct State {
+    pub store: Store,
+    pub etcd: Membership,
+    /// By Node name.
+    running: BTreeMap<String, Running>,
+}
+
+/// A machine that has joined.
+pub struct Member {
+    pub kubelet: Kubelet,
+    pub control_plane: Option<Servers>,
+}
+
+pub struct Servers {
+    pub api_port: u16,
+    pub api_tls: Arc<ServerConfig>,
+    /// The etcd member's id, and its TLS.
+    pub etcd: Option<(u64, Arc<ServerConfig>)>,
+}
+
+/// A member, for as long as it stays powered on.
+#[derive(Clone)]
+pub struct Running {
+    pub member: Arc<Member>,
+    pub power: CancellationToken,
+}
+
+impl Cluster {
+    pub fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock()
+    }
+}
+
+impl Member {
+    pub fn etcd(&self) -> Option<&(u64, Arc<ServerConfig>)> {
+        self.control_plane.as_ref()?.etcd.as_ref()
+    }
+}
+
+impl State {
+    pub fn running_as(&self, node: &str) -> Option<&Running> {
+        self.running.get(node)
+    }
+
+    pub fn running(&self, member: &Arc<Member>) -> Option<Running> {
+        self.running_as(&member.kubelet.name).filter(|running| Arc::ptr_eq(&running.member, member)).cloned()
+    }
+
+    fn check_name_is_free(&self, node: &str) -> Result<(), String> {
+        match self.running_as(node) {
+            Some(other) => {
+                Err(format!("instance {} already runs a Node named {node}", other.member.kubelet.instance.id))
+            }
+            None => Ok(()),
+        }
+    }
+
+    pub fn power_on(&mut self, member: &Arc<Member>) -> Result<(), String> {
+        if self.running(member).is_some() {
+            return Ok(());
+        }
+        self.check_name_is_free(&member.kubelet.name)?;
+        let running = Running { member: member.clone(), power: CancellationToken::new() };
+        self.running.insert(member.kubelet.name.clone(), running);
+        if let Some((id, _)) = member.etcd() {
+            self.etcd.set_running(*id, true);
+        }
+        member.kubelet.start(&mut self.store);
+        Ok(())
+    }
+
+    pub fn power_off(&mut self, member: &Arc<Member>) {
+        let Some(running) = self.running(member) else { return };
+        running.power.cancel();
+        self.running.remove(&member.kubelet.name);
+        if let Some((id, _)) = member.etcd() {
+            self.etcd.set_running(*id, false);
+        }
+        member.kubelet.fall_silent(&mut self.store);
+    }
+
+    /// Does what a kubelet would after a client changed a Pod on `node`.
+    pub fn pod_changed(&mut self, node: &str) {
+        if let Some(running) = self.running.get(node) {
+            running.member.kubelet.run_pods(&mut self.store);
+        }
+    }
+
+    /// Does what the Pod garbage collector would after a client deleted `node`.
+    pub fn node_deleted(&mut self, node: &str) {
+        kubelet::remove_pods(&mut self.store, node);
+    }
+}

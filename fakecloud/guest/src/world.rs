@@ -1,0 +1,230 @@
+//! The machines and balancers of one cloud, and who can reach whom.
+//!
+//! The world's lock is always taken before a cluster's.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+
+use crate::Instance;
+use crate::balancer::Balancer;
+use crate::boot::{Command, Endpoint, Plan};
+use crate::cluster::{Cluster, Member, Running};
+use crate::console::Console;
+
+#[derive(Default)]
+pub struct World {
+    machines: HashMap<String, Machine>,
+    balancers: HashMap<Endpoint, Balancer>,
+    /// The running machines whose kubeadm has not succeeded yet, by the endpoint that they try.
+    waiting: HashMap<Endpoint, BTreeSet<String>>,
+}
+
+struct Machine {
+    console: Console,
+    /// A plain machine has none.
+    guest: Option<Box<Guest>>,
+}
+
+struct Guest {
+    endpoint: Endpoint,
+    phase: Phase,
+}
+
+enum Phase {
+    Waiting(Box<(Instance, Plan)>),
+    Joined(Arc<Cluster>, Arc<Member>),
+}
+
+/// An API server that a balancer can send a connection to.
+pub struct Backend {
+    pub cluster: Arc<Cluster>,
+    pub machine: Running,
+    /// Cancelled when the balancer stops using it.
+    pub registration: CancellationToken,
+    pub endpoint: Endpoint,
+}
+
+impl World {
+    pub fn add_balancer(&mut self, endpoint: Endpoint, balancer: Balancer) {
+        self.balancers.insert(endpoint.clone(), balancer);
+        self.retry(&endpoint);
+    }
+
+    pub fn remove_balancer(&mut self, id: &str) {
+        let Some(endpoint) = self.endpoint_of(id) else { return };
+        self.balancers.remove(&endpoint);
+        self.retry(&endpoint);
+    }
+
+    pub fn change_targets(&mut self, id: &str, change: impl FnOnce(&mut Balancer)) {
+        let Some(endpoint) = self.endpoint_of(id) else { return };
+        self.balancers.get_mut(&endpoint).map(change);
+        self.retry(&endpoint);
+    }
+
+    fn endpoint_of(&self, balancer: &str) -> Option<Endpoint> {
+        self.balancers.iter().find(|(_, candidate)| candidate.id == balancer).map(|(endpoint, _)| endpoint.clone())
+    }
+
+    /// The backend for a balancer's `turn`th connection.
+    pub fn pick(&self, balancer: &str, turn: usize) -> Option<Backend> {
+        let mut backends = self.backends(&self.endpoint_of(balancer)?);
+        let index = turn.checked_rem(backends.len())?;
+        Some(backends.swap_remove(index))
+    }
+
+    fn backends(&self, endpoint: &Endpoint) -> Vec<Backend> {
+        let targets = self.balancers.get(endpoint).into_iter().flat_map(Balancer::targets);
+        let backend = |(id, registration): (&str, CancellationToken)| {
+            let guest = self.machines.get(id)?.guest.as_ref()?;
+            let Phase::Joined(cluster, member) = &guest.phase else { return None };
+            member.control_plane.as_ref()?;
+            let machine = cluster.lock().running(member)?;
+            Some(Backend { cluster: cluster.clone(), machine, registration, endpoint: guest.endpoint.clone() })
+        };
+        targets.filter_map(backend).collect()
+    }
+
+    pub fn boot(&mut self, instance: Instance, plan: Result<Option<Plan>, String>) {
+        let id = instance.id.clone();
+        if self.machines.contains_key(&id) {
+            return;
+        }
+        let mut machine = Machine { console: Console::default(), guest: None };
+        match plan {
+            Ok(None) => {
+                machine.console.write("cloud-init: the user data does not run kubeadm: this is a plain machine")
+            }
+            Err(problem) => machine.console.write(format!("cloud-init: failed, so there will be no Node: {problem}")),
+            Ok(Some(plan)) => {
+                machine.console.write(format!("cloud-init: running {} against {}", plan.command, plan.endpoint));
+                let endpoint = plan.endpoint.clone();
+                machine.guest = Some(Box::new(Guest { endpoint, phase: Phase::Waiting(Box::new((instance, plan))) }));
+            }
+        }
+        self.machines.insert(id.clone(), machine);
+        self.power_on(&id);
+    }
+
+    pub fn start(&mut self, id: &str) {
+        self.log(id, "system: started");
+        self.power_on(id);
+    }
+
+    pub fn stop(&mut self, id: &str) {
+        self.log(id, "system: stopped");
+        self.power_off(id);
+    }
+
+    pub fn end(&mut self, id: &str) {
+        self.log(id, "system: terminated");
+        self.power_off(id);
+        if let Some(machine) = self.machines.get_mut(id) {
+            machine.guest = None;
+        }
+    }
+
+    pub fn forget(&mut self, id: &str) {
+        self.power_off(id);
+        self.machines.remove(id);
+    }
+
+    pub fn console(&self, id: &str) -> Vec<String> {
+        self.machines.get(id).map(|machine| machine.console.lines()).unwrap_or_default()
+    }
+
+    fn log(&mut self, id: &str, line: &'static str) {
+        if let Some(machine) = self.machines.get_mut(id) {
+            machine.console.write(line);
+        }
+    }
+
+    fn power_on(&mut self, id: &str) {
+        let Some(Machine { console, guest: Some(guest) }) = self.machines.get_mut(id) else { return };
+        let endpoint = guest.endpoint.clone();
+        match &guest.phase {
+            Phase::Waiting(_) => {
+                self.waiting.entry(endpoint.clone()).or_default().insert(id.to_owned());
+            }
+            Phase::Joined(cluster, member) => match cluster.lock().power_on(member) {
+                Ok(()) => console.write(format!("kubelet: Node {} is ready", member.kubelet.name)),
+                Err(problem) => console.write(format!("kubelet: {problem}")),
+            },
+        }
+        self.retry(&endpoint);
+    }
+
+    fn power_off(&mut self, id: &str) {
+        let Some(Machine { guest: Some(guest), .. }) = self.machines.get(id) else { return };
+        if let Phase::Joined(cluster, member) = &guest.phase {
+            cluster.lock().power_off(member);
+        }
+        let endpoint = guest.endpoint.clone();
+        if let Some(waiting) = self.waiting.get_mut(&endpoint) {
+            waiting.remove(id);
+        }
+        self.retry(&endpoint);
+    }
+
+    /// Runs kubeadm again on every machine that waits for `endpoint`, because something there has changed.
+    pub fn retry(&mut self, endpoint: &Endpoint) {
+        let Some(mut waiting) = self.waiting.remove(endpoint) else { return };
+        // One machine's success can be what another was waiting for.
+        loop {
+            let before = waiting.len();
+            waiting.retain(|id| !self.attempt(id));
+            if waiting.len() == before {
+                break;
+            }
+        }
+        if !waiting.is_empty() {
+            self.waiting.insert(endpoint.clone(), waiting);
+        }
+    }
+
+    /// Runs kubeadm once, and tells whether the machine is done waiting.
+    fn attempt(&mut self, id: &str) -> bool {
+        let guest = self.machines.get(id).and_then(|machine| machine.guest.as_ref());
+        let Some(Phase::Waiting(waiting)) = guest.map(|guest| &guest.phase) else { return true };
+        let outcome = self.kubeadm(&waiting.0, &waiting.1);
+        let Some(Machine { console, guest: Some(guest) }) = self.machines.get_mut(id) else { return true };
+        match outcome {
+            Ok((cluster, member)) => {
+                let role = if member.control_plane.is_some() { "control-plane" } else { "worker" };
+                console.write(format!("kubeadm: done: {role} Node {} is ready", member.kubelet.name));
+                guest.phase = Phase::Joined(cluster, member);
+                true
+            }
+            Err(problem) => {
+                console.write(format!("kubeadm: no Node yet: {problem}"));
+                false
+            }
+        }
+    }
+
+    fn kubeadm(&self, instance: &Instance, plan: &Plan) -> Result<(Arc<Cluster>, Arc<Member>), String> {
+        let endpoint = &plan.endpoint;
+        let balancer = self.balancers.get(endpoint).ok_or_else(|| {
+            format!(
+                "{endpoint} is not the address of a load balancer in this cloud, so nothing listens there; \
+                 give the cluster a balancer's host and port as its endpoint"
+            )
+        })?;
+        match &plan.command {
+            // Like the real one, it cannot finish until it reaches its own API server through the endpoint.
+            Command::Init(_) if !balancer.has_target(&instance.id) => {
+                Err(format!("this instance is not registered with load balancer {} at {endpoint}", balancer.id))
+            }
+            Command::Init(init) => Cluster::init(instance, plan, init),
+            Command::Join(join) => {
+                let cluster = self.backends(endpoint).pop().map(|backend| backend.cluster).ok_or_else(|| {
+                    format!("load balancer {} at {endpoint} has no running control-plane instance", balancer.id)
+                })?;
+                let member = cluster.join(instance, plan, join)?;
+                Ok((cluster, member))
+            }
+        }
+    }
+}
