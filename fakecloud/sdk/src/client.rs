@@ -15,6 +15,8 @@ use crate::{
 pub const ACCOUNT_HEADER: &str = "expected-account";
 /// A create with a key that the account has used returns what that key made.
 pub const IDEMPOTENCY_HEADER: &str = "idempotency-key";
+/// Set to `true`, it makes the call an operator's: see [`Client::as_operator`].
+pub const OPERATOR_HEADER: &str = "operator";
 /// On every reply.
 pub const REQUEST_ID_HEADER: &str = "request-id";
 
@@ -25,6 +27,7 @@ pub struct Client {
     endpoint: Url,
     token: Option<SecretString>,
     account: Option<String>,
+    operator: bool,
     timeout: Duration,
 }
 
@@ -42,7 +45,7 @@ impl Client {
             http = http.tls_certs_only([]).no_proxy();
         }
         let http = http.build().map_err(|error| Error::Usage(format!("cannot set up TLS: {}", root_cause(&error))))?;
-        Ok(Self { http, endpoint, token: None, account: None, timeout: Duration::from_secs(30) })
+        Ok(Self { http, endpoint, token: None, account: None, operator: false, timeout: Duration::from_secs(30) })
     }
 
     pub fn with_token(self, token: SecretString) -> Self {
@@ -52,6 +55,12 @@ impl Client {
     /// Has the cloud refuse every call unless the token belongs to this account.
     pub fn with_account(self, account: impl Into<String>) -> Self {
         Self { account: Some(account.into()), ..self }
+    }
+
+    /// For a test or a person who looks on from outside: no fault, lag or rate limit applies, and no counter
+    /// moves. Reads stay out of the journal. Writes are in it, as [`Actor::Operator`](crate::Actor::Operator).
+    pub fn as_operator(&self) -> Self {
+        Self { operator: true, ..self.clone() }
     }
 
     /// The deadline for each request: 30 s unless set.
@@ -175,6 +184,9 @@ impl Client {
         }
         if let Some(account) = &self.account {
             request = request.header(ACCOUNT_HEADER, account);
+        }
+        if self.operator {
+            request = request.header(OPERATOR_HEADER, "true");
         }
         request
     }

@@ -54,6 +54,8 @@ pub enum Code {
     Unauthorized,
     /// The token is good, but not for the account that the request expects.
     WrongAccount,
+    /// A browser sent the request from another site's page.
+    CrossSite,
     QuotaExceeded,
     /// No such instance or load balancer, as far as this read knows.
     NotFound,
@@ -82,7 +84,7 @@ impl Code {
         match self {
             Self::MalformedRequest => 400,
             Self::Unauthorized => 401,
-            Self::WrongAccount | Self::QuotaExceeded => 403,
+            Self::WrongAccount | Self::CrossSite | Self::QuotaExceeded => 403,
             Self::NotFound | Self::UnknownRoute => 404,
             Self::IdempotencyConflict | Self::InvalidState | Self::PortInUse => 409,
             Self::TooLarge => 413,

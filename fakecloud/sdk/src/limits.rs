@@ -20,3 +20,7 @@ pub const TOKEN_BYTES: usize = 4096;
 pub const PAGE_ITEMS: usize = 500;
 /// The smallest and largest disk, in GiB.
 pub const DISK_GIB: std::ops::RangeInclusive<u32> = 8..=4096;
+/// Faults that one account may have set.
+pub const FAULTS: usize = 100;
+/// The longest delay that a fault may have, in milliseconds.
+pub const FAULT_MS: u64 = 60 * 60 * 1000;

@@ -38,8 +38,9 @@ pub fn read_token_file(path: &Path) -> Result<SecretString, TokenError> {
     })
 }
 
-/// Windows PowerShell's `>` writes UTF-16.
-fn decode(bytes: &[u8]) -> String {
+/// Windows PowerShell's `>` writes UTF-16. Internal: public for the server, whose token file has many lines.
+#[doc(hidden)]
+pub fn decode(bytes: &[u8]) -> String {
     let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
         String::from_utf16_lossy(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
     };

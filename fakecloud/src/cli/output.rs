@@ -1,0 +1,175 @@
+//! Tables and JSON, in which users' text cannot drive the terminal.
+
+use std::fmt::Write;
+use std::time::{Duration, SystemTime};
+
+use fakecloud_sdk::{ActiveFault, Entry, Instance, Journal, LoadBalancer, Logs};
+use serde::Serialize;
+use serde_json::Value;
+
+#[derive(Clone, Copy, Debug, clap::Args)]
+pub struct Format {
+    /// How to print the result
+    #[arg(short, long, global = true, value_name = "FORMAT", default_value = "table")]
+    output: Output,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum Output {
+    Table,
+    Json,
+}
+
+pub trait Row: Serialize {
+    const HEADINGS: &[&str];
+
+    fn cells(&self) -> Vec<String>;
+}
+
+impl Format {
+    pub fn one<T: Row>(self, item: &T) -> anyhow::Result<String> {
+        self.either(item, || table(T::HEADINGS, [item.cells()]))
+    }
+
+    pub fn many<T: Row>(self, items: &[T]) -> anyhow::Result<String> {
+        self.either(&items, || table(T::HEADINGS, items.iter().map(T::cells)))
+    }
+
+    pub fn with_tags(self, instance: &Instance) -> anyhow::Result<String> {
+        let tags = instance.tags.iter().map(|(key, value)| vec![key.clone(), value.clone()]);
+        self.either(instance, || table(Instance::HEADINGS, [instance.cells()]) + "\n" + &table(&["TAG", "VALUE"], tags))
+    }
+
+    pub fn logs(self, logs: &Logs) -> anyhow::Result<String> {
+        self.either(logs, || logs.lines.iter().map(|line| printable(line) + "\n").collect())
+    }
+
+    pub fn counters(self, journal: &Journal) -> anyhow::Result<String> {
+        let rows = journal.counters.iter().map(|(operation, counter)| {
+            vec![
+                operation.to_string(),
+                counter.calls.to_string(),
+                counter.changes.to_string(),
+                counter.failures.to_string(),
+            ]
+        });
+        self.either(&journal.counters, || table(&["OPERATION", "CALLS", "CHANGES", "FAILURES"], rows))
+    }
+
+    fn either(self, value: &impl Serialize, text: impl FnOnce() -> String) -> anyhow::Result<String> {
+        let Output::Json = self.output else { return Ok(text()) };
+        // JSON itself escapes only the ASCII controls.
+        let mut json = String::new();
+        for character in serde_json::to_string_pretty(value)?.chars() {
+            match character != '\n' && is_control(character) {
+                true => write!(json, "\\u{:04x}", u32::from(character))?,
+                false => json.push(character),
+            }
+        }
+        Ok(json + "\n")
+    }
+}
+
+/// Also the marks that reverse the direction of text.
+fn is_control(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+pub fn printable(text: &str) -> String {
+    let escape = |character: char| match is_control(character) {
+        true => character.escape_default().to_string(),
+        false => character.to_string(),
+    };
+    text.chars().map(escape).collect()
+}
+
+fn table(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let cell = |text: &String| if text.is_empty() { "-".to_owned() } else { printable(text) };
+    let mut lines = vec![headings.iter().map(|heading| heading.to_string()).collect::<Vec<_>>()];
+    lines.extend(rows.into_iter().map(|row| row.iter().map(cell).collect()));
+    let width = |column: usize| lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0);
+    let widths: Vec<_> = (0..headings.len()).map(width).collect();
+    let pad = |(cell, width): (&String, &usize)| cell.clone() + &" ".repeat(width + 2 - cell.chars().count());
+    lines
+        .iter()
+        .map(|line| line.iter().zip(&widths).map(pad).collect::<String>().trim_end().to_owned() + "\n")
+        .collect()
+}
+
+fn joined(items: impl IntoIterator<Item = impl ToString>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(",")
+}
+
+/// A value as it is spelled on the wire. For an object, its fields other than `type`.
+fn spelled(value: &impl Serialize) -> String {
+    match serde_json::to_value(value).unwrap_or_default() {
+        Value::Null => String::new(),
+        Value::String(text) => text,
+        Value::Object(fields) => {
+            let fields = fields.iter().filter(|(name, value)| *name != "type" && !value.is_null());
+            joined(fields.map(|(name, value)| format!("{name}={}", spelled(value))))
+        }
+        other => other.to_string(),
+    }
+}
+
+impl Row for Instance {
+    const HEADINGS: &[&str] = &["ID", "NAME", "STATE", "ZONE", "TYPE", "ADDRESSES"];
+
+    fn cells(&self) -> Vec<String> {
+        let reason = self.state_reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
+        vec![
+            self.id.clone(),
+            self.name.clone(),
+            format!("{}{reason}", self.state),
+            self.zone.clone(),
+            format!("{}{}", self.instance_type, if self.spot { ",spot" } else { "" }),
+            joined(self.addresses.iter().map(|address| &address.address)),
+        ]
+    }
+}
+
+impl Row for LoadBalancer {
+    const HEADINGS: &[&str] = &["ID", "NAME", "STATE", "HOST", "PORT", "TARGETS"];
+
+    fn cells(&self) -> Vec<String> {
+        let Self { id, name, state, host, port, targets, .. } = self;
+        vec![id.clone(), name.clone(), state.to_string(), host.clone(), port.to_string(), joined(targets)]
+    }
+}
+
+impl Row for ActiveFault {
+    const HEADINGS: &[&str] = &["ID", "EFFECT", "WITH", "OPERATIONS", "SKIP", "COUNT", "PROBABILITY", "FIRED"];
+
+    fn cells(&self) -> Vec<String> {
+        let fault = &self.fault;
+        vec![
+            self.id.clone(),
+            fault.effect.name().into(),
+            spelled(&fault.effect),
+            if fault.operations.is_empty() { "all".into() } else { joined(&fault.operations) },
+            fault.skip.to_string(),
+            spelled(&fault.count),
+            spelled(&fault.probability),
+            self.fired.to_string(),
+        ]
+    }
+}
+
+impl Row for Entry {
+    const HEADINGS: &[&str] = &["SEQUENCE", "TIME", "ACTOR", "OPERATION", "RESOURCE", "OUTCOME", "CHANGED", "FAULTS"];
+
+    fn cells(&self) -> Vec<String> {
+        let time = SystemTime::UNIX_EPOCH + Duration::from_millis(self.time_ms);
+        vec![
+            self.sequence.to_string(),
+            humantime::format_rfc3339_millis(time).to_string(),
+            spelled(&self.actor),
+            self.operation.to_string(),
+            spelled(&self.resource),
+            self.code.map_or_else(|| spelled(&self.outcome), |code| spelled(&code)),
+            if self.changed { "yes" } else { "no" }.into(),
+            joined(&self.faults),
+        ]
+    }
+}

@@ -1,0 +1,171 @@
+//! `fakecloud instances` and `fakecloud load-balancers`.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use clap::{Args, Subcommand};
+use fakecloud_sdk::{Client, CreateInstance, CreateLoadBalancer, UserData, limits};
+
+use super::output::Format;
+
+#[derive(Debug, Subcommand)]
+pub enum Instances {
+    /// List instances, terminated ones too
+    List(Filter),
+    /// Show one instance, with its tags
+    Get { id: String },
+    /// Launch an instance
+    Create(Launch),
+    /// Stop an instance. It keeps its id and addresses
+    Stop { id: String },
+    /// Start a stopped instance
+    Start { id: String },
+    /// End an instance for good
+    Terminate { id: String },
+    /// Print what an instance wrote to its console
+    Logs { id: String },
+}
+
+#[derive(Debug, Subcommand)]
+pub enum LoadBalancers {
+    /// List load balancers, terminated ones too
+    List(Filter),
+    /// Open a load balancer
+    Create {
+        #[command(flatten)]
+        new: New,
+        /// The port to listen on [default: a free one]
+        #[arg(long)]
+        port: Option<u16>,
+    },
+    /// Add an instance to a load balancer's targets
+    Register { balancer: String, instance: String },
+    /// Take an instance out of a load balancer's targets
+    Deregister { balancer: String, instance: String },
+    /// Close a load balancer for good
+    Delete { id: String },
+}
+
+#[derive(Debug, Args)]
+pub struct Filter {
+    /// Only those with this tag. Repeat it to require several
+    #[arg(long = "tag", value_name = "KEY=VALUE", value_parser = tag)]
+    tags: Vec<(String, String)>,
+}
+
+#[derive(Debug, Args)]
+pub struct New {
+    /// Names need not be unique
+    name: String,
+    /// A tag. Repeat it for several
+    #[arg(long = "tag", value_name = "KEY=VALUE", value_parser = tag)]
+    tags: Vec<(String, String)>,
+    /// Repeating the command with the same key makes nothing new [default: a random key]
+    #[arg(long, value_name = "KEY")]
+    idempotency_key: Option<String>,
+}
+
+#[derive(Debug, Args)]
+pub struct Launch {
+    #[command(flatten)]
+    new: New,
+    /// The instance type
+    #[arg(long = "type", value_name = "TYPE", default_value = "small")]
+    instance_type: String,
+    /// The image to boot
+    #[arg(long, default_value = "acme-linux")]
+    image: String,
+    /// The zone [default: zone-a]
+    #[arg(long)]
+    zone: Option<String>,
+    /// The disk's size
+    #[arg(long, value_name = "GIB", default_value_t = 20)]
+    disk_gib: u32,
+    /// The Kubernetes that the image has installed, such as v1.34.0
+    #[arg(long, value_name = "VERSION")]
+    kubernetes_version: Option<String>,
+    /// Give it a public address too
+    #[arg(long)]
+    public_ip: bool,
+    /// Let the cloud reclaim it
+    #[arg(long)]
+    spot: bool,
+    /// A file to boot from
+    #[arg(long, value_name = "FILE")]
+    user_data_file: Option<PathBuf>,
+}
+
+impl Instances {
+    pub async fn run(self, client: &Client, format: Format) -> anyhow::Result<String> {
+        let instance = match self {
+            Self::List(filter) => return format.many(&client.instances(&filter.pairs()).await?),
+            Self::Logs { id } => return format.logs(&client.instance_logs(&id).await?),
+            Self::Get { id } => return format.with_tags(&client.instance(&id).await?),
+            Self::Create(launch) => client.create_instance(&launch.new.key(), &launch.request()?).await,
+            Self::Stop { id } => client.stop_instance(&id).await,
+            Self::Start { id } => client.start_instance(&id).await,
+            Self::Terminate { id } => client.terminate_instance(&id).await,
+        };
+        format.one(&instance?)
+    }
+}
+
+impl LoadBalancers {
+    pub async fn run(self, client: &Client, format: Format) -> anyhow::Result<String> {
+        let balancer = match self {
+            Self::List(filter) => return format.many(&client.load_balancers(&filter.pairs()).await?),
+            Self::Create { new, port } => {
+                let key = new.key();
+                let request = CreateLoadBalancer { name: new.name, port, tags: new.tags.into_iter().collect() };
+                client.create_load_balancer(&key, &request).await
+            }
+            Self::Register { balancer, instance } => client.register(&balancer, &instance).await,
+            Self::Deregister { balancer, instance } => client.deregister(&balancer, &instance).await,
+            Self::Delete { id } => client.delete_load_balancer(&id).await,
+        };
+        format.one(&balancer?)
+    }
+}
+
+impl Filter {
+    fn pairs(&self) -> Vec<(&str, &str)> {
+        self.tags.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect()
+    }
+}
+
+impl New {
+    fn key(&self) -> String {
+        self.idempotency_key.clone().unwrap_or_else(|| format!("{:032x}", rand::random::<u128>()))
+    }
+}
+
+impl Launch {
+    fn request(self) -> anyhow::Result<CreateInstance> {
+        Ok(CreateInstance {
+            name: self.new.name,
+            zone: self.zone,
+            instance_type: self.instance_type,
+            image: self.image,
+            kubernetes_version: self.kubernetes_version,
+            disk_gib: self.disk_gib,
+            public_ip: self.public_ip,
+            spot: self.spot,
+            user_data: self.user_data_file.as_deref().map(read_user_data).transpose()?.unwrap_or_default(),
+            tags: self.new.tags.into_iter().collect(),
+        })
+    }
+}
+
+fn read_user_data(path: &Path) -> anyhow::Result<UserData> {
+    let (mut bytes, most) = (Vec::new(), limits::USER_DATA_BYTES);
+    let read = File::open(path).and_then(|file| file.take(most as u64 + 1).read_to_end(&mut bytes));
+    read.with_context(|| format!("cannot read the user data in {}", path.display()))?;
+    ensure!(bytes.len() <= most, "{} is too large; user data has at most {most} bytes", path.display());
+    Ok(UserData(bytes))
+}
+
+fn tag(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or("a tag is KEY=VALUE")
+}

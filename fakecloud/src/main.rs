@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    fakecloud::main(std::env::args_os())
+}

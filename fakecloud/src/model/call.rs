@@ -1,0 +1,154 @@
+//! What goes into the model, and what comes out.
+
+use std::time::Duration;
+
+use fakecloud_sdk::{
+    Account, ApiError, Catalogue, Code, CreateInstance, CreateLoadBalancer, Instance, LoadBalancer, Logs, Operation,
+    Page, UpdateTags,
+};
+use serde::Serialize;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Caller<'a> {
+    /// The account that the token belongs to.
+    pub account: &'a str,
+    pub expected_account: Option<&'a str>,
+    /// Sees the truth, and meets no fault.
+    pub operator: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Call {
+    GetAccount,
+    GetCatalogue,
+    CreateInstance {
+        key: Option<String>,
+        request: CreateInstance,
+    },
+    GetInstance(String),
+    ListInstances(Query),
+    StopInstance(String),
+    StartInstance(String),
+    TerminateInstance(String),
+    UpdateTags(String, UpdateTags),
+    GetLogs(String),
+    CreateLoadBalancer {
+        key: Option<String>,
+        request: CreateLoadBalancer,
+    },
+    GetLoadBalancer(String),
+    ListLoadBalancers(Query),
+    DeleteLoadBalancer(String),
+    Register {
+        balancer: String,
+        instance: String,
+    },
+    Deregister {
+        balancer: String,
+        instance: String,
+    },
+    /// A request that could not be parsed. It is still limited, faulted and journaled.
+    Malformed(Operation, Refusal),
+}
+
+impl Call {
+    /// The operation, and the resource that the call names.
+    pub(super) fn subject(&self) -> (Operation, Option<&String>) {
+        match self {
+            Self::GetAccount => (Operation::GetAccount, None),
+            Self::GetCatalogue => (Operation::GetCatalogue, None),
+            Self::CreateInstance { .. } => (Operation::CreateInstance, None),
+            Self::GetInstance(id) => (Operation::GetInstance, Some(id)),
+            Self::ListInstances(_) => (Operation::ListInstances, None),
+            Self::StopInstance(id) => (Operation::StopInstance, Some(id)),
+            Self::StartInstance(id) => (Operation::StartInstance, Some(id)),
+            Self::TerminateInstance(id) => (Operation::TerminateInstance, Some(id)),
+            Self::UpdateTags(id, _) => (Operation::UpdateTags, Some(id)),
+            Self::GetLogs(id) => (Operation::GetLogs, Some(id)),
+            Self::CreateLoadBalancer { .. } => (Operation::CreateLoadBalancer, None),
+            Self::GetLoadBalancer(id) => (Operation::GetLoadBalancer, Some(id)),
+            Self::ListLoadBalancers(_) => (Operation::ListLoadBalancers, None),
+            Self::DeleteLoadBalancer(id) => (Operation::DeleteLoadBalancer, Some(id)),
+            Self::Register { instance, .. } => (Operation::Register, Some(instance)),
+            Self::Deregister { instance, .. } => (Operation::Deregister, Some(instance)),
+            Self::Malformed(operation, _) => (*operation, None),
+        }
+    }
+}
+
+/// Which part of a list to return.
+#[derive(Clone, Debug, Default)]
+pub struct Query {
+    /// A resource must have all of them.
+    pub tags: Vec<(String, String)>,
+    pub page_token: Option<String>,
+    pub page_size: Option<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum Reply {
+    Account(Account),
+    Catalogue(Catalogue),
+    Instance(Instance),
+    Instances(Page<Instance>),
+    LoadBalancer(LoadBalancer),
+    LoadBalancers(Page<LoadBalancer>),
+    Logs(Logs),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Verdict {
+    pub result: Result<Reply, Refusal>,
+    pub delivery: Delivery,
+    /// Whether the call changed anything. The caller is not told.
+    pub changed: bool,
+}
+
+/// What becomes of a call's result.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Delivery {
+    After(Duration),
+    /// The connection stays open, and silent.
+    Hang,
+    /// The connection is closed.
+    Drop,
+}
+
+/// An error that has no request id yet.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Refusal {
+    pub code: Code,
+    pub message: String,
+    pub field: Option<&'static str>,
+    pub retry_after: Option<Duration>,
+}
+
+impl Refusal {
+    pub fn new(code: Code, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), field: None, retry_after: None }
+    }
+
+    pub fn invalid(field: &'static str, message: impl Into<String>) -> Self {
+        Self { field: Some(field), ..Self::new(Code::InvalidParameter, message) }
+    }
+
+    pub fn unless_account(account: &str, expected: Option<&str>) -> Result<(), Self> {
+        expected.filter(|expected| *expected != account).map_or(Ok(()), |expected| {
+            let message = format!("the token is for the account \"{account}\", not \"{}\"", excerpt(expected));
+            Err(Self::new(Code::WrongAccount, message))
+        })
+    }
+
+    pub fn into_error(self, request_id: String) -> ApiError {
+        let Self { code, message, field, retry_after } = self;
+        ApiError { code, message, field: field.map(str::to_owned), request_id, retry_after }
+    }
+}
+
+/// A caller's text, fit to repeat in a message or the journal: short, and on one line.
+pub(super) fn excerpt(text: &str) -> String {
+    let mut characters = text.chars();
+    let start: String = characters.by_ref().take(64).flat_map(char::escape_debug).collect();
+    if characters.next().is_some() { start + "…" } else { start }
+}

@@ -1,0 +1,233 @@
+//! An instance's life.
+
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+
+use fakecloud_sdk::{
+    Address, AddressKind, Code, CreateInstance, Effect, Instance, Operation, State, UpdateTags, UserData,
+};
+
+use super::catalogue::Shape;
+use super::table::{Claim, Resource, Serial};
+use super::tags::{self, Packed};
+use super::{Boot, Guests, Refusal, Scope, Timer};
+
+/// One version of an instance.
+#[derive(Clone)]
+pub struct Machine {
+    shape: Arc<Shape>,
+    state: State,
+    reason: Option<&'static str>,
+    tags: Packed,
+}
+
+/// What a pending instance is about to do.
+pub enum Launch {
+    Boot { kubernetes_version: Option<String>, user_data: UserData },
+    Fail,
+}
+
+impl Machine {
+    /// Refuses what makes no sense once an instance is on its way out.
+    pub fn check_usable(&self, id: &str) -> Result<(), Refusal> {
+        match self.state {
+            State::Terminating | State::Terminated => Err(self.wrong_state(id)),
+            _ => Ok(()),
+        }
+    }
+
+    fn wrong_state(&self, id: &str) -> Refusal {
+        Refusal::new(Code::InvalidState, format!("the instance {id} is {}", self.state))
+    }
+}
+
+impl Resource for Machine {
+    const PREFIX: &str = "i";
+    const NOUN: &str = "instance";
+    type Wire = Instance;
+
+    fn tags(&self) -> &Packed {
+        &self.tags
+    }
+
+    fn is_live(&self) -> bool {
+        self.state != State::Terminated
+    }
+
+    fn to_wire(&self, id: String, serial: Serial) -> Instance {
+        let address = |kind, network: [u8; 4], hosts: u64| {
+            let address = u32::from_be_bytes(network) + (serial % hosts) as u32;
+            Address { kind, address: Ipv4Addr::from(address).to_string() }
+        };
+        let mut addresses = Vec::new();
+        if self.is_live() {
+            addresses.push(address(AddressKind::Private, [10, 0, 0, 0], 1 << 24));
+            // The range for benchmarks, which leads nowhere.
+            addresses.extend(self.shape.public_ip.then(|| address(AddressKind::Public, [198, 18, 0, 0], 1 << 17)));
+        }
+        Instance {
+            id,
+            name: self.shape.name.to_string(),
+            state: self.state.clone(),
+            state_reason: self.reason.map(str::to_owned),
+            zone: self.shape.zone.into(),
+            instance_type: self.shape.instance_type.name.into(),
+            image: self.shape.image.into(),
+            disk_gib: self.shape.disk_gib,
+            spot: self.shape.spot,
+            addresses,
+            tags: self.tags.unpack(),
+        }
+    }
+}
+
+impl<G: Guests> Scope<'_, G> {
+    pub(super) fn create_instance(
+        &mut self,
+        key: Option<String>,
+        request: CreateInstance,
+    ) -> Result<Instance, Refusal> {
+        let claim = Claim::new(key, &request)?;
+        if let Some(serial) = self.account.instances.replay(&claim)? {
+            return self.account.instances.reply(serial);
+        }
+        let shape = Shape::of(&request)?;
+        self.account.instances.check_quota(self.shared.config.quota)?;
+        let here = |zone: &Option<String>| zone.as_ref().is_none_or(|zone| zone == shape.zone);
+        if self.draw(|effect| matches!(effect, Effect::NoCapacity { zone } if here(zone))).is_some() {
+            return Err(Refusal::new(Code::ZoneOutOfCapacity, format!("{} has no capacity for now", shape.zone)));
+        }
+        let launch = match self.draw(|effect| *effect == Effect::FailBoot) {
+            Some(_) => Launch::Fail,
+            None => Launch::Boot { kubernetes_version: request.kubernetes_version, user_data: request.user_data },
+        };
+        let serial = self.next_serial();
+        let tags = Packed::new(&request.tags);
+        let machine = Machine { shape: Arc::new(shape), state: State::Pending, reason: None, tags };
+        self.account.instances.insert(self.now, serial, claim, machine);
+        self.account.launches.insert(serial, launch);
+        self.changed = true;
+        match self.shared.config.boot_time {
+            time if time.is_zero() => self.boot(serial),
+            time => self.schedule(time, Timer::Boot(serial)),
+        }
+        self.account.instances.reply(serial)
+    }
+
+    pub(super) fn boot(&mut self, serial: Serial) {
+        let (Some(launch), Some(machine)) = (self.account.launches.remove(&serial), self.machine(serial)) else {
+            return;
+        };
+        let Launch::Boot { kubernetes_version, user_data } = launch else {
+            return self.strike(serial, &Effect::FailBoot, "the instance failed to boot");
+        };
+        let machine = Machine { state: State::Running, ..machine };
+        let instance = machine.to_wire(self.account.instances.id(serial), serial);
+        let instance_type = machine.shape.instance_type.to_wire();
+        self.put_machine(serial, machine);
+        self.shared.guests.booted(Boot {
+            account: &self.account.id,
+            instance,
+            instance_type,
+            kubernetes_version,
+            user_data,
+        });
+    }
+
+    /// Stops or starts it, at once.
+    pub(super) fn switch(&mut self, id: &str, state: State) -> Result<Instance, Refusal> {
+        let (serial, machine) = self.account.instances.find(id)?;
+        match (&machine.state, &state) {
+            (State::Running, State::Stopped) => self.shared.guests.stopped(id),
+            (State::Stopped, State::Running) => self.shared.guests.started(id),
+            (State::Stopped, State::Stopped) | (State::Pending | State::Running, State::Running) => {
+                return self.account.instances.reply(serial);
+            }
+            _ => return Err(machine.wrong_state(id)),
+        }
+        self.put_machine(serial, Machine { state, ..machine });
+        self.account.instances.reply(serial)
+    }
+
+    pub(super) fn terminate(&mut self, id: &str) -> Result<Instance, Refusal> {
+        let (serial, machine) = self.account.instances.find(id)?;
+        if machine.check_usable(id).is_ok() {
+            self.account.launches.remove(&serial);
+            self.put_machine(serial, Machine { state: State::Terminating, ..machine });
+            match self.shared.config.terminate_time {
+                time if time.is_zero() => self.end(serial, None),
+                time => self.schedule(time, Timer::End(serial)),
+            }
+        }
+        self.account.instances.reply(serial)
+    }
+
+    pub(super) fn end(&mut self, serial: Serial, reason: Option<&'static str>) {
+        let Some(machine) = self.machine(serial) else { return };
+        self.put_machine(serial, Machine { state: State::Terminated, reason, ..machine });
+        self.retire(serial);
+        self.shared.guests.ended(&self.account.instances.id(serial));
+    }
+
+    pub(super) fn update_tags(&mut self, id: &str, change: UpdateTags) -> Result<Instance, Refusal> {
+        let (serial, machine) = self.account.instances.find(id)?;
+        machine.check_usable(id)?;
+        let mut next = machine.tags.unpack();
+        next.retain(|key, _| !change.remove.contains(key));
+        next.extend(change.set);
+        tags::check(&next)?;
+        let tags = Packed::new(&next);
+        if tags != machine.tags {
+            self.put_machine(serial, Machine { tags, ..machine });
+        }
+        self.account.instances.reply(serial)
+    }
+
+    /// The `reclaim-spot` fault. It fires only when there is an instance to take.
+    pub(super) fn reclaim_spot(&mut self) {
+        let Some(operation) = self.exposed else { return };
+        let (instances, running) = (&self.account.instances, &self.account.running_spot);
+        let victim = |effect: &Effect| match effect {
+            Effect::ReclaimSpot { instance: None } => running.first().copied(),
+            Effect::ReclaimSpot { instance: Some(id) } => running.get(&instances.find(id).ok()?.0).copied(),
+            _ => None,
+        };
+        let Some(effect) = self.account.faults.draw(operation, |effect| victim(effect).is_some()) else { return };
+        if let Some(serial) = victim(&effect) {
+            self.strike(serial, &effect, "the cloud reclaimed its spot capacity");
+        }
+    }
+
+    /// The `foreign-tags` fault.
+    pub(super) fn add_foreign_tag(&mut self, shown: &mut Instance) {
+        let (key, value) = tags::FOREIGN;
+        shown.tags.insert(key.into(), value.into());
+        let Ok((serial, machine)) = self.account.instances.find(&shown.id) else { return };
+        if !machine.tags.has(key, value) {
+            let mut tags = machine.tags.unpack();
+            tags.insert(key.into(), value.into());
+            let machine = Machine { tags: Packed::new(&tags), ..machine };
+            self.as_cloud(Operation::UpdateTags, serial, &Effect::ForeignTags, |cloud| {
+                cloud.put_machine(serial, machine)
+            });
+        }
+    }
+
+    fn strike(&mut self, serial: Serial, effect: &Effect, reason: &'static str) {
+        self.as_cloud(Operation::TerminateInstance, serial, effect, |cloud| cloud.end(serial, Some(reason)));
+    }
+
+    fn machine(&self, serial: Serial) -> Option<Machine> {
+        self.account.instances.present(serial).cloned()
+    }
+
+    fn put_machine(&mut self, serial: Serial, machine: Machine) {
+        if machine.shape.spot && machine.state == State::Running {
+            self.account.running_spot.insert(serial);
+        } else {
+            self.account.running_spot.remove(&serial);
+        }
+        self.account.instances.update(self.now, serial, machine);
+        self.updated(serial);
+    }
+}

@@ -1,0 +1,7 @@
+//! The fake cloud: its model in virtual time, and its program as users run it.
+
+mod cli;
+mod faults;
+mod fixtures;
+mod model;
+mod server;
