@@ -4,6 +4,7 @@
 //! library is internal, and public only for this workspace's tools and for wrappers of the program.
 
 mod cli;
+mod console;
 mod guests;
 #[doc(hidden)]
 pub mod model;

@@ -43,7 +43,7 @@ struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
-    /// Run the cloud. It keeps everything in memory
+    /// Run the cloud, with a console for browsers at /console. It keeps everything in memory
     #[command(after_help = "Example:\n  fakecloud serve --token-file token --listen 127.0.0.1:0 --boot-time 500ms")]
     Serve(server::Options),
     /// List, launch, stop and end instances

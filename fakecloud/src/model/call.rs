@@ -81,6 +81,8 @@ impl Call {
 pub struct Query {
     /// A resource must have all of them.
     pub tags: Vec<(String, String)>,
+    /// Leaves out what is terminated.
+    pub live: bool,
     pub page_token: Option<String>,
     pub page_size: Option<usize>,
 }

@@ -131,7 +131,10 @@ impl<T: Resource> Table<T> {
         while let Some((serial, row)) = self.candidate(&hashes, from) {
             from = serial + 1;
             let matches = |version: &&T| query.tags.iter().all(|(key, value)| version.tags().has(key, value));
-            let Some(version) = row.seen(view).filter(matches) else { continue };
+            let Some(version) = row.seen(view).filter(|version| version.is_live() || !query.live).filter(matches)
+            else {
+                continue;
+            };
             if items.len() == size {
                 return Ok(Page { items, next_page_token: Some(self.id(serial)) });
             }

@@ -69,12 +69,13 @@ impl Request {
             match (&*name, name.strip_prefix("tag.")) {
                 (_, Some(key)) if query.tags.len() < limits::TAGS => query.tags.push((key.into(), value.into())),
                 ("pageToken", _) => query.page_token = Some(value.into()),
+                ("live", _) => query.live = value.parse().map_err(|_| malformed("live must be true or false"))?,
                 ("pageSize", _) => {
                     query.page_size = Some(value.parse().map_err(|_| malformed("pageSize must be a number"))?);
                 }
                 _ => {
                     return Err(malformed(format!(
-                        "a list takes pageToken, pageSize and up to {} tag.KEY",
+                        "a list takes live, pageToken, pageSize and up to {} tag.KEY",
                         limits::TAGS
                     )));
                 }

@@ -14,6 +14,7 @@ use tokio::time::sleep;
 
 use super::Server;
 use super::request::Request;
+use crate::console;
 use crate::model::{Call, Caller, Delivery, Refusal};
 
 type Response = hyper::Response<Full<Bytes>>;
@@ -25,6 +26,9 @@ const LONGEST_HANG: Duration = Duration::from_secs(3600);
 
 /// An error closes the connection with no reply.
 pub async fn handle(server: Arc<Server>, request: hyper::Request<Incoming>) -> io::Result<Response> {
+    if let Some(page) = console::page(request.method(), request.uri().path()) {
+        return page.map_err(io::Error::other);
+    }
     let mut request = Request::new(request);
     let (answer, delivery) = route(&server, &mut request).await.unwrap_or_else(|refusal| at_once(Err(refusal)));
     request.discard();

@@ -107,7 +107,7 @@ impl Model {
 
     /// The names, from pages of three.
     pub fn list(&mut self, wanted: &[(&str, &str)]) -> Vec<String> {
-        let mut query = Query { tags: tags(wanted).into_iter().collect(), page_token: None, page_size: Some(3) };
+        let mut query = Query { tags: tags(wanted).into_iter().collect(), page_size: Some(3), ..Query::default() };
         let mut names = Vec::new();
         loop {
             let Ok(Reply::Instances(page)) = self.call(Call::ListInstances(query.clone())).result else { panic!() };

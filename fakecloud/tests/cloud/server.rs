@@ -11,6 +11,10 @@ fn code<T: std::fmt::Debug>(result: Result<T, Error>) -> Code {
     result.unwrap_err().code().unwrap()
 }
 
+fn http() -> reqwest::Client {
+    reqwest::Client::builder().tls_certs_only([]).no_proxy().build().unwrap()
+}
+
 #[tokio::test]
 async fn an_instance_lives_and_ends_in_real_time() {
     let server = Server::start("--boot-time 100ms --terminate-time 100ms");
@@ -104,7 +108,7 @@ async fn a_change_to_the_token_file_counts_from_the_next_call() {
 #[tokio::test]
 async fn a_bad_request_gets_a_typed_error_that_quotes_no_secret() {
     let server = Server::instant();
-    let http = reqwest::Client::builder().tls_certs_only([]).no_proxy().build().unwrap();
+    let http = http();
     let to = |method, path: &str| http.request(method, format!("{}{path}", server.url));
     let post = |body: String| to(Method::POST, "/v1/instances").bearer_auth("one").body(body);
     let get = |path| to(Method::GET, path).bearer_auth("one");
@@ -161,4 +165,13 @@ async fn sigterm_ends_it_cleanly_and_the_next_run_repeats_no_id() {
         assert!(server.process.wait().unwrap().success());
     }
     assert_ne!(ids[0], ids[1]);
+}
+
+#[tokio::test]
+async fn the_console_is_served_under_a_strict_policy_and_without_a_token() {
+    let server = Server::instant();
+    let response = http().get(&server.url).send().await.unwrap();
+    assert_eq!((response.url().path(), response.status().as_u16()), ("/console", 200));
+    let policy = response.headers()["content-security-policy"].to_str().unwrap();
+    assert!(policy.starts_with("default-src 'none'") && policy.contains("frame-ancestors 'none'"), "{policy}");
 }
