@@ -1,3 +1,69 @@
 //! A local Kubernetes control plane that runs any Cluster API provider.
+//!
+//! [`Testbed`] starts etcd, kube-apiserver and kube-controller-manager on loopback, with a stand-in for Cluster API's
+//! core or the real one. A provider is installed from its components file, and its manager runs as a process:
+//!
+//! ```ignore
+//! let bed = Testbed::start(Options::default()).await?;
+//! let components = manifest::read("deploy/infrastructure-components.yaml", &Variables::strict())?;
+//! let provider = bed.install(&components).await?;
+//! let program = build_binaries(env!("CARGO_MANIFEST_DIR"), Profile::Dev)?.path("my-manager")?;
+//! let manager = provider.start(ManagerOptions::new(program).flag("--namespace", "a")).await?;
+//!
+//! let objects = bed.objects()?;
+//! objects.create_namespace("a").await?;
+//! objects.create(&infra_machine).await?;
+//! objects.create(&builders::cluster("a", "c", None)).await?;
+//! objects.create(&builders::bootstrap_secret("a", "data", "c", "#cloud-config")).await?;
+//! let machine = objects.create(&builders::machine("a", "m", "c", &infra_machine, Some("data"))).await?;
+//! objects.wait(&machine, "Provisioned", TIMEOUT, |machine| machine["status"]["phase"] == "Provisioned").await?;
+//! manager.restart().await?;
+//! ```
+//!
+//! Nothing here belongs to the caller's runtime but the clients, so a `Testbed`, a [`Provider`] or a [`Process`] can
+//! live in a `static` (a `tokio::sync::OnceCell`) that many tests share. Each test asks for its own client.
+//! Processes and folders go when their value is dropped, or when this process ends in any way.
+//!
+//! [`Testbed`], [`Provider`], [`Process`], [`manifest`] and [`build_binaries`] are stable. Hidden items are internal to
+//! this workspace.
 
+#[doc(hidden)]
+pub mod builders;
+mod cargo;
+mod control_plane;
 pub mod manifest;
+mod moving;
+mod objects;
+mod pki;
+mod ports;
+mod process;
+mod programs;
+mod provider;
+mod real_core;
+mod stand_in;
+mod testbed;
+mod wait;
+mod watchdog;
+
+pub use cargo::{Binaries, Profile, build_binaries};
+#[doc(hidden)]
+pub use moving::Move;
+pub use objects::Objects;
+pub use ports::free_port;
+pub use process::{Process, Program, Signal};
+pub use programs::{Archive, Programs, Sources};
+pub use provider::{Manager, ManagerOptions, Provider};
+pub use testbed::{Core, Options, Testbed};
+pub use wait::wait_for;
+pub use watchdog::Scratch;
+
+/// Runs a task on the testbed's own threads, which outlive any one test's runtime. Dropping the handle ends the task.
+fn background<T: Send + 'static>(task: impl Future<Output = T> + Send + 'static) -> Task<T> {
+    static RUNTIME: std::sync::LazyLock<tokio::runtime::Runtime> = std::sync::LazyLock::new(|| {
+        let mut builder = tokio::runtime::Builder::new_multi_thread();
+        builder.worker_threads(2).thread_name("testbed").enable_all().build().expect("the system can start threads")
+    });
+    Task::new(RUNTIME.spawn(task))
+}
+
+type Task<T = ()> = tokio_util::task::AbortOnDropHandle<T>;

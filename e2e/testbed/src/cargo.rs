@@ -1,0 +1,67 @@
+//! Cargo does not build one package's binaries for another's tests, and would run stale ones.
+
+use std::{
+    collections::BTreeMap,
+    io::IsTerminal,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use parking_lot::Mutex;
+use serde_json::Value;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Profile {
+    Dev,
+    Release,
+}
+
+/// A workspace's binaries, freshly built.
+#[derive(Clone, Debug)]
+pub struct Binaries(BTreeMap<String, PathBuf>);
+
+impl Binaries {
+    pub fn path(&self, name: &str) -> Result<PathBuf> {
+        self.0
+            .get(name)
+            .cloned()
+            .with_context(|| format!("the workspace has no binary {name}, only {:?}", self.0.keys()))
+    }
+}
+
+/// Builds every binary of the workspace that holds `folder`, once per process. Blocks while cargo runs.
+pub fn build_binaries(folder: impl AsRef<Path>, profile: Profile) -> Result<Binaries> {
+    type Built = BTreeMap<(PathBuf, Profile), Result<Binaries, String>>;
+    static BUILT: Mutex<Built> = Mutex::new(BTreeMap::new());
+    let folder = folder.as_ref();
+    let mut built = BUILT.lock();
+    let entry = built.entry((folder.to_owned(), profile));
+    entry
+        .or_insert_with(|| build(folder, profile).map_err(|error| format!("{error:#}")))
+        .clone()
+        .map_err(|e| anyhow!(e))
+}
+
+fn build(folder: &Path, profile: Profile) -> Result<Binaries> {
+    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+    cargo.current_dir(folder).args(["build", "--workspace", "--bins", "--message-format=json-render-diagnostics"]);
+    if profile == Profile::Release {
+        cargo.arg("--release");
+    }
+    if std::io::stderr().is_terminal() {
+        cargo.stderr(Stdio::inherit());
+    }
+    // Build scripts watch these, so the values inherited from `cargo run` or `cargo test` would cause rebuilds.
+    for (name, _) in std::env::vars_os() {
+        if name.to_str().is_some_and(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")) {
+            cargo.env_remove(name);
+        }
+    }
+    let output = cargo.output().with_context(|| format!("cannot run cargo in {}", folder.display()))?;
+    ensure!(output.status.success(), "cargo build failed\n{}", String::from_utf8_lossy(&output.stderr));
+    let messages = output.stdout.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok());
+    let binary =
+        |message: Value| Some((message["target"]["name"].as_str()?.into(), message["executable"].as_str()?.into()));
+    Ok(Binaries(messages.filter_map(binary).collect()))
+}
