@@ -1,0 +1,65 @@
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::capi::{Conditions, Endpoint, FailureDomain, Initialization};
+
+/// What the cluster's machines share.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "infrastructure.cluster.x-k8s.io", version = "v1alpha1", kind = "AcmeCluster", namespaced)]
+#[kube(status = "AcmeClusterStatus", derive = "Default", doc = "The endpoint, zones and credentials of one Cluster.")]
+#[kube(
+    printcolumn(name = "Cluster", type_ = "string", json_path = r".metadata.labels.cluster\.x-k8s\.io/cluster-name"),
+    printcolumn(name = "State", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].reason"),
+    printcolumn(name = "Ready", type_ = "boolean", json_path = ".status.ready"),
+    printcolumn(name = "Host", type_ = "string", json_path = ".spec.controlPlaneEndpoint.host"),
+    printcolumn(name = "Port", type_ = "integer", json_path = ".spec.controlPlaneEndpoint.port"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+)]
+#[serde(rename_all = "camelCase")]
+pub struct AcmeClusterSpec {
+    /// Where the cluster's API server is reached. Leave it out, or give only a port, and the provider makes a load
+    /// balancer and fills it in. Give a host and a port to bring your own. It cannot change once it has a host.
+    pub control_plane_endpoint: Option<Endpoint>,
+
+    /// The cluster's credentials. Without it, the manager uses its own, if it has any.
+    pub identity_ref: Option<IdentityRef>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct IdentityRef {
+    /// A Secret in the same namespace, with the cloud's token under the key `token`.
+    #[schemars(length(min = 1, max = 253), pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
+    pub name: String,
+}
+
+/// What the provider last saw. All of it can be rebuilt from the cloud.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AcmeClusterStatus {
+    /// Tells Cluster API that the cluster's infrastructure has been provisioned.
+    pub initialization: Option<Initialization>,
+
+    /// `Ready` says what the cluster waits for, or what is wrong. `Paused` says whether it is left alone.
+    pub conditions: Option<Conditions>,
+
+    /// The cloud's zones, over which Cluster API spreads machines.
+    #[schemars(length(min = 1, max = 100))]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub failure_domains: Option<Vec<FailureDomain>>,
+
+    /// True while the endpoint is in place. Contracts before v1beta2 read this field.
+    pub ready: Option<bool>,
+}
+
+impl AcmeCluster {
+    /// The Secret that `identityRef` names.
+    pub fn secret(&self) -> Option<&str> {
+        self.spec.identity_ref.as_ref().map(|identity| identity.name.as_str())
+    }
+
+    /// The endpoint, once it has a host.
+    pub fn endpoint(&self) -> Option<&Endpoint> {
+        self.spec.control_plane_endpoint.as_ref().filter(|endpoint| endpoint.host.is_some())
+    }
+}

@@ -1,0 +1,45 @@
+//! Templates are immutable through an admission policy (`deploy/manager.yaml`), not through a rule in the schema:
+//! a rule cannot tell a real change from the dry run that ClusterClass depends on.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{AcmeClusterSpec, AcmeMachineSpec};
+use crate::capi::{Conditions, NodeInfo, Template};
+
+/// The machines to make. It cannot change: make a new template, and point to that.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "infrastructure.cluster.x-k8s.io", version = "v1alpha1", kind = "AcmeMachineTemplate", namespaced)]
+#[kube(status = "AcmeMachineTemplateStatus", derive = "Default")]
+#[kube(doc = "The AcmeMachines of a MachineDeployment or a control plane.")]
+pub struct AcmeMachineTemplateSpec {
+    /// What each AcmeMachine is made from.
+    pub template: Template<AcmeMachineSpec>,
+}
+
+/// What a Node made from this template will offer, so that an autoscaler can scale from zero.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AcmeMachineTemplateStatus {
+    /// The Node's resources.
+    pub capacity: Option<BTreeMap<String, Quantity>>,
+
+    /// The Node's platform.
+    pub node_info: Option<NodeInfo>,
+
+    /// `Ready` says why the capacity is not known, if it is not.
+    pub conditions: Option<Conditions>,
+}
+
+/// The clusters to make. It cannot change: make a new template, and point to that.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "infrastructure.cluster.x-k8s.io", version = "v1alpha1", kind = "AcmeClusterTemplate", namespaced)]
+#[kube(doc = "The AcmeClusters of a ClusterClass.")]
+pub struct AcmeClusterTemplateSpec {
+    /// What each AcmeCluster is made from.
+    pub template: Template<AcmeClusterSpec>,
+}

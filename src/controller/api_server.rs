@@ -1,0 +1,102 @@
+//! Every request that a reconcile makes to the API server.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::events::v1::Event;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
+use kube::api::{Patch, PatchParams};
+use kube::{Api, Client};
+use serde_json::{Value, json};
+use tokio::sync::Semaphore;
+
+use super::{Cache, Object, Reason, Report};
+use crate::api::MANAGER;
+
+/// kube sets no read timeout.
+const TIMEOUT: Duration = Duration::from_secs(15);
+/// Each request in flight takes a connection.
+const IN_FLIGHT: usize = 32;
+
+pub struct ApiServer {
+    client: Client,
+    slots: Semaphore,
+}
+
+impl ApiServer {
+    pub fn new(client: Client) -> Self {
+        Self { client, slots: Semaphore::new(IN_FLIGHT) }
+    }
+
+    /// Reads past the cache.
+    pub async fn get<K: Object>(&self, namespace: &str, name: &str) -> Result<Option<Arc<K>>, Report> {
+        Ok(self.send(self.api(namespace).get_opt(name)).await?.map(Arc::new))
+    }
+
+    pub async fn list<K: Object>(&self, namespace: &str) -> Result<Vec<K>, Report> {
+        Ok(self.send(self.api(namespace).list(&Default::default())).await?.items)
+    }
+
+    /// Fails as stale unless the object is stored just as we have it.
+    pub async fn confirm<K: Object>(&self, cache: &Cache<K>, object: &K) -> Result<(), Report> {
+        let live = self.get::<K>(object.ns(), object.name()).await?;
+        live.iter().for_each(|live| cache.note(live));
+        match live {
+            Some(live) if live.meta().resource_version == object.meta().resource_version => Ok(()),
+            _ => Err(Reason::Stale.because("the object has changed")),
+        }
+    }
+
+    /// A merge patch of only our own fields. It fails as stale if the object has changed since we read it.
+    pub async fn patch<K: Object>(&self, cache: &Cache<K>, object: &K, mut patch: Value) -> Result<Arc<K>, Report> {
+        let is_status = patch.get("status").is_some();
+        patch["metadata"]["resourceVersion"] = json!(object.meta().resource_version);
+        let params = PatchParams { field_manager: Some(MANAGER.into()), ..Default::default() };
+        let (api, patch) = (self.api::<K>(object.ns()), Patch::Merge(patch));
+        let written = match is_status {
+            true => self.send(api.patch_status(object.name(), &params, &patch)).await?,
+            false => self.send(api.patch(object.name(), &params, &patch)).await?,
+        };
+        cache.note(&written);
+        Ok(Arc::new(written))
+    }
+
+    /// We publish only changes, so there is nothing for kube's `Recorder` to fold, and no need for its cache.
+    pub async fn publish<K: Object>(&self, object: &K, report: &Report) {
+        let event = Event {
+            metadata: ObjectMeta { name: Some(uuid::Uuid::new_v4().to_string()), ..Default::default() },
+            regarding: Some(object.object_ref(&())),
+            type_: Some(if report.reason.is_warning() { "Warning" } else { "Normal" }.into()),
+            reason: Some(report.reason.to_string()),
+            note: Some(report.message.clone()),
+            action: Some("Reconcile".into()),
+            event_time: Some(MicroTime(jiff::Timestamp::now())),
+            reporting_controller: Some(MANAGER.into()),
+            reporting_instance: Some(MANAGER.into()),
+            ..Default::default()
+        };
+        // An Event is a courtesy: losing one must not fail the reconcile.
+        if let Err(error) = self.send(self.api(object.ns()).create(&Default::default(), &event)).await {
+            tracing::debug!("an Event was lost: {}", error.message);
+        }
+    }
+
+    fn api<K: Object>(&self, namespace: &str) -> Api<K> {
+        Api::namespaced(self.client.clone(), namespace)
+    }
+
+    async fn send<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T, Report> {
+        let _slot = self.slots.acquire().await;
+        let failed =
+            |cause: &str| Reason::ApiServerError.because(format!("A request to the API server failed: {cause}"));
+        match tokio::time::timeout(TIMEOUT, request).await {
+            Ok(Ok(reply)) => Ok(reply),
+            Ok(Err(kube::Error::Api(status))) if status.is_conflict() || status.is_not_found() => {
+                Err(Reason::Stale.because(status.message))
+            }
+            Ok(Err(kube::Error::Api(status))) => Err(failed(&status.message)),
+            Ok(Err(error)) => Err(failed(&error.to_string())),
+            Err(_) => Err(failed("no answer in time")),
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! Reads objects so that one bad object cannot stop a whole list, nor its own deletion.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::ops::Deref;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
+use kube::Resource;
+use kube::core::object::{HasSpec, HasStatus};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Value, json};
+
+/// An object with every field that could be read. kube's `DeserializeGuard` would lose the providerID too.
+#[derive(Clone, Debug, Default)]
+pub struct Stored<K> {
+    pub object: K,
+    /// What is wrong with the spec, if anything is.
+    pub unreadable: Option<String>,
+}
+
+impl<'de, K> Deserialize<'de> for Stored<K>
+where
+    K: Resource + HasSpec + HasStatus + Default,
+    K::Spec: Default + Serialize + DeserializeOwned,
+    K::Status: Default + Serialize + DeserializeOwned,
+{
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let Raw { metadata, spec, status } = Raw::deserialize(deserializer)?;
+        let mut object = K::default();
+        let unreadable;
+        (*object.spec_mut(), unreadable) = salvage(&spec);
+        *object.status_mut() = status.map(|status| salvage(&status).0);
+        *object.meta_mut() = metadata.into();
+        Ok(Self { object, unreadable })
+    }
+}
+
+fn salvage<T: Default + Serialize + DeserializeOwned>(value: &Value) -> (T, Option<String>) {
+    if let Ok(whole) = T::deserialize(value) {
+        return (whole, None);
+    }
+    let (mut kept, mut error) = (T::default(), None);
+    for (key, field) in value.as_object().into_iter().flatten() {
+        let mut attempt = json!(kept);
+        attempt[key] = field.clone();
+        match T::deserialize(attempt) {
+            Ok(more) => kept = more,
+            Err(cause) => error = Some(format!("spec.{key} cannot be read: {cause}")),
+        }
+    }
+    (kept, error)
+}
+
+#[derive(Deserialize)]
+struct Raw {
+    metadata: Metadata,
+    #[serde(default)]
+    spec: Value,
+    status: Option<Value>,
+}
+
+/// Leaves out `managedFields`, which would be most of each object's cost in time and memory.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Metadata {
+    name: Option<String>,
+    namespace: Option<String>,
+    uid: Option<String>,
+    resource_version: Option<String>,
+    generation: Option<i64>,
+    deletion_timestamp: Option<Time>,
+    labels: Option<BTreeMap<String, String>>,
+    annotations: Option<BTreeMap<String, String>>,
+    finalizers: Option<Vec<String>>,
+    owner_references: Option<Vec<OwnerReference>>,
+}
+
+impl From<Metadata> for ObjectMeta {
+    fn from(kept: Metadata) -> Self {
+        Self {
+            name: kept.name,
+            namespace: kept.namespace,
+            uid: kept.uid,
+            resource_version: kept.resource_version,
+            generation: kept.generation,
+            deletion_timestamp: kept.deletion_timestamp,
+            labels: kept.labels,
+            annotations: kept.annotations,
+            finalizers: kept.finalizers,
+            owner_references: kept.owner_references,
+            ..Self::default()
+        }
+    }
+}
+
+impl<K> Deref for Stored<K> {
+    type Target = K;
+
+    fn deref(&self) -> &K {
+        &self.object
+    }
+}
+
+impl<K: Resource<DynamicType = ()>> Resource for Stored<K> {
+    type DynamicType = ();
+    type Scope = K::Scope;
+
+    fn kind((): &()) -> Cow<'_, str> {
+        K::kind(&())
+    }
+
+    fn group((): &()) -> Cow<'_, str> {
+        K::group(&())
+    }
+
+    fn version((): &()) -> Cow<'_, str> {
+        K::version(&())
+    }
+
+    fn plural((): &()) -> Cow<'_, str> {
+        K::plural(&())
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        self.object.meta()
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        self.object.meta_mut()
+    }
+}

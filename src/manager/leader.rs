@@ -1,0 +1,131 @@
+//! Leader election on a Lease. A Lease does not fence, so creates are idempotent all the same.
+
+use std::time::Duration;
+
+use anyhow::bail;
+use jiff::Timestamp;
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
+use kube::api::PostParams;
+use kube::{Api, Client};
+use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
+
+use super::Flags;
+use crate::api::MANAGER;
+
+pub struct Leader {
+    api: Api<Lease>,
+    name: String,
+    identity: String,
+    lease_duration: Duration,
+    renew_deadline: Duration,
+    retry_period: Duration,
+}
+
+/// Another's Lease, and when it runs out if it stays so. Only our own clock counts: clocks differ between hosts.
+type Watched = Option<(LeaseSpec, Instant)>;
+
+impl Leader {
+    pub fn new(client: Client, flags: &Flags) -> Self {
+        // Each shard has its own leader. A label's value may hold characters that a name may not.
+        let escape =
+            |c: char| if matches!(c, 'a'..='z' | '0'..='9' | '-') { c.into() } else { format!("x{:x}", u32::from(c)) };
+        let shard = [("ns", flags.namespace()), ("filter", flags.watch_filter())].into_iter();
+        let shard = shard
+            .filter_map(|(kind, value)| Some(format!(".{kind}-{}", value?.chars().map(escape).collect::<String>())));
+        Self {
+            api: Api::namespaced(client, &flags.leader_elect_namespace),
+            name: format!("{MANAGER}{}", shard.collect::<String>()),
+            identity: format!("{}_{}", std::env::var("HOSTNAME").unwrap_or(MANAGER.into()), uuid::Uuid::new_v4()),
+            lease_duration: flags.leader_elect_lease_duration,
+            renew_deadline: flags.leader_elect_renew_deadline,
+            retry_period: flags.leader_elect_retry_period,
+        }
+    }
+
+    /// Waits for the Lease, then does the work for as long as it can be renewed.
+    pub async fn lead(&self, work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+        tracing::info!(lease = self.name, "waiting to lead");
+        let acquired = self.acquire().await;
+        tracing::info!(lease = self.name, identity = self.identity, "leading");
+        tokio::select! {
+            biased;
+            lost = self.renew(acquired) => lost,
+            done = work => done,
+        }
+    }
+
+    async fn acquire(&self) -> Instant {
+        let mut watched = None;
+        loop {
+            let started = Instant::now();
+            match timeout(self.renew_deadline, self.try_take(&mut watched)).await {
+                Ok(Ok(true)) => return started,
+                Ok(Err(error)) => tracing::warn!("cannot take the Lease: {error}"),
+                _ => (),
+            }
+            let expiry = watched.as_ref().map(|(_, expiry)| *expiry).filter(|expiry| *expiry > started);
+            sleep_until(expiry.into_iter().fold(started + self.retry_period, Instant::min)).await;
+        }
+    }
+
+    async fn renew(&self, mut renewed: Instant) -> anyhow::Result<()> {
+        loop {
+            let deadline = renewed + self.renew_deadline;
+            let attempt = async {
+                sleep(self.retry_period).await;
+                let started = Instant::now();
+                // A process that was frozen wakes up here, long past its deadline.
+                (started, if started < deadline { self.try_take(&mut None).await } else { Ok(false) })
+            };
+            match timeout_at(deadline, attempt).await {
+                Ok((started, Ok(true))) => renewed = started,
+                Ok((_, Err(error))) => tracing::warn!("cannot renew the Lease: {error}"),
+                _ => bail!("lost the Lease {}; exiting, since another manager may lead now", self.name),
+            }
+        }
+    }
+
+    /// Takes or renews the Lease. False if another holds it. The write carries the resourceVersion that was read.
+    async fn try_take(&self, watched: &mut Watched) -> kube::Result<bool> {
+        let lease = self.api.get_opt(&self.name).await?;
+        let old = lease.as_ref().and_then(|lease| lease.spec.clone()).unwrap_or_default();
+        let is_ours = old.holder_identity.as_ref() == Some(&self.identity);
+        if !is_ours && old.holder_identity.as_ref().is_some_and(|holder| !holder.is_empty()) {
+            let duration = Duration::from_secs(old.lease_duration_seconds.unwrap_or(0).unsigned_abs().into());
+            watched.take_if(|(seen, _)| *seen != old);
+            if watched.get_or_insert((old.clone(), Instant::now() + duration)).1 > Instant::now() {
+                return Ok(false);
+            }
+        }
+        let now = Some(MicroTime(Timestamp::now()));
+        let spec = Some(LeaseSpec {
+            holder_identity: Some(self.identity.clone()),
+            lease_duration_seconds: Some(self.lease_duration.as_secs_f64().ceil() as i32),
+            acquire_time: if is_ours { old.acquire_time } else { now.clone() },
+            renew_time: now,
+            lease_transitions: Some(old.lease_transitions.map_or(0, |count| count.saturating_add((!is_ours).into()))),
+            ..LeaseSpec::default()
+        });
+        let metadata = ObjectMeta { name: Some(self.name.clone()), ..ObjectMeta::default() };
+        match lease {
+            Some(lease) => self.api.replace(&self.name, &params(), &Lease { spec, ..lease }).await?,
+            None => self.api.create(&params(), &Lease { spec, metadata }).await?,
+        };
+        Ok(true)
+    }
+
+    /// Lets the next manager lead at once. If this fails, the Lease runs out instead.
+    pub async fn release(&self) {
+        let release = async {
+            let mut lease = self.api.get(&self.name).await.ok()?;
+            lease.spec.as_mut()?.holder_identity.take_if(|holder| *holder == self.identity)?;
+            self.api.replace(&self.name, &params(), &lease).await.ok()
+        };
+        let _ = timeout(self.retry_period, release).await;
+    }
+}
+
+fn params() -> PostParams {
+    PostParams { field_manager: Some(MANAGER.into()), ..PostParams::default() }
+}
