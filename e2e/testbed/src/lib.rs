@@ -39,6 +39,8 @@ mod ports;
 mod process;
 mod programs;
 mod provider;
+#[doc(hidden)]
+pub mod proxy;
 mod real_core;
 mod stand_in;
 mod testbed;

@@ -85,6 +85,13 @@ impl ManagerOptions {
         self
     }
 
+    /// Reaches the API server through a fault proxy, still as the shipped service account.
+    #[doc(hidden)]
+    pub fn through(mut self, proxy: &crate::proxy::Proxy) -> Self {
+        self.server = Some(proxy.url().to_owned());
+        self
+    }
+
     /// How long to wait for readiness. Two minutes by default.
     pub fn ready_timeout(mut self, timeout: Duration) -> Self {
         self.ready_timeout = timeout;

@@ -5,4 +5,5 @@ mod moving;
 mod process;
 mod programs;
 mod provider;
+mod proxy;
 mod stand_in;
