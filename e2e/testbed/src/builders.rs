@@ -16,12 +16,17 @@ pub const MOVE_LABEL: &str = "clusterctl.cluster.x-k8s.io/move";
 /// `clusterctl move` sees only the CRDs that have it.
 pub const CLUSTERCTL_LABEL: &str = "clusterctl.cluster.x-k8s.io";
 
-/// A Cluster on the given InfraCluster. With none, its infrastructure counts as provisioned at once.
+/// A Cluster on the given InfraCluster.
+///
+/// With none, its infrastructure counts as provisioned at once. Real core refuses a Cluster that refers to nothing, so
+/// it then names a KubeadmControlPlane that does not exist.
 pub fn cluster(namespace: &str, name: &str, infrastructure: Option<&Value>) -> Value {
     let spec = match infrastructure {
         Some(infrastructure) => json!({"infrastructureRef": reference(infrastructure)}),
-        // Upstream's schema refuses an empty spec.
-        None => json!({"paused": false}),
+        None => {
+            let group = "controlplane.cluster.x-k8s.io";
+            json!({"controlPlaneRef": {"apiGroup": group, "kind": "KubeadmControlPlane", "name": name}})
+        }
     };
     json!({"apiVersion": API_VERSION, "kind": "Cluster", "metadata": {"namespace": namespace, "name": name}, "spec": spec})
 }

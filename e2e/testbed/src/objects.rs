@@ -177,7 +177,15 @@ fn patch_params() -> PatchParams {
     PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() }
 }
 
-fn stored(verb: &str, object: &Value, answer: kube::Result<DynamicObject>) -> Result<Value> {
+fn stored(verb: &str, object: &Value, mut answer: kube::Result<DynamicObject>) -> Result<Value> {
+    // The API server quotes a value that it cannot decode.
+    if let Err(kube::Error::Api(status)) = &mut answer
+        && object["kind"] == "Secret"
+        && matches!(status.code, 400 | 500)
+    {
+        status.message = "the Secret was not taken; check that data holds base64, and stringData quoted text".into();
+        status.details = None;
+    }
     Ok(serde_json::to_value(answer.with_context(|| format!("cannot {verb} {}", title(object)))?)?)
 }
 

@@ -1,7 +1,8 @@
 //! Applies a components file to a cluster that has no pods.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use futures::future::try_join_all;
+use kube::discovery::Scope;
 use serde_json::{Value, json};
 
 use crate::{
@@ -30,7 +31,7 @@ pub(crate) async fn apply(plane: &ControlPlane, components: &[Manifest], webhook
     for source in components.iter().filter(|source| !ABSENT_GROUPS.contains(&group(&source.value))) {
         ensure!(!source.name().is_empty(), "{source}: the object has no metadata.name");
         let mut object = source.value.clone();
-        prepare(&mut object, default_namespace(components));
+        prepare(&mut object);
         if let Some(port) = webhook_port {
             has_webhooks |= point_at_loopback(&mut object, port, &plane.access.pki.ca_bundle());
         }
@@ -46,23 +47,30 @@ pub(crate) async fn apply(plane: &ControlPlane, components: &[Manifest], webhook
     for stage in stages {
         let mut applies = Vec::new();
         for (source, object) in stage {
-            applies.push(apply_one(&objects, source, object));
+            applies.push(apply_one(&objects, source, object, default_namespace(components)));
         }
         try_join_all(applies).await?;
     }
     Ok(has_webhooks)
 }
 
-async fn apply_one(objects: &Objects, source: &Manifest, object: Value) -> Result<()> {
-    let place = || format!("{}:{}", source.file, source.line);
-    objects.apply(&object).await.with_context(place)?;
-    match source.kind() {
-        CRD => wait_until_served(objects, &object).await.with_context(place),
-        _ => Ok(()),
-    }
+async fn apply_one(objects: &Objects, source: &Manifest, mut object: Value, namespace: &str) -> Result<()> {
+    let apply = async {
+        let (_, scope) = objects.discover(source.text("/apiVersion"), source.kind()).await?;
+        if scope == Scope::Namespaced && source.text("/metadata/namespace").is_empty() {
+            object["metadata"]["namespace"] = namespace.into();
+        }
+        objects.apply(&object).await?;
+        if source.kind() == CRD {
+            wait_until_served(objects, &object).await?;
+        }
+        anyhow::Ok(())
+    };
+    // The causes in between only repeat the last, at length.
+    apply.await.map_err(|error| anyhow!("{source} cannot be installed: {}", error.root_cause()))
 }
 
-fn prepare(object: &mut Value, namespace: &str) {
+fn prepare(object: &mut Value) {
     object.as_object_mut().map(|fields| fields.remove("status"));
     // Rules that are aggregated belong to the controller manager.
     if object["aggregationRule"].is_object() {
@@ -71,8 +79,6 @@ fn prepare(object: &mut Value, namespace: &str) {
     let Some(metadata) = object["metadata"].as_object_mut() else { return };
     metadata
         .retain(|field, value| !value.is_null() && !["uid", "resourceVersion", "managedFields"].contains(&&**field));
-    // The API server drops it from kinds that have no namespace.
-    metadata.entry("namespace").or_insert(namespace.into());
     if let Some(labels) = metadata.entry("labels").or_insert(json!({})).as_object_mut() {
         labels.entry(CLUSTERCTL_LABEL).or_insert("".into());
     }

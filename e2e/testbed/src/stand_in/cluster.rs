@@ -61,7 +61,7 @@ pub(super) async fn reconcile(object: DynamicObject, context: Arc<Context>) -> R
     }
     status["phase"] = match () {
         () if provisioned && has_endpoint(&cluster.object) => "Provisioned".into(),
-        () if has_infra => "Provisioning".into(),
+        () if has_infra || cluster.object.data["spec"]["controlPlaneRef"].is_object() => "Provisioning".into(),
         () => "Pending".into(),
     };
     cluster.patch(json!({"status": status})).await?;

@@ -1,3 +1,4 @@
+mod cargo;
 mod control_plane;
 mod fixtures;
 mod manifest;
@@ -6,4 +7,5 @@ mod process;
 mod programs;
 mod provider;
 mod proxy;
+mod real_core;
 mod stand_in;

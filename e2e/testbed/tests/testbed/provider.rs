@@ -82,5 +82,15 @@ webhooks:
 async fn an_object_that_the_api_server_refuses_is_named_by_file_and_line() {
     let components = parse("# bad\n\n{apiVersion: v1, kind: Namespace, metadata: {name: Not_A_Name}}");
     let error = format!("{:#}", bed().await.install(&components).await.err().unwrap());
-    assert!(error.starts_with("components.yaml:3: cannot apply Namespace") && error.contains("RFC 1123"), "{error}");
+    assert!(
+        error.starts_with("components.yaml:3: Namespace Not_A_Name cannot") && error.contains("RFC 1123"),
+        "{error}"
+    );
+}
+
+#[tokio::test]
+async fn a_refused_secret_is_not_quoted() {
+    let components = parse("{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {pin: 73197319}}");
+    let error = format!("{:?}", bed().await.install(&components).await.err().unwrap());
+    assert!(error.contains("quoted text") && !error.contains("73197319"), "{error}");
 }

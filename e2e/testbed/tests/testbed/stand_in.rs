@@ -1,7 +1,7 @@
-use capi_testbed::builders;
+use capi_testbed::{Core, builders};
 use serde_json::{Value, json};
 
-use crate::fixtures::{TIMEOUT, World, infra, other_bed};
+use crate::fixtures::{TIMEOUT, World, bed, in_namespace, infra, other_bed};
 
 fn deleting(object: &Value) -> bool {
     object["metadata"]["deletionTimestamp"].is_string()
@@ -63,9 +63,13 @@ async fn the_old_field_does_not_count_under_the_new_contract_and_a_paused_cluste
     }
     control.phase(&control.machine, "Provisioned").await;
     for world in [&wrong, &paused] {
-        assert_eq!(world.now(&world.machine).await["spec"].get("providerID"), None);
+        assert_eq!(world.phase(&world.machine, "Pending").await["spec"].get("providerID"), None);
     }
     paused.objects.patch(&paused.cluster, json!({"spec": {"paused": false}})).await.unwrap();
+    if *bed().await.core() != Core::StandIn {
+        // Real core does not look at a Machine again merely because its Cluster is unpaused.
+        paused.objects.patch(&paused.machine, json!({"metadata": {"annotations": {"wake": "up"}}})).await.unwrap();
+    }
     paused.phase(&paused.machine, "Provisioned").await;
 }
 
@@ -122,7 +126,7 @@ async fn deleting_a_cluster_removes_its_machines_before_its_infrastructure() {
 
 #[tokio::test]
 async fn a_machine_that_waits_for_bootstrap_data_still_owns_its_infrastructure() {
-    let objects = crate::fixtures::in_namespace("no-data").await;
+    let objects = in_namespace("no-data").await;
     let cluster = objects.create(&builders::cluster("no-data", "c", None)).await.unwrap();
     let infra = objects.create(&infra("NewMachine", "no-data", "m")).await.unwrap();
     let machine = objects.create(&builders::machine("no-data", "m", "c", &infra, None)).await.unwrap();
