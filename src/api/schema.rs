@@ -6,31 +6,30 @@ use serde_json::{Value, json};
 use super::{AcmeCluster, AcmeClusterTemplate, AcmeMachine, AcmeMachineTemplate, MUTABLE_MACHINE_FIELDS};
 
 pub fn crds() -> Vec<Value> {
+    let endpoint = rule(
+        "!oldSelf.?controlPlaneEndpoint.?host.hasValue() || \
+         (has(self.controlPlaneEndpoint) && self.controlPlaneEndpoint == oldSelf.controlPlaneEndpoint)",
+        "controlPlaneEndpoint cannot change once it has a host: Cluster API would ignore the change",
+    );
+    let no_id =
+        rule("!has(self.template.spec.providerID)", "a template cannot have a providerID: it names one instance");
     vec![
-        crd::<AcmeCluster>(|_| {
-            vec![rule(
-                "!oldSelf.?controlPlaneEndpoint.?host.hasValue() || self.?controlPlaneEndpoint == oldSelf.?controlPlaneEndpoint",
-                "controlPlaneEndpoint cannot change once it has a host: Cluster API would ignore the change",
-            )]
-        }),
+        crd::<AcmeCluster>(|_| vec![endpoint]),
         crd::<AcmeClusterTemplate>(|_| vec![]),
         crd::<AcmeMachine>(|fields| fields.iter().filter_map(|field| machine_rule(field)).collect()),
-        crd::<AcmeMachineTemplate>(|_| {
-            vec![rule(
-                "!self.?template.?spec.?providerID.hasValue()",
-                "a template cannot have a providerID: it names one instance",
-            )]
-        }),
+        crd::<AcmeMachineTemplate>(|_| vec![no_id]),
     ]
 }
 
 /// Every field is immutable unless it is listed, so that a new field is safe by default.
 fn machine_rule(field: &str) -> Option<Value> {
-    let same = format!("self.?{field} == oldSelf.?{field}");
+    let kept = format!("has(oldSelf.{field}) ? has(self.{field}) && self.{field} == oldSelf.{field}");
     match field {
-        "providerID" => Some(rule(&format!("!has(oldSelf.providerID) || {same}"), "providerID cannot change once set")),
+        "providerID" => Some(rule(&format!("{kept} : true"), "providerID cannot change once set")),
         _ if MUTABLE_MACHINE_FIELDS.contains(&field) => None,
-        _ => Some(rule(&same, &format!("{field} cannot change: replace the machine"))),
+        _ => {
+            Some(rule(&format!("{kept} : !has(self.{field})"), &format!("{field} cannot change: replace the machine")))
+        }
     }
 }
 
@@ -39,7 +38,7 @@ fn rule(rule: &str, message: &str) -> Value {
 }
 
 /// `rules` gets the names of the spec's fields.
-fn crd<K: CustomResourceExt>(rules: impl Fn(Vec<String>) -> Vec<Value>) -> Value {
+fn crd<K: CustomResourceExt>(rules: impl FnOnce(Vec<String>) -> Vec<Value>) -> Value {
     let mut crd = json!(K::crd());
     // The contract label: Cluster API reads it to learn which fields to read, and at which version.
     crd["metadata"]["labels"] = json!({"cluster.x-k8s.io/v1beta2": K::api_resource().version});
@@ -51,7 +50,7 @@ fn crd<K: CustomResourceExt>(rules: impl Fn(Vec<String>) -> Vec<Value>) -> Value
     if !rules.is_empty() {
         spec["x-kubernetes-validations"] = json!(rules);
     }
-    // ClusterClass drops an empty spec from the objects that it makes.
+    // Tools drop empty objects, and an empty spec is a good one.
     if spec.get("required").is_none() {
         spec["default"] = json!({});
     }

@@ -1,1 +1,12 @@
-//! The project's own tools, and the tests that know Acme.
+//! The project's own tools. All of this is internal: the product is `cargo dev`.
+#![doc(hidden)]
+
+pub mod generate;
+pub mod rig;
+
+use std::path::Path;
+
+/// The checkout that this was built from.
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("this package is two folders down")
+}

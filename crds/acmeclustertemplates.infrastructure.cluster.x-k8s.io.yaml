@@ -1,0 +1,90 @@
+# Written by `cargo dev generate`. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    cluster.x-k8s.io/v1beta2: v1alpha1
+  name: acmeclustertemplates.infrastructure.cluster.x-k8s.io
+spec:
+  group: infrastructure.cluster.x-k8s.io
+  names:
+    categories:
+    - cluster-api
+    kind: AcmeClusterTemplate
+    plural: acmeclustertemplates
+    singular: acmeclustertemplate
+  scope: Namespaced
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: The AcmeClusters of a ClusterClass.
+        properties:
+          spec:
+            description: "The clusters to make. It cannot change: make a new template, and point to that."
+            properties:
+              template:
+                description: What each AcmeCluster is made from.
+                properties:
+                  metadata:
+                    description: Copied to each object that is made from the template.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Annotations for each object.
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: Labels for each object.
+                        type: object
+                    type: object
+                  spec:
+                    description: The spec of each object that is made from the template.
+                    properties:
+                      controlPlaneEndpoint:
+                        description: |-
+                          Where the cluster's API server is reached. Leave it out, or give only a port, and the provider makes a load
+                          balancer and fills it in. Give a host and a port to bring your own. It cannot change once it has a host.
+                        properties:
+                          host:
+                            description: The host name or IP address.
+                            maxLength: 512
+                            minLength: 1
+                            type: string
+                          port:
+                            description: The TCP port.
+                            format: int32
+                            maximum: 65535.0
+                            minimum: 1.0
+                            type: integer
+                        type: object
+                        x-kubernetes-validations:
+                        - message: a host needs a port
+                          rule: "!has(self.host) || has(self.port)"
+                      identityRef:
+                        description: The cluster's credentials. Without it, the manager uses its own, if it has any.
+                        properties:
+                          name:
+                            description: A Secret in the same namespace, with the cloud's token under the key `token`.
+                            maxLength: 253
+                            minLength: 1
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - name
+                        type: object
+                    type: object
+                required:
+                - spec
+                type: object
+            required:
+            - template
+            type: object
+        required:
+        - spec
+        title: AcmeClusterTemplate
+        type: object
+    served: true
+    storage: true

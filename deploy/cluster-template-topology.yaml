@@ -1,0 +1,34 @@
+apiVersion: v1
+kind: Secret
+metadata:
+  name: ${CLUSTER_NAME}-credentials
+stringData:
+  token: |-
+    ${ACME_TOKEN}
+---
+apiVersion: cluster.x-k8s.io/v1beta2
+kind: Cluster
+metadata:
+  name: ${CLUSTER_NAME}
+spec:
+  clusterNetwork:
+    pods:
+      cidrBlocks: [192.168.0.0/16]
+  topology:
+    classRef:
+      name: acme
+    version: ${KUBERNETES_VERSION}
+    controlPlane:
+      replicas: ${CONTROL_PLANE_MACHINE_COUNT}
+    workers:
+      machineDeployments:
+        - class: worker
+          name: md-0
+          replicas: ${WORKER_MACHINE_COUNT}
+    variables:
+      - name: credentialsSecret
+        value: ${CLUSTER_NAME}-credentials
+      - name: controlPlaneInstanceType
+        value: ${ACME_CONTROL_PLANE_INSTANCE_TYPE:=medium}
+      - name: workerInstanceType
+        value: ${ACME_WORKER_INSTANCE_TYPE:=small}

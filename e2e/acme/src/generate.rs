@@ -1,0 +1,67 @@
+//! The files that are made from the source.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+const NOTICE: &str = "# Written by `cargo dev generate`. Do not edit.\n";
+
+/// A path from the repository's root, and the text that belongs there.
+pub type File = (PathBuf, String);
+
+/// `crds/`, and the components file.
+pub fn manifests(root: &Path) -> Result<Vec<File>> {
+    let manager = fs::read_to_string(root.join("deploy/manager.yaml")).context("cannot read deploy/manager.yaml")?;
+    let manager = manager.trim_start_matches('\u{feff}').lines().skip_while(|line| line.starts_with('#'));
+    let mut components = manager.fold(NOTICE.to_owned(), |text, line| text + line + "\n");
+    let mut files = Vec::new();
+    for mut crd in cluster_api_provider_acme::api::crds() {
+        forbid_null(&mut crd);
+        let name = crd["metadata"]["name"].as_str().context("a CRD has no name")?;
+        let yaml = serde_saphyr::to_string(&crd)?;
+        // clusterctl reads `$` as the start of a variable only before `{` or another `$`.
+        ensure!(!yaml.contains("${") && !yaml.contains("$$"), "{name} holds text that clusterctl would replace");
+        components += &format!("---\n{yaml}");
+        files.push((format!("crds/{name}.yaml").into(), format!("{NOTICE}{yaml}")));
+    }
+    files.push(("deploy/infrastructure-components.yaml".into(), components));
+    Ok(files)
+}
+
+/// Every `Option` is derived as nullable. Without that, the API server drops a null instead of storing it.
+fn forbid_null(schema: &mut Value) {
+    match schema {
+        Value::Object(fields) => {
+            fields.retain(|key, value| !(key == "nullable" && *value == true));
+            fields.values_mut().for_each(forbid_null);
+        }
+        Value::Array(items) => items.iter_mut().for_each(forbid_null),
+        _ => (),
+    }
+}
+
+/// Writes the files that differ, and removes the CRDs that are no longer made. With `check`, fails instead.
+pub fn write(root: &Path, files: &[File], check: bool) -> Result<()> {
+    let current = |path: &Path| fs::read_to_string(root.join(path)).map(|text| text.replace("\r\n", "\n")).ok();
+    let changed: Vec<_> = files.iter().filter(|(path, text)| current(path).as_ref() != Some(text)).collect();
+    let crds = fs::read_dir(root.join("crds")).into_iter().flatten().flatten();
+    let crds = crds.map(|entry| Path::new("crds").join(entry.file_name()));
+    let is_ours = |path: &PathBuf| current(path).is_some_and(|text| text.starts_with(NOTICE));
+    let left_over: Vec<_> = crds.filter(|path| is_ours(path) && files.iter().all(|(made, _)| made != path)).collect();
+
+    let names = changed.iter().map(|(path, _)| path).chain(&left_over).map(|path| path.display().to_string());
+    let names = names.collect::<Vec<_>>().join(", ");
+    ensure!(!check || names.is_empty(), "out of date: {names}; run `cargo dev generate`");
+    for (path, text) in changed {
+        let path = root.join(path);
+        fs::create_dir_all(path.parent().unwrap_or(root))?;
+        fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    left_over.iter().try_for_each(|path| fs::remove_file(root.join(path)))?;
+    if !names.is_empty() {
+        println!("updated {names}");
+    }
+    Ok(())
+}

@@ -1,0 +1,59 @@
+//! The real parts, put together: a management cluster with the provider installed, the cloud, and managers.
+
+mod cloud;
+mod world;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use capi_testbed::manifest::{self, Manifest, Variables};
+use capi_testbed::{Binaries, ManagerOptions, Options, Profile, Provider, Testbed, build_binaries};
+pub use cloud::Cloud;
+pub use world::{API_VERSION, Pair, World, condition, instance_id};
+
+/// How long to wait for something that must happen. Generous, for overloaded machines.
+pub const PATIENCE: Duration = Duration::from_secs(90);
+
+pub struct Rig {
+    pub bed: Testbed,
+    pub provider: Provider,
+    binaries: Binaries,
+}
+
+/// The shipped components file, with its variables at their defaults.
+pub fn components() -> Result<Vec<Manifest>> {
+    Ok(manifest::read(crate::root().join("deploy/infrastructure-components.yaml"), &Variables::strict())?)
+}
+
+impl Rig {
+    pub async fn start(options: Options) -> Result<Self> {
+        let binaries = build_binaries(crate::root(), Profile::Dev)?;
+        let bed = Testbed::start(options).await?;
+        let provider = bed.install(&components()?).await?;
+        Ok(Self { bed, provider, binaries })
+    }
+
+    pub fn program(&self, name: &str) -> Result<PathBuf> {
+        self.binaries.path(name)
+    }
+
+    /// A new cloud process, with these flags of `fakecloud serve`.
+    pub async fn cloud(&self, flags: &[&str]) -> Result<Cloud> {
+        Cloud::start(&self.bed, self.program("fakecloud")?, flags).await
+    }
+
+    /// A new namespace, whose objects are meant for this cloud.
+    pub async fn world(&self, namespace: &str, cloud: Cloud) -> Result<World> {
+        let kube = self.bed.objects()?;
+        kube.create_namespace(namespace).await?;
+        Ok(World { ns: namespace.into(), kube, cloud })
+    }
+
+    /// The shipped manager, with a token of its own for this cloud, and no Lease to wait for after a kill.
+    pub fn manager(&self, cloud: &Cloud) -> Result<ManagerOptions> {
+        Ok(ManagerOptions::new(self.program("acme-manager")?)
+            .flag("--cloud-endpoint", &cloud.url)
+            .flag("--cloud-token-file", cloud.token_file.display()))
+    }
+}

@@ -1,0 +1,114 @@
+//! Each test's own namespace, cloud and manager, on one management cluster that all share.
+
+use std::ops::Deref;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+pub use acme_dev::rig::{PATIENCE, Pair, Rig, World, condition, instance_id};
+pub use anyhow::{Result, ensure};
+pub use capi_testbed::{Manager, ManagerOptions, builders, wait_for};
+pub use fakecloud_sdk::{Code, Effect, Fault, Operation, State};
+pub use serde_json::{Value, json};
+use tokio::sync::OnceCell;
+
+pub async fn rig() -> &'static Rig {
+    static RIG: OnceCell<Rig> = OnceCell::const_new();
+    // Real Cluster API is for the tests that ask for it.
+    let options = || capi_testbed::Options { core: capi_testbed::Core::StandIn, ..Default::default() };
+    RIG.get_or_init(|| async { Rig::start(options()).await.unwrap() }).await
+}
+
+/// A namespace, and a cloud with no delays but those that `flags` set.
+pub async fn world(flags: &[&str]) -> Result<World> {
+    static COUNT: AtomicUsize = AtomicUsize::new(0);
+    let quick = [["--boot-time", "0s"], ["--terminate-time", "0s"], ["--consistency-window", "500ms"]];
+    let quick = quick.iter().filter(|[flag, _]| !flags.contains(flag)).flatten();
+    let cloud = rig().await.cloud(&quick.chain(flags).copied().collect::<Vec<_>>()).await?;
+    rig().await.world(&format!("test-{}", COUNT.fetch_add(1, Ordering::Relaxed)), cloud).await
+}
+
+/// A manager for that namespace only, which lists often and gives up on calls soon.
+pub async fn options(world: &World) -> Result<ManagerOptions> {
+    let options = rig().await.manager(&world.cloud)?.flag("--namespace", &world.ns).flag("--v", 4);
+    Ok(options.flag("--sync-period", "300ms").flag("--cloud-timeout", "2s").switch("--insecure-diagnostics"))
+}
+
+pub async fn start(options: ManagerOptions) -> Result<Manager> {
+    rig().await.provider.start(options).await
+}
+
+pub struct Scene {
+    pub world: World,
+    pub manager: Manager,
+    /// The cluster `c`, ready.
+    pub cluster: Pair,
+}
+
+impl Scene {
+    pub async fn new() -> Result<Self> {
+        Self::with(&[], |options| options).await
+    }
+
+    pub async fn with(cloud_flags: &[&str], change: impl FnOnce(ManagerOptions) -> ManagerOptions) -> Result<Self> {
+        let world = world(cloud_flags).await?;
+        let manager = start(change(options(&world).await?)).await?;
+        let cluster = world.cluster("c", json!({})).await?;
+        let is_ready = |now: &Value| now["status"]["initialization"]["infrastructureProvisioned"] == true;
+        world.wait(&cluster.core, "its infrastructure", is_ready).await?;
+        Ok(Self { world, manager, cluster })
+    }
+
+    /// A ready worker of the cluster `c`. Its `infra` is as it was when it became ready.
+    pub async fn worker(&self, name: &str) -> Result<Pair> {
+        let pair = self.machine(name, "c", json!({})).await?;
+        Ok(Pair { infra: self.ready(&pair).await?, ..pair })
+    }
+}
+
+impl Deref for Scene {
+    type Target = World;
+
+    fn deref(&self) -> &World {
+        &self.world
+    }
+}
+
+impl Drop for Scene {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("the manager's log:\n{}", self.manager.log_tail());
+        }
+    }
+}
+
+/// The instances ever launched.
+pub async fn launches(world: &World) -> Result<u64> {
+    world.cloud.changes(Operation::CreateInstance).await
+}
+
+pub async fn fault(world: &World, fault: Fault) -> Result<()> {
+    Ok(world.cloud.api.add_fault(&fault).await.map(drop)?)
+}
+
+/// Waits until the cloud has had this many calls of a kind.
+pub async fn until_calls(world: &World, operation: Operation, count: u64) -> Result<()> {
+    wait_for(&format!("{count} calls of {operation}"), PATIENCE, || async {
+        let calls = world.cloud.calls(operation).await?;
+        ensure!(calls >= count, "{calls}");
+        Ok(())
+    })
+    .await
+}
+
+/// Waits until the manager has listed the cloud, and so reconciled everything, this many more times.
+pub async fn periods(world: &World, count: u64) -> Result<()> {
+    let operation = Operation::ListLoadBalancers;
+    until_calls(world, operation, world.cloud.calls(operation).await? + count + 1).await
+}
+
+pub fn message(object: &Value) -> &str {
+    condition(object, "Ready")["message"].as_str().unwrap_or_default()
+}
+
+pub fn control_plane(pair: Pair) -> Pair {
+    Pair { core: builders::control_plane(pair.core), ..pair }
+}
