@@ -1,0 +1,12 @@
+//! The guest, driven as the cloud drives it, and seen through real clients.
+
+mod api;
+mod bad_clients;
+mod boot;
+mod etcd;
+mod fixture;
+mod kubectl;
+mod network;
+mod properties;
+mod tools;
+mod user_data;
