@@ -2,11 +2,10 @@
 //!
 //! The server calls [`Guests`] inside its Tokio runtime, on time, and with the model locked.
 
-use std::collections::HashMap;
 use std::io::ErrorKind;
-use std::net::{IpAddr, TcpListener};
+use std::net::IpAddr;
 
-use fakecloud_sdk::{Code, CreateLoadBalancer, Instance, State};
+use fakecloud_sdk::{AddressKind, Code, CreateLoadBalancer, Instance, State};
 
 use crate::model::{Boot, Guests, Refusal};
 
@@ -25,7 +24,7 @@ pub struct Options {
 pub struct Host {
     bind: IpAddr,
     advertised: String,
-    listeners: HashMap<String, TcpListener>,
+    guests: fakecloud_guest::Guests,
 }
 
 impl Host {
@@ -36,41 +35,85 @@ impl Host {
             "clients cannot connect to {bind}; name the load balancers' host with --balancer-host"
         );
         let advertised = options.balancer_host.unwrap_or_else(|| bind.to_string());
-        Ok(Self { bind, advertised, listeners: HashMap::new() })
+        let is_name =
+            !advertised.is_empty() && advertised.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c));
+        anyhow::ensure!(
+            is_name || advertised.parse::<IpAddr>().is_ok(),
+            "--balancer-host takes a DNS name or an IP address, with no scheme or port; {advertised:?} is neither"
+        );
+        Ok(Self { bind, guests: fakecloud_guest::Guests::new(bind, &advertised), advertised })
     }
 }
 
 impl Guests for Host {
     fn booted(&mut self, boot: Boot<'_>) {
-        tracing::debug!(account = boot.account, instance = boot.instance.id, "booted");
+        let Boot { account, instance, instance_type, kubernetes_version, user_data } = boot;
+        tracing::debug!(account, instance = instance.id, "booted");
+        let address = |kind| instance.addresses.iter().find(|a| a.kind == kind).map(|a| a.address.clone());
+        let metadata = fakecloud_guest::Instance {
+            provider_id: format!("acme://{account}/{}/{}", instance.zone, instance.id),
+            private_ip: address(AddressKind::Private).unwrap_or_default(),
+            public_ip: address(AddressKind::Public),
+            id: instance.id,
+            hostname: instance.name,
+            zone: instance.zone,
+            image: instance.image,
+            disk_gib: instance.disk_gib,
+            kubernetes_version,
+            instance_type: instance_type.name,
+            architecture: instance_type.architecture,
+            cpus: instance_type.cpus,
+            memory_mib: instance_type.memory_mib,
+        };
+        self.guests.boot(metadata, &user_data.0);
+    }
+
+    fn stopped(&mut self, instance: &str) {
+        self.guests.stop(instance);
+    }
+
+    fn started(&mut self, instance: &str) {
+        self.guests.start(instance);
+    }
+
+    fn ended(&mut self, instance: &str) {
+        self.guests.end(instance);
+    }
+
+    fn forgotten(&mut self, instance: &str) {
+        self.guests.forget(instance);
     }
 
     fn logs(&mut self, instance: &Instance) -> Vec<String> {
-        let Instance { name, image, instance_type, zone, state, state_reason, .. } = instance;
-        let last = match (state, state_reason) {
-            (_, Some(reason)) => reason.clone(),
-            (State::Pending, _) => "booting".into(),
-            _ => format!("{name} is {state}"),
-        };
-        vec![format!("{image} on a {instance_type} instance in {zone}"), last]
+        let Instance { id, image, instance_type, zone, state, state_reason, .. } = instance;
+        let mut lines = vec![format!("{image} on a {instance_type} instance in {zone}")];
+        lines.extend((*state == State::Pending).then(|| "booting".into()));
+        lines.extend(self.guests.console(id));
+        lines.extend(state_reason.clone());
+        lines
     }
 
     fn open_balancer(&mut self, _: &str, id: &str, request: &CreateLoadBalancer) -> Result<(String, u16), Refusal> {
         let wanted = request.port.unwrap_or(0);
-        let refuse = |error: std::io::Error| match error.kind() {
+        let port = self.guests.open_balancer(id, wanted).map_err(|error| match error.kind() {
             ErrorKind::AddrInUse => Refusal::new(Code::PortInUse, format!("port {wanted} is in use; choose another")),
             ErrorKind::PermissionDenied => {
                 Refusal::invalid("port", format!("the cloud may not listen on port {wanted}"))
             }
             _ => Refusal::new(Code::Unavailable, format!("cannot listen on {}: {error}", self.bind)),
-        };
-        let listener = TcpListener::bind((self.bind, wanted)).map_err(refuse)?;
-        let port = listener.local_addr().map_err(refuse)?.port();
-        self.listeners.insert(id.to_owned(), listener);
+        })?;
         Ok((self.advertised.clone(), port))
     }
 
     fn close_balancer(&mut self, id: &str) {
-        self.listeners.remove(id);
+        self.guests.close_balancer(id);
+    }
+
+    fn registered(&mut self, balancer: &str, instance: &str) {
+        self.guests.register(balancer, instance);
+    }
+
+    fn deregistered(&mut self, balancer: &str, instance: &str) {
+        self.guests.deregister(balancer, instance);
     }
 }

@@ -3,5 +3,6 @@
 mod cli;
 mod faults;
 mod fixtures;
+mod guests;
 mod model;
 mod server;
