@@ -1,6 +1,7 @@
 //! The project's own tools. All of this is internal: the product is `cargo dev`.
 #![doc(hidden)]
 
+pub mod dist;
 pub mod generate;
 pub mod rig;
 

@@ -1,6 +1,7 @@
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use acme_dev::{generate, root};
+use acme_dev::{dist, generate, root};
 use clap::Parser;
 
 /// The project's own tools.
@@ -12,6 +13,15 @@ enum Command {
         /// Write nothing, and fail if a file is out of date
         #[arg(long)]
         check: bool,
+    },
+    /// Write a release: a repository for clusterctl
+    Dist {
+        /// Where to write it
+        #[arg(long, value_name = "FOLDER", default_value = "dist")]
+        out: PathBuf,
+        /// The manager's image [default: the one in deploy/manager.yaml, with the version as its tag]
+        #[arg(long)]
+        image: Option<String>,
     },
 }
 
@@ -29,5 +39,9 @@ async fn main() -> ExitCode {
 async fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Generate { check } => generate::write(root(), &generate::manifests(root())?, check),
+        Command::Dist { out, image } => {
+            println!("wrote {}", dist::repository(root(), &out, image.as_deref())?.display());
+            Ok(())
+        }
     }
 }
