@@ -24,8 +24,8 @@
 //! live in a `static` (a `tokio::sync::OnceCell`) that many tests share. Each test asks for its own client.
 //! Processes and folders go when their value is dropped, or when this process ends in any way.
 //!
-//! [`Testbed`], [`Provider`], [`Process`], [`manifest`] and [`build_binaries`] are stable. Hidden items are internal to
-//! this workspace.
+//! The hidden items are internal to this workspace, and may change: `builders` (Cluster, Machine and Secrets), `Move`
+//! (a simulated `clusterctl move`) and `proxy` (faults between a manager and its servers).
 
 #[doc(hidden)]
 pub mod builders;

@@ -5,6 +5,7 @@ use std::{
     fs::{self, File, TryLockError},
     io::{Seek, Write},
     path::{Path, PathBuf},
+    process::{Command, Stdio},
     time::{Duration, Instant},
 };
 
@@ -219,7 +220,11 @@ impl Archive {
         let bin = folder.join("bin");
         let unpack = move || {
             fs::create_dir_all(&bin)?;
-            for entry in tar::Archive::new(flate2::read::GzDecoder::new(download)).entries()? {
+            // Users run a debug build, where a Rust decoder would take most of a minute.
+            let gzip = Command::new("gzip").arg("-dc").stdin(download).stdout(Stdio::piped()).spawn();
+            let mut gzip = gzip.context("cannot run gzip")?;
+            let mut tar = gzip.stdout.take().context("gzip has no output")?;
+            for entry in tar::Archive::new(&mut tar).entries()? {
                 let mut entry = entry?;
                 let path = entry.path()?;
                 let name = NAMES.into_iter().find(|name| path.ends_with(name));
@@ -227,7 +232,9 @@ impl Archive {
                     entry.unpack(bin.join(name))?;
                 }
             }
-            anyhow::Ok(())
+            std::io::copy(&mut tar, &mut std::io::sink())?;
+            ensure!(gzip.wait()?.success(), "it is not a .tar.gz file");
+            Ok(())
         };
         tokio::task::spawn_blocking(unpack).await?.context("cannot unpack it")
     }

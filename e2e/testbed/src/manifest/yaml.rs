@@ -102,7 +102,12 @@ impl<'a> Reader<'a> {
         match self.parser.next_event() {
             Some(Ok((event, span))) => Ok((event, self.source.source_line(span.start.line()))),
             Some(Err(error)) => {
-                Err(Problem::at(self.source.source_line(error.marker().line()), format!("bad YAML: {}", error.kind())))
+                let line = error.marker().line();
+                // Pasted from a web page, and invisible. The parser stumbles on that line or the next.
+                let mut near = self.source.text.lines().skip(line.saturating_sub(2)).take(2);
+                let hint =
+                    if near.any(|text| text.contains('\u{a0}')) { "; replace the no-break space near it" } else { "" };
+                Err(Problem::at(self.source.source_line(line), format!("bad YAML: {}{hint}", error.kind())))
             }
             None => Err(Problem::whole("bad YAML: it ends too early")),
         }

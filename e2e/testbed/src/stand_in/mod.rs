@@ -193,6 +193,10 @@ where
     let reconcile = move |object: Arc<DynamicObject>, context: Arc<Context>| async move {
         let outcome = reconcile(DynamicObject::clone(&object), context.clone()).await;
         Ok::<_, std::convert::Infallible>(outcome.unwrap_or_else(|error| {
+            // A conflict is routine: the newer object is on its way.
+            if matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.is_conflict()) {
+                return Action::requeue(RETRY);
+            }
             _ = (&context.log)
                 .write_all(format!("{kind} {}/{}: {error:#}\n", namespace(&*object), object.name_any()).as_bytes());
             Action::requeue(RETRY)

@@ -79,6 +79,7 @@ fn errors_give_the_line_and_never_the_content() {
         assert!(error.starts_with("f:3: ") && !error.contains("hunter2"), "{error}");
     }
     assert_eq!(error(b"a: 1\nb: \xe9\n"), "f:2: not UTF-8 text; save it as UTF-8");
+    assert!(error("a:\u{a0}1\nb: 2\n").contains("no-break space"));
     assert!(error("a: 1\n---\nhunter2").starts_with("f:3: expected an object"));
 }
 
