@@ -109,7 +109,7 @@ impl Queue {
                 if uid != object.meta().uid {
                     (memory, uid) = (Memory::default(), object.meta().uid.clone());
                 }
-                let span = tracing::error_span!("reconcile", kind = %K::kind(&()), namespace = key.0, name = key.1);
+                let span = tracing::error_span!("reconcile", object = format!("{} {}/{}", K::kind(&()), key.0, key.1));
                 let started = Instant::now();
                 // Boxed, so that the many tasks that only wait stay small.
                 next = Box::pin(object.reconcile(&ctx, &mut memory).instrument(span)).await;

@@ -2,4 +2,13 @@
 
 mod scene;
 
+mod api_faults;
+mod cloud_faults;
+mod cluster;
+mod crashes;
+mod credentials;
+mod deletion;
 mod machine;
+mod manager;
+mod moving;
+mod schema;

@@ -5,16 +5,27 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub use acme_dev::rig::{PATIENCE, Pair, Rig, World, condition, instance_id};
 pub use anyhow::{Result, ensure};
+pub use capi_testbed::proxy::{Moment, Proxy, When, Writes};
 pub use capi_testbed::{Manager, ManagerOptions, builders, wait_for};
-pub use fakecloud_sdk::{Code, Effect, Fault, Operation, State};
+pub use cluster_api_provider_acme::api::{CREDENTIALS_LABEL, FINALIZER, LAUNCH_ANNOTATION};
+pub use fakecloud_sdk::{Actor, Code, Effect, Fault, Operation, State};
 pub use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 pub async fn rig() -> &'static Rig {
     static RIG: OnceCell<Rig> = OnceCell::const_new();
-    // Real Cluster API is for the tests that ask for it.
-    let options = || capi_testbed::Options { core: capi_testbed::Core::StandIn, ..Default::default() };
-    RIG.get_or_init(|| async { Rig::start(options()).await.unwrap() }).await
+    RIG.get_or_init(|| async { stand_in(true).await.unwrap() }).await
+}
+
+/// A management cluster for one test alone.
+pub async fn own_rig() -> Result<Rig> {
+    stand_in(false).await
+}
+
+/// Real Cluster API is for the tests that ask for it.
+async fn stand_in(controller_manager: bool) -> Result<Rig> {
+    Rig::start(capi_testbed::Options { core: capi_testbed::Core::StandIn, controller_manager, ..Default::default() })
+        .await
 }
 
 /// A namespace, and a cloud with no delays but those that `flags` set.
@@ -111,4 +122,48 @@ pub fn message(object: &Value) -> &str {
 
 pub fn control_plane(pair: Pair) -> Pair {
     Pair { core: builders::control_plane(pair.core), ..pair }
+}
+
+/// Removes a core object at once, as a person does who strips its finalizers.
+pub async fn force_remove(world: &World, object: &Value) -> Result<()> {
+    // The pause keeps the stand-in from putting its finalizer back.
+    world.kube.patch(object, json!({"metadata": {"annotations": {builders::PAUSED_ANNOTATION: ""}}})).await?;
+    world.kube.delete(object).await?;
+    world.kube.patch(object, json!({"metadata": {"finalizers": null}})).await.ok();
+    world.gone(object).await
+}
+
+/// The calls from clients that can change something, whether or not they did.
+pub async fn cloud_writes(world: &World) -> Result<u64> {
+    let counters = world.cloud.api.journal_after(u64::MAX).await?.counters;
+    Ok(counters.iter().filter(|(operation, _)| operation.is_write()).map(|(_, counter)| counter.calls).sum())
+}
+
+/// The changes that clients made, in order.
+pub async fn cloud_changes(world: &World) -> Result<Vec<Operation>> {
+    let entries = world.cloud.api.journal().await?.entries.into_iter();
+    Ok(entries.filter(|entry| entry.changed && entry.actor == Actor::Client).map(|entry| entry.operation).collect())
+}
+
+/// The text of the API server's refusal.
+pub fn refusal(result: Result<Value>) -> String {
+    format!("{:#}", result.expect_err("the API server must refuse it"))
+}
+
+pub async fn metrics(manager: &Manager) -> Result<String> {
+    let client = reqwest::Client::builder().no_proxy().build()?;
+    Ok(client.get(format!("http://127.0.0.1:{}/metrics", manager.metrics_port())).send().await?.text().await?)
+}
+
+/// A scene whose manager reaches the API server through a fault proxy.
+pub async fn proxied(cloud_flags: &[&str]) -> Result<(Scene, Proxy, Writes)> {
+    let writes = Writes::new();
+    let proxy = Proxy::api_server(&rig().await.bed, &writes)?;
+    Ok((Scene::with(cloud_flags, |options| options.through(&proxy)).await?, proxy, writes))
+}
+
+/// Says so past the test runner's capture, which would hide it.
+pub fn skip(why: &str) {
+    let test = std::thread::current().name().unwrap_or_default().to_owned();
+    std::io::Write::write_all(&mut std::io::stderr(), format!("SKIPPED {test}: {why}\n").as_bytes()).ok();
 }

@@ -1,0 +1,160 @@
+//! Deletion always ends, leaks nothing, and touches nothing foreign.
+
+use crate::scene::*;
+
+#[tokio::test]
+async fn the_finalizer_goes_only_once_the_instance_is_gone() -> Result<()> {
+    let scene = Scene::with(&["--terminate-time", "1s"], |options| options).await?;
+    let machine = scene.worker("m").await?;
+    fault(&scene, Fault::new(Effect::Error { code: Code::Internal }).on(Operation::TerminateInstance)).await?;
+    scene.kube.delete(&machine.core).await?;
+    until_calls(&scene, Operation::TerminateInstance, 3).await?;
+    let stuck = scene.reason(&machine.infra, "CloudUnavailable").await?;
+    assert_eq!((&stuck["metadata"]["finalizers"], &stuck["status"]["ready"]), (&json!([FINALIZER]), &json!(false)));
+
+    scene.cloud.api.clear_faults().await?;
+    scene.gone(&machine.infra).await?;
+    assert_eq!(scene.cloud.api.instance(instance_id(&machine.infra)).await?.state, State::Terminated);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_machine_that_launched_nothing_goes_with_no_call_to_the_cloud() -> Result<()> {
+    let scene = Scene::new().await?;
+    let mut machine = scene.new_machine("m", "c", json!({}));
+    machine.core = builders::machine(&scene.ns, "m", "c", &machine.infra, None);
+    scene.create(&machine).await?;
+    scene.reason(&machine.infra, "WaitingForBootstrapData").await?;
+    fault(&scene, Fault::new(Effect::RevokeToken)).await?;
+    scene.delete(&machine).await
+}
+
+#[tokio::test]
+async fn deletion_needs_no_machine_cluster_or_bootstrap_secret() -> Result<()> {
+    let scene = Scene::new().await?;
+    let machine = scene.create(&control_plane(scene.new_machine("m", "c", json!({})))).await?;
+    scene.ready(&machine).await?;
+    scene.manager.kill();
+    let bootstrap = builders::bootstrap_secret(&scene.ns, "c-bootstrap", "c", "");
+    for object in [&machine.core, &scene.cluster.core, &scene.cluster.infra, &bootstrap] {
+        force_remove(&scene, object).await?;
+    }
+    scene.kube.delete(&machine.infra).await?;
+
+    scene.manager.restart().await?;
+    scene.gone(&machine.infra).await?;
+    assert!(scene.cloud.instances().await?.is_empty());
+    assert!(scene.cloud.balancers().await?[0].targets.is_empty());
+    Ok(())
+}
+
+#[tokio::test]
+async fn deleting_the_namespace_ends_every_instance_and_the_namespace() -> Result<()> {
+    if !rig().await.bed.has_controller_manager() {
+        skip("it needs kube-controller-manager");
+        return Ok(());
+    }
+    let world = world(&[]).await?;
+    let _manager = start(options(&world).await?.without("--cloud-token-file")).await?;
+    world.credentials("token", &world.cloud.token).await?;
+    world.cluster("c", json!({"identityRef": {"name": "token"}})).await?;
+    for name in ["a", "b"] {
+        world.ready(&world.create(&control_plane(world.new_machine(name, "c", json!({})))).await?).await?;
+    }
+    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": world.ns}});
+    world.kube.delete(&namespace).await?;
+    world.gone(&namespace).await?;
+    assert_eq!((world.cloud.instances().await?.len(), world.cloud.balancers().await?.len()), (0, 0));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_machine_deleted_while_its_create_is_on_its_way_leaves_no_instance() -> Result<()> {
+    let scene = Scene::with(&["--read-lag", "1s", "--consistency-window", "1s"], |options| options).await?;
+    // One create lands late. Its repeats get nowhere, so nothing but patience finds the instance.
+    fault(&scene, Fault::new(Effect::LandLate { ms: 1900 }).on(Operation::CreateInstance).times(1)).await?;
+    fault(&scene, Fault::new(Effect::Error { code: Code::Unavailable }).on(Operation::CreateInstance)).await?;
+    let machine = scene.machine("m", "c", json!({})).await?;
+    until_calls(&scene, Operation::CreateInstance, 1).await?;
+    scene.delete(&machine).await?;
+    assert_eq!((launches(&scene).await?, scene.cloud.changes(Operation::TerminateInstance).await?), (1, 1));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_machine_deleted_while_reads_lag_its_create_leaves_no_instance() -> Result<()> {
+    // The window is far longer than the timeout, so the timeout alone cannot cover it.
+    let flags = ["--consistency-window", "5s"];
+    let scene = Scene::with(&flags, |options| options.flag("--cloud-timeout", "1s")).await?;
+    fault(&scene, Fault::new(Effect::Lag { ms: 5000 }).on(Operation::GetInstance).on(Operation::ListInstances)).await?;
+    scene.delete(&scene.worker("m").await?).await?;
+    assert!(scene.cloud.instances().await?.is_empty());
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_instance_that_another_machines_provider_id_names_survives() -> Result<()> {
+    let scene = Scene::new().await?;
+    let victim = scene.create(&control_plane(scene.new_machine("victim", "c", json!({})))).await?;
+    let victim = scene.ready(&victim).await?;
+    let mut thief = control_plane(scene.new_machine(
+        "thief",
+        "c",
+        json!({"providerID": victim["spec"]["providerID"], "tags": {"a": "b"}}),
+    ));
+    thief.infra["metadata"]["annotations"] = victim["metadata"]["annotations"].clone();
+    let before = cloud_writes(&scene).await?;
+    scene.create(&thief).await?;
+    assert_eq!(scene.reason(&thief.infra, "NotOurs").await?["status"].get("addresses"), None);
+    scene.delete(&thief).await?;
+    assert_eq!(cloud_writes(&scene).await?, before);
+    assert_eq!(scene.cloud.api.instance(instance_id(&victim)).await?.state, State::Running);
+    Ok(())
+}
+
+#[tokio::test]
+async fn copied_yaml_with_a_copied_launch_record_gets_its_own_instance() -> Result<()> {
+    let scene = Scene::new().await?;
+    let original = scene.worker("original").await?;
+    let mut copy = scene.new_machine("copy", "c", json!({}));
+    copy.infra["metadata"]["annotations"] = original.infra["metadata"]["annotations"].clone();
+    scene.create(&copy).await?;
+    assert_ne!(instance_id(&scene.ready(&copy).await?), instance_id(&original.infra));
+    scene.delete(&copy).await?;
+    let left: Vec<_> = scene.cloud.instances().await?.into_iter().map(|instance| instance.id).collect();
+    assert_eq!(left, [instance_id(&original.infra)]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_same_names_in_two_namespaces_do_not_meet() -> Result<()> {
+    let scene = Scene::new().await?;
+    let kept = scene.create(&control_plane(scene.new_machine("m", "c", json!({})))).await?;
+    let kept_id = instance_id(&scene.ready(&kept).await?).to_owned();
+
+    // Its own cloud stays idle: its manager is pointed at the scene's.
+    let twin = world(&[]).await?;
+    let _manager = start(options(&scene).await?.flag("--namespace", &twin.ns)).await?;
+    let cluster = twin.cluster("c", json!({})).await?;
+    twin.ready(&twin.create(&control_plane(twin.new_machine("m", "c", json!({})))).await?).await?;
+    assert_eq!(launches(&scene).await?, 2);
+    twin.delete(&cluster).await?;
+
+    let [balancer] = &scene.cloud.balancers().await?[..] else { panic!("expected one balancer") };
+    assert_eq!(balancer.targets, [kept_id]);
+    scene.delete(&scene.cluster).await?;
+    scene.cloud_is_empty().await
+}
+
+#[tokio::test]
+async fn a_damaged_launch_record_is_named_and_never_replaced() -> Result<()> {
+    let scene = Scene::new().await?;
+    let mut machine = scene.new_machine("m", "c", json!({}));
+    machine.infra["metadata"]["annotations"] =
+        json!({LAUNCH_ANNOTATION: "{\"token\": \"a\\nb\", \"account\": \"default\"}"});
+    scene.create(&machine).await?;
+    assert!(message(&scene.reason(&machine.infra, "Unreadable").await?).contains(LAUNCH_ANNOTATION));
+    assert_eq!(launches(&scene).await?, 0);
+    scene.kube.patch(&machine.infra, json!({"metadata": {"annotations": null}})).await?;
+    scene.ready(&machine).await.map(drop)
+}
