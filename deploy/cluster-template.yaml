@@ -54,6 +54,7 @@ metadata:
 spec:
   template:
     spec:
+      # EDIT: your machine's fields, here and for the workers.
       instanceType: ${ACME_CONTROL_PLANE_INSTANCE_TYPE:=medium}
 ---
 apiVersion: cluster.x-k8s.io/v1beta2

@@ -43,6 +43,7 @@ spec:
             matchResources: {infrastructureCluster: true}
           jsonPatches:
             - {op: replace, path: /spec/template/spec/identityRef/name, valueFrom: {variable: credentialsSecret}}
+    # EDIT: your machine's fields, here and in the AcmeMachineTemplate below.
     - name: instanceTypes
       definitions:
         - selector:

@@ -125,6 +125,7 @@ spec:
         - {key: node-role.kubernetes.io/control-plane, effect: NoSchedule}
       containers:
         - name: manager
+          # EDIT: where your image is published, and below, where your cloud is.
           image: example.com/acme/acme-manager:dev
           imagePullPolicy: IfNotPresent
           command: [acme-manager]

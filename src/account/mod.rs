@@ -2,31 +2,34 @@
 
 mod credentials;
 mod inventory;
-pub mod poll;
+mod poll;
 mod session;
 mod throttle;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use credentials::{connect, secrets_of};
 use parking_lot::Mutex;
+pub use poll::poll;
 pub use session::Session;
 use tokio::time::Instant;
 
 use crate::cloud::{Cloud, Credentials, Identity};
-use crate::manager::{Flags, Metrics};
+use crate::manager::Flags;
 
 /// Makes a [`Cloud`] for some credentials and, if it is known, the account that they must belong to.
 pub type Connect = dyn Fn(&Credentials, Option<&str>) -> Box<dyn Cloud> + Send + Sync;
 
+/// The namespace and name of a Secret, or `None` for the manager's own credentials.
+type Source = Option<(String, String)>;
+
 pub struct Accounts {
     connect: Box<Connect>,
-    calls_per_second: u32,
-    timeout: Duration,
-    metrics: Arc<Metrics>,
-    accounts: Mutex<HashMap<Key, Arc<Account>>>,
+    known: Mutex<HashMap<Key, Arc<Account>>>,
+    /// The account of the manager's own credentials. It is listed even when no object uses it.
+    own: Mutex<Option<String>>,
     /// As the cloud last stated it.
     consistency_window: Mutex<Duration>,
 }
@@ -35,7 +38,7 @@ pub struct Accounts {
 enum Key {
     Account(String),
     /// Until we know the account, the place that the credentials came from stands for it.
-    Source(String),
+    Source(Source),
 }
 
 /// What all the users of one account share.
@@ -43,38 +46,27 @@ struct Account {
     throttle: throttle::Throttle,
     inventory: Mutex<inventory::Inventory>,
     identity: tokio::sync::Mutex<Option<(Credentials, Instant, Identity)>>,
+    /// Held while it is being listed.
+    listing: tokio::sync::Mutex<()>,
+    orphans: Mutex<BTreeSet<poll::Orphan>>,
 }
 
 impl Accounts {
-    pub fn new(connect: Box<Connect>, flags: &Flags, metrics: Arc<Metrics>) -> Self {
-        let (accounts, consistency_window) = Default::default();
-        let (calls_per_second, timeout) = (flags.cloud_qps.get(), flags.cloud_timeout);
-        Self { connect, calls_per_second, timeout, metrics, accounts, consistency_window }
+    pub fn new(connect: Box<Connect>) -> Self {
+        Self { connect, known: Mutex::default(), own: Mutex::default(), consistency_window: Mutex::default() }
     }
 
-    fn session(&self, credentials: Credentials, source: String, account: Option<&str>) -> Session<'_> {
-        let new = || Account {
-            throttle: throttle::Throttle::new(self.calls_per_second),
-            inventory: Default::default(),
-            identity: Default::default(),
+    fn get(&self, key: Key, flags: &Flags) -> Arc<Account> {
+        let new = || {
+            let (inventory, identity, listing, orphans) = Default::default();
+            Arc::new(Account {
+                throttle: throttle::Throttle::new(flags.cloud_qps),
+                inventory,
+                identity,
+                listing,
+                orphans,
+            })
         };
-        let key = account.map_or(Key::Source(source), |account| Key::Account(account.into()));
-        let shared = self.accounts.lock().entry(key).or_insert_with(|| Arc::new(new())).clone();
-        Session { cloud: (self.connect)(&credentials, account), credentials, account: shared, accounts: self }
-    }
-
-    fn list_failed(&self, account: &str) {
-        if let Some(account) = self.accounts.lock().get(&Key::Account(account.into())) {
-            account.inventory.lock().list_failed();
-        }
-    }
-
-    /// Forgets the accounts that are neither listed, in use, nor being held back.
-    fn retain(&self, listed: impl Fn(&str) -> bool) {
-        self.accounts.lock().retain(|key, account| {
-            matches!(key, Key::Account(id) if listed(id))
-                || Arc::strong_count(account) > 1
-                || account.throttle.is_busy()
-        });
+        self.known.lock().entry(key).or_insert_with(new).clone()
     }
 }

@@ -5,20 +5,20 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout};
 
-use super::{Account, Accounts};
+use super::Account;
 use crate::api::AcmeMachineSpec;
-use crate::cloud::{Balancer, Capacity, Cloud, Credentials, Error, ErrorKind, Filter, Identity};
-use crate::cloud::{Instance, Launch, Mark, Result, State};
-use crate::controller::Memory;
+use crate::cloud::*;
+use crate::controller::{Context, Memory};
 
 /// Long enough to serve a burst of launches, short enough to notice a revoked token.
 const IDENTITY_LIFE: Duration = Duration::from_secs(5);
+const LIST_INSTANCES: &str = "list_instances";
 
 pub struct Session<'a> {
     pub(super) cloud: Box<dyn Cloud>,
     pub(super) credentials: Credentials,
     pub(super) account: Arc<Account>,
-    pub(super) accounts: &'a Accounts,
+    pub(super) ctx: &'a Context,
 }
 
 impl Session<'_> {
@@ -31,7 +31,7 @@ impl Session<'_> {
             return Ok(identity.clone());
         }
         let identity = self.call("identity", self.cloud.identity()).await?;
-        *self.accounts.consistency_window.lock() = identity.consistency_window;
+        *self.ctx.accounts.consistency_window.lock() = identity.consistency_window;
         *known = Some((self.credentials.clone(), Instant::now(), identity.clone()));
         Ok(identity)
     }
@@ -40,10 +40,8 @@ impl Session<'_> {
     /// its way when we first missed the resource would have landed, and reads would show it.
     pub async fn absence_is_final(&self, memory: &mut Memory, read_at: Instant) -> Result<bool> {
         let since = *memory.absent_since.get_or_insert_with(Instant::now);
-        let Some(after_timeout) = read_at.checked_duration_since(since + self.accounts.timeout) else {
-            return Ok(false);
-        };
-        Ok(after_timeout >= self.identity().await?.consistency_window)
+        let landed = since + self.ctx.flags.cloud_timeout;
+        Ok(read_at >= landed && read_at >= landed + self.identity().await?.consistency_window)
     }
 
     pub async fn zones(&self) -> Result<Vec<String>> {
@@ -110,11 +108,9 @@ impl Session<'_> {
 
     /// Lists the account, and keeps the result.
     pub(super) async fn refresh(&self, filter: Filter<'_>) -> Result<()> {
-        let as_of = Instant::now().checked_sub(*self.accounts.consistency_window.lock());
-        // A list has many pages.
-        let deadline = self.accounts.timeout * 10;
-        let instances = self.call_within(deadline, "list_instances", self.cloud.instances(filter)).await?;
-        let balancers = self.call_within(deadline, "list_balancers", self.cloud.balancers(filter)).await?;
+        let as_of = Instant::now().checked_sub(*self.ctx.accounts.consistency_window.lock());
+        let instances = self.call(LIST_INSTANCES, self.cloud.instances(filter)).await?;
+        let balancers = self.call("list_balancers", self.cloud.balancers(filter)).await?;
         self.account.inventory.lock().replace(instances, balancers, as_of);
         Ok(())
     }
@@ -130,21 +126,12 @@ impl Session<'_> {
     }
 
     async fn call<T>(&self, operation: &'static str, call: impl Future<Output = Result<T>>) -> Result<T> {
-        self.call_within(self.accounts.timeout, operation, call).await
-    }
-
-    async fn call_within<T>(
-        &self,
-        deadline: Duration,
-        operation: &'static str,
-        call: impl Future<Output = Result<T>>,
-    ) -> Result<T> {
         self.account.throttle.admit().await?;
-        let started = Instant::now();
-        let result = timeout(deadline, call)
-            .await
-            .unwrap_or_else(|_| Err(Error::new(ErrorKind::Unavailable, "no answer in time")));
-        self.accounts.metrics.called(operation, result.as_ref().err().map(|error| error.kind), started.elapsed());
+        // The whole fleet takes many pages.
+        let deadline = self.ctx.flags.cloud_timeout * if operation == LIST_INSTANCES { 10 } else { 1 };
+        let (started, late) = (Instant::now(), |_| Err(Error::new(ErrorKind::Unavailable, "no answer in time")));
+        let result = timeout(deadline, call).await.unwrap_or_else(late);
+        self.ctx.metrics.called(operation, result.as_ref().err().map(|error| error.kind), started.elapsed());
         if let Err(error) = &result {
             tracing::debug!(operation, request_id = error.request_id, "a call to the cloud failed: {error}");
             let asked = error.retry_after.or((error.kind == ErrorKind::Throttled).then_some(Duration::from_secs(1)));

@@ -1,5 +1,6 @@
 //! One account's rate limit: our own, and whatever the cloud asks for with Retry-After.
 
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -21,8 +22,8 @@ pub struct Throttle {
 }
 
 impl Throttle {
-    pub fn new(calls_per_second: u32) -> Self {
-        Self { interval: Duration::from_secs(1) / calls_per_second, next_call: None.into(), line: ().into() }
+    pub fn new(calls_per_second: NonZeroU32) -> Self {
+        Self { interval: Duration::from_secs(1) / calls_per_second.get(), next_call: None.into(), line: ().into() }
     }
 
     pub async fn admit(&self) -> Result<(), Error> {

@@ -3,12 +3,10 @@
 
 mod cluster;
 mod machine;
-mod schema;
 mod template;
 
 pub use cluster::*;
 pub use machine::*;
-pub use schema::crds;
 pub use template::*;
 
 /// Our field manager, and the source of our Events.

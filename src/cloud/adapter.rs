@@ -5,15 +5,11 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
-use async_trait::async_trait;
 use fakecloud_sdk::{self as sdk, Code};
 use k8s_openapi::ByteString;
 use secrecy::{ExposeSecret, SecretString};
 
-use super::{
-    Balancer, Capacity, Cloud, Error, ErrorKind, Filter, Identity, Instance, Launch, Mark, Result, State, tags,
-};
-use crate::api::AcmeMachineSpec;
+use super::*;
 use crate::capi::{Address, AddressKind, Endpoint};
 
 /// If false, a cluster waits for its user to give an endpoint.
@@ -101,16 +97,7 @@ impl Cloud for Adapter {
     }
 
     async fn instances(&self, filter: Filter<'_>) -> Result<Vec<Instance>> {
-        // Page by page, so that the whole fleet is never held in the SDK's larger form.
-        let (tags, mut instances, mut token) = (tags::of_filter(filter), Vec::new(), None);
-        loop {
-            let page = self.0.instances_page(&tags, token.as_deref()).await?;
-            instances.extend(page.items.into_iter().map(Instance::from));
-            token = page.next_page_token;
-            if token.is_none() {
-                return Ok(instances);
-            }
-        }
+        Ok(self.0.instances(&tags::of_filter(filter)).await?.into_iter().map(Instance::from).collect())
     }
 
     async fn update(&self, instance: &Instance, spec: &AcmeMachineSpec) -> Result<Instance> {

@@ -25,6 +25,10 @@ pub struct Mark {
 }
 
 impl Mark {
+    pub fn names(&self, namespace: &str, name: &str) -> bool {
+        self.namespace == namespace && self.name == name
+    }
+
     /// The idempotency key. The names are in it so that copied YAML, with a copied token, gets its own resource.
     pub fn key(&self) -> String {
         format!("{}/{}/{}", self.namespace, self.name, self.token)

@@ -8,9 +8,9 @@ use crate::account::{self, Session};
 use crate::api::{AcmeCluster, AcmeMachine};
 use crate::capi::{self, Cluster};
 use crate::cloud::{Balancer, Filter, State};
-use crate::controller::{Context, Memory, Object, Record, Report, Stored};
+use crate::controller::*;
 
-pub type Fact<T> = Result<T, Need>;
+pub type Fact<T> = Result<T, Halt<Need>>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Need {
@@ -34,8 +34,8 @@ pub struct Observation {
     pub has_machines: Fact<bool>,
     /// Known once the API server itself, not the cache, has shown the cluster as we have it.
     pub fresh: Fact<()>,
-    /// The account that the credentials work for, or why they do not work.
-    pub account: Fact<Result<String, Report>>,
+    /// The account that the credentials work for.
+    pub account: Fact<String>,
     pub zones: Fact<Vec<String>>,
     /// The load balancer that the launch record's token made for this cluster.
     pub balancer: Fact<Option<Balancer>>,
@@ -49,24 +49,21 @@ impl Observation {
             started: Instant::now(),
             cluster,
             selected,
-            owner: Err(Need::Owner),
-            has_machines: Err(Need::HasMachines),
-            fresh: Err(Need::Fresh),
-            account: Err(Need::Account),
-            zones: Err(Need::Zones),
-            balancer: Err(Need::Balancer),
-            absence_is_final: Err(Need::AbsenceIsFinal),
+            owner: Err(Halt::Observe(Need::Owner)),
+            has_machines: Err(Halt::Observe(Need::HasMachines)),
+            fresh: Err(Halt::Observe(Need::Fresh)),
+            account: Err(Halt::Observe(Need::Account)),
+            zones: Err(Halt::Observe(Need::Zones)),
+            balancer: Err(Halt::Observe(Need::Balancer)),
+            absence_is_final: Err(Halt::Observe(Need::AbsenceIsFinal)),
         }
     }
 
     /// The load balancer keeps to the Secret and the account in its launch record.
     pub async fn connect<'a>(&self, ctx: &'a Context) -> Result<Session<'a>, Report> {
-        match Record::of(&*self.cluster)? {
-            Some(Record { secret, account, .. }) => {
-                account::connect(ctx, self.cluster.ns(), secret.as_deref(), Some(&account)).await
-            }
-            None => account::connect(ctx, self.cluster.ns(), self.cluster.secret(), None).await,
-        }
+        let record = Record::of(&*self.cluster)?;
+        let secret = record.as_ref().map_or(self.cluster.secret(), |record| record.secret.as_deref());
+        account::connect(ctx, self.cluster.ns(), secret, record.as_ref().map(|record| &*record.account)).await
     }
 }
 
@@ -76,10 +73,9 @@ pub async fn observe(need: Need, seen: &mut Observation, ctx: &Context, memory: 
     match need {
         Need::Owner => seen.owner = Ok(ctx.find(&ctx.caches.core_clusters, namespace, name).await?),
         Need::HasMachines => {
-            let belongs =
-                |it: &Stored<AcmeMachine>| it.ns() == namespace && name.is_some() && capi::cluster_name(it) == name;
-            seen.has_machines =
-                Ok(ctx.caches.machines.any(belongs) || ctx.api.list(namespace).await?.iter().any(belongs));
+            let belongs = |it: &Stored<AcmeMachine>| it.ns() == namespace && capi::cluster_name(it) == name;
+            let any = ctx.caches.machines.any(belongs) || ctx.api.list(namespace).await?.iter().any(belongs);
+            seen.has_machines = Ok(any && name.is_some());
         }
         Need::Fresh => {
             ctx.api.confirm(&ctx.caches.clusters, &cluster).await?;
@@ -89,7 +85,7 @@ pub async fn observe(need: Need, seen: &mut Observation, ctx: &Context, memory: 
             }
             seen.fresh = Ok(());
         }
-        Need::Account => seen.account = Ok(async { Ok(seen.connect(ctx).await?.identity().await?.account) }.await),
+        Need::Account => seen.account = account(seen, ctx).await.map_err(Halt::from),
         Need::Zones => seen.zones = Ok(zones(seen, ctx).await?),
         Need::Balancer => {
             let balancer = balancer(seen, ctx).await?;
@@ -123,4 +119,8 @@ async fn balancer(seen: &Observation, ctx: &Context) -> Result<Option<Balancer>,
     }
     let found = session.balancers(Filter::Token(&record.token)).await?;
     Ok(found.into_iter().filter(is_ours).min_by_key(|balancer| balancer.state == State::Terminated))
+}
+
+async fn account(seen: &Observation, ctx: &Context) -> Result<String, Report> {
+    Ok(seen.connect(ctx).await?.identity().await?.account)
 }

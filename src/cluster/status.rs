@@ -16,7 +16,7 @@ pub fn derive(seen: &Observation, outcome: &Outcome) -> AcmeClusterStatus {
         status.failure_domains =
             (!zones.is_empty()).then(|| BTreeSet::from_iter(zones).into_iter().map(domain).collect());
     }
-    if outcome.reason() == Some(Reason::Ready) {
+    if matches!(outcome, Outcome::Report(report) if report.reason == Reason::Ready) {
         status.initialization = Initialization::DONE;
     }
     status

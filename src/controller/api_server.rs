@@ -10,13 +10,15 @@ use kube::{Api, Client};
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
-use super::{Cache, Object, Reason, Report};
+use super::{Cache, Object, Reason, Report, report};
 use crate::api::MANAGER;
 
 /// kube sets no read timeout.
 const TIMEOUT: Duration = Duration::from_secs(15);
 /// Each request in flight takes a connection.
 const IN_FLIGHT: usize = 32;
+
+pub type Found<K> = Result<Option<Arc<K>>, Report>;
 
 pub struct ApiServer {
     client: Client,
@@ -29,7 +31,7 @@ impl ApiServer {
     }
 
     /// Reads past the cache.
-    pub async fn get<K: Object>(&self, namespace: &str, name: &str) -> Result<Option<Arc<K>>, Report> {
+    pub async fn get<K: Object>(&self, namespace: &str, name: &str) -> Found<K> {
         Ok(self.send(self.api(namespace).get_opt(name)).await?.map(Arc::new))
     }
 
@@ -43,7 +45,7 @@ impl ApiServer {
         live.iter().for_each(|live| cache.note(live));
         match live {
             Some(live) if live.meta().resource_version == object.meta().resource_version => Ok(()),
-            _ => Err(Reason::Stale.because("the object has changed")),
+            _ => report!(Stale, "the object has changed"),
         }
     }
 
@@ -61,14 +63,22 @@ impl ApiServer {
         Ok(Arc::new(written))
     }
 
-    /// We publish only changes, so there is nothing for kube's `Recorder` to fold, and no need for its cache.
-    pub async fn publish<K: Object>(&self, object: &K, report: &Report) {
+    /// Logs a change, and makes an Event of it unless it is a plain wait. With no repeats to fold, kube's
+    /// `Recorder` would only add a cache.
+    pub async fn announce<K: Object>(&self, object: &K, Report { reason, message }: &Report) {
+        match reason.is_warning() {
+            true => tracing::warn!(%reason, "{message}"),
+            false => tracing::info!(%reason, "{message}"),
+        }
+        if !reason.is_warning() && *reason != Reason::Ready {
+            return;
+        }
         let event = Event {
             metadata: ObjectMeta { name: Some(uuid::Uuid::new_v4().to_string()), ..Default::default() },
             regarding: Some(object.object_ref(&())),
-            type_: Some(if report.reason.is_warning() { "Warning" } else { "Normal" }.into()),
-            reason: Some(report.reason.to_string()),
-            note: Some(report.message.clone()),
+            type_: Some(if reason.is_warning() { "Warning" } else { "Normal" }.into()),
+            reason: Some(reason.to_string()),
+            note: Some(message.clone()),
             action: Some("Reconcile".into()),
             event_time: Some(MicroTime(jiff::Timestamp::now())),
             reporting_controller: Some(MANAGER.into()),
@@ -87,16 +97,13 @@ impl ApiServer {
 
     async fn send<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T, Report> {
         let _slot = self.slots.acquire().await;
-        let failed =
-            |cause: &str| Reason::ApiServerError.because(format!("A request to the API server failed: {cause}"));
-        match tokio::time::timeout(TIMEOUT, request).await {
-            Ok(Ok(reply)) => Ok(reply),
-            Ok(Err(kube::Error::Api(status))) if status.is_conflict() || status.is_not_found() => {
-                Err(Reason::Stale.because(status.message))
-            }
-            Ok(Err(kube::Error::Api(status))) => Err(failed(&status.message)),
-            Ok(Err(error)) => Err(failed(&error.to_string())),
-            Err(_) => Err(failed("no answer in time")),
-        }
+        let cause = match tokio::time::timeout(TIMEOUT, request).await {
+            Ok(Ok(reply)) => return Ok(reply),
+            Ok(Err(kube::Error::Api(no))) if no.is_conflict() || no.is_not_found() => report!(Stale, "{}", no.message),
+            Ok(Err(kube::Error::Api(status))) => status.message,
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => "no answer in time".into(),
+        };
+        report!(ApiServerError, "A request to the API server failed: {cause}")
     }
 }

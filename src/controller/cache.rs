@@ -11,11 +11,13 @@ use kube::runtime::reflector::{ObjectRef, Store};
 use kube::runtime::watcher::{self, Event, watcher};
 use parking_lot::Mutex;
 
-use super::Object;
+use super::{Object, Queue};
 
 pub struct Cache<K: Object> {
     store: Store<K>,
     writer: Mutex<Writer<K>>,
+    /// Its objects that need a reconcile.
+    pub queue: Queue,
 }
 
 pub enum Change<'a, K> {
@@ -39,7 +41,7 @@ impl<'a, K> Change<'a, K> {
 impl<K: Object> Default for Cache<K> {
     fn default() -> Self {
         let writer = Writer::default();
-        Self { store: writer.as_reader(), writer: Mutex::new(writer) }
+        Self { store: writer.as_reader(), writer: Mutex::new(writer), queue: Queue::default() }
     }
 }
 
@@ -54,6 +56,11 @@ impl<K: Object> Cache<K> {
 
     pub fn any(&self, test: impl Fn(&K) -> bool) -> bool {
         self.store.find(test).is_some()
+    }
+
+    pub fn wake_where(&self, namespace: &str, test: impl Fn(&K) -> bool) {
+        let objects = self.store.state_filter(|object| object.ns() == namespace);
+        objects.iter().filter(|object| test(object)).for_each(|object| self.queue.wake(namespace, object.name()));
     }
 
     /// Until this returns, a miss does not mean that the object is absent.

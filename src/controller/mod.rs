@@ -17,17 +17,19 @@ use k8s_openapi::NamespaceResourceScope;
 use kube::{Resource, ResourceExt};
 pub use queue::{Memory, Next, Queue, Reconciler};
 pub use record::Record;
-pub use report::{Outcome, Reason, Report};
+pub(crate) use report::report;
+pub use report::{Halt, Outcome, Reason, Report};
 use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 pub use stored::Stored;
+
+use crate::api::FINALIZER;
 
 /// A reconcile takes a handful of steps. More means that a step had no effect, and must not spin.
 pub const MAX_STEPS: usize = 32;
 
 /// A namespaced Kubernetes object.
-pub trait Object:
-    Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned + Send + Sync + 'static
-{
+pub trait Object: Namespaced + Clone + Debug + DeserializeOwned + Send + Sync + 'static {
     fn ns(&self) -> &str {
         self.meta().namespace.as_deref().unwrap_or_default()
     }
@@ -41,23 +43,17 @@ pub trait Object:
     }
 
     fn has_our_finalizer(&self) -> bool {
-        self.finalizers().iter().any(|finalizer| finalizer == crate::api::FINALIZER)
+        self.finalizers().iter().any(|finalizer| finalizer == FINALIZER)
     }
 
-    /// The whole list, with or without ours: a merge patch replaces lists.
-    fn finalizers_with_ours(&self, ours: bool) -> Vec<&str> {
-        let others = self.finalizers().iter().map(String::as_str).filter(|other| *other != crate::api::FINALIZER);
-        others.chain(ours.then_some(crate::api::FINALIZER)).collect()
+    /// A patch that adds or removes our finalizer. It holds the whole list, since a merge patch replaces lists.
+    fn finalizer_patch(&self, present: bool) -> Value {
+        let others = self.finalizers().iter().map(String::as_str).filter(|other| *other != FINALIZER);
+        json!({"metadata": {"finalizers": others.chain(present.then_some(FINALIZER)).collect::<Vec<_>>()}})
     }
 }
 
-impl<K> Object for K where
-    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
-        + Clone
-        + Debug
-        + DeserializeOwned
-        + Send
-        + Sync
-        + 'static
-{
-}
+impl<K: Namespaced + Clone + Debug + DeserializeOwned + Send + Sync + 'static> Object for K {}
+
+pub trait Namespaced: Resource<DynamicType = (), Scope = NamespaceResourceScope> {}
+impl<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>> Namespaced for K {}

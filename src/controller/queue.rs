@@ -3,12 +3,12 @@
 //! kube's `Controller` has one limit for all objects, so one account whose calls hang would starve the rest.
 
 use std::collections::HashMap;
-use std::collections::hash_map::Entry;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use parking_lot::Mutex;
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::{Notify, Semaphore};
 use tokio::time::{Instant, timeout};
 use tracing::Instrument;
 
@@ -57,74 +57,74 @@ pub trait Reconciler: Object {
 /// Namespace and name.
 type Key = (String, String);
 
-/// Each object that is not at rest has a task, and the means to wake it.
+#[derive(Default)]
 pub struct Queue {
+    /// Each object that is not at rest has a task, and this is the means to wake it.
     tasks: Mutex<HashMap<Key, Arc<Notify>>>,
-    start: mpsc::UnboundedSender<(Key, Arc<Notify>)>,
-    started: tokio::sync::Mutex<mpsc::UnboundedReceiver<(Key, Arc<Notify>)>>,
-}
-
-impl Default for Queue {
-    fn default() -> Self {
-        let (start, started) = mpsc::unbounded_channel();
-        Self { tasks: Mutex::default(), start, started: started.into() }
-    }
+    unstarted: Mutex<Vec<(Key, Arc<Notify>)>>,
+    has_unstarted: Notify,
+    /// By namespace and Secret, or `None` for the manager's own credentials.
+    lanes: Mutex<HashMap<Option<Key>, Arc<Semaphore>>>,
 }
 
 impl Queue {
     /// Something changed: reconcile now, even if the object is backing off.
     pub fn wake(&self, namespace: &str, name: &str) {
-        self.enqueue(namespace, name, Notify::notify_one);
+        self.nudge(namespace, name).notify_one();
     }
 
     /// Something may have changed: reconcile, unless that is going to happen anyway.
-    pub fn nudge(&self, namespace: &str, name: &str) {
-        self.enqueue(namespace, name, |_| ());
-    }
-
-    fn enqueue(&self, namespace: &str, name: &str, if_busy: impl Fn(&Notify)) {
-        match self.tasks.lock().entry((namespace.into(), name.into())) {
-            Entry::Occupied(task) => if_busy(task.get()),
-            Entry::Vacant(task) => drop(self.start.send((task.key().clone(), task.insert(Arc::default()).clone()))),
-        }
+    pub fn nudge(&self, namespace: &str, name: &str) -> Arc<Notify> {
+        let start = |key: &Key| {
+            let woken = Arc::new(Notify::new());
+            self.unstarted.lock().push((key.clone(), woken.clone()));
+            self.has_unstarted.notify_one();
+            woken
+        };
+        self.tasks.lock().entry((namespace.into(), name.into())).or_insert_with_key(start).clone()
     }
 
     /// Reconciles `K`s for ever. Until it is called, wakes only pile up.
-    pub async fn run<K: Reconciler>(self: &Arc<Self>, ctx: &Arc<Context>) {
-        let mut started = self.started.lock().await;
-        while let Some((key, woken)) = started.recv().await {
-            tokio::spawn(self.clone().tend::<K>(ctx.clone(), key, woken));
+    pub async fn run<K: Reconciler>(ctx: &Arc<Context>) {
+        let queue = &K::cache(ctx).queue;
+        loop {
+            queue.has_unstarted.notified().await;
+            queue.lanes.lock().retain(|_, lane| Arc::strong_count(lane) > 1);
+            for (key, woken) in queue.unstarted.lock().drain(..) {
+                tokio::spawn(tend::<K>(ctx.clone(), key, woken));
+            }
         }
     }
+}
 
-    async fn tend<K: Reconciler>(self: Arc<Self>, ctx: Arc<Context>, key: Key, woken: Arc<Notify>) {
-        let (mut memory, mut uid) = (Memory::default(), None);
-        let latest = || K::cache(&ctx).get(&key.0, &key.1);
-        let take_wake = || futures::FutureExt::now_or_never(woken.notified()).is_some();
-        loop {
-            let turn = ctx.turn(&key.0, latest().and_then(|object| object.lane(&ctx))).await;
-            take_wake();
-            let mut next = Next::Rest;
-            if let Some(object) = latest() {
-                if uid != object.meta().uid {
-                    (memory, uid) = (Memory::default(), object.meta().uid.clone());
-                }
-                let span = tracing::error_span!("reconcile", object = format!("{} {}/{}", K::kind(&()), key.0, key.1));
-                let started = Instant::now();
-                // Boxed, so that the many tasks that only wait stay small.
-                next = Box::pin(object.reconcile(&ctx, &mut memory).instrument(span)).await;
-                ctx.metrics.reconciled(&K::kind(&()), next, started.elapsed());
+/// Reconciles one object until it is at rest.
+async fn tend<K: Reconciler>(ctx: Arc<Context>, key: Key, woken: Arc<Notify>) {
+    let (queue, mut memory, mut uid) = (&K::cache(&ctx).queue, Memory::default(), None);
+    let latest = || K::cache(&ctx).get(&key.0, &key.1);
+    let take_wake = || woken.notified().now_or_never().is_some();
+    let new_lane = || Arc::new(Semaphore::new(ctx.flags.concurrency.get().into()));
+    loop {
+        let secret = latest().and_then(|object| Some((key.0.clone(), object.lane(&ctx)?)));
+        let lane = queue.lanes.lock().entry(secret).or_insert_with(new_lane).clone();
+        let turn = (lane.acquire().await, ctx.working.read().await);
+        take_wake();
+        let mut next = Next::Rest;
+        if let Some(object) = latest() {
+            if uid != object.meta().uid {
+                (memory, uid) = (Memory::default(), object.meta().uid.clone());
             }
-            drop(turn);
-            if let Some(delay) = memory.delay(next) {
-                let _ = timeout(delay, woken.notified()).await;
-                continue;
-            }
-            let mut tasks = self.tasks.lock();
-            if !take_wake() {
-                tasks.remove(&key);
-                return;
-            }
+            let span = tracing::error_span!("reconcile", object = format!("{} {}/{}", K::kind(&()), key.0, key.1));
+            let started = Instant::now();
+            // Boxed, so that the many tasks that only wait stay small.
+            next = Box::pin(object.reconcile(&ctx, &mut memory).instrument(span)).await;
+            ctx.metrics.reconciled(&K::kind(&()), next, started.elapsed());
+        }
+        drop(turn);
+        match memory.delay(next) {
+            Some(delay) => drop(timeout(delay, woken.notified()).await),
+            None if take_wake() => (),
+            // The runtime has one thread, so no wake can slip in between the check and this.
+            None => return drop(queue.tasks.lock().remove(&key)),
         }
     }
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::{Object, Reason, Report};
+use super::{Object, Report, report};
 use crate::api::LAUNCH_ANNOTATION;
 use crate::cloud::Mark;
 
@@ -31,16 +31,15 @@ impl Record {
         let Some(text) = object.annotations().get(LAUNCH_ANNOTATION) else { return Ok(None) };
         match serde_json::from_str::<Self>(text) {
             Ok(record) if Uuid::try_parse(&record.token).is_ok() => Ok(Some(record)),
-            _ => Err(Reason::Unreadable.because(format!(
-                "The annotation {LAUNCH_ANNOTATION} is damaged. Restore it, or remove it if nothing was launched."
-            ))),
+            _ => report!(Unreadable, "Restore the damaged {LAUNCH_ANNOTATION}, or remove it if nothing was launched."),
         }
     }
 
     /// Stores the record and the finalizer together, so that nothing is ever created without both.
     pub fn patch(&self, object: &impl Object) -> Value {
-        let annotations = json!({LAUNCH_ANNOTATION: json!(self).to_string()});
-        json!({"metadata": {"finalizers": object.finalizers_with_ours(true), "annotations": annotations}})
+        let mut patch = object.finalizer_patch(true);
+        patch["metadata"]["annotations"] = json!({LAUNCH_ANNOTATION: json!(self).to_string()});
+        patch
     }
 
     pub fn mark(&self, object: &impl Object, cluster: &str) -> Mark {
@@ -50,6 +49,6 @@ impl Record {
 
     /// True if the mark is on something that this record launched for this object.
     pub fn launched(&self, object: &impl Object, mark: Option<&Mark>) -> bool {
-        mark.is_some_and(|mark| mark.namespace == object.ns() && mark.name == object.name() && mark.token == self.token)
+        mark.is_some_and(|mark| mark.names(object.ns(), object.name()) && mark.token == self.token)
     }
 }

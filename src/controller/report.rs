@@ -6,6 +6,22 @@ use super::{Next, Object};
 use crate::capi::Conditions;
 use crate::cloud::{self, ErrorKind};
 
+/// Ends the reconcile with a reason and a message, as `bail!` would.
+macro_rules! report {
+    ($reason:ident, $($message:tt)+) => {
+        return Err($crate::controller::Reason::$reason.because(format!($($message)+)).into())
+    };
+}
+pub(crate) use report;
+
+/// Why a plan names no step.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Halt<Need> {
+    /// It must know this first.
+    Observe(Need),
+    Finish(Outcome),
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
     /// Not ours to reconcile, or finished with. Nothing is written.
@@ -86,11 +102,6 @@ impl Reason {
         use Reason::*;
         self.next() == Next::Retry || matches!(self, Stopped | UnknownState | NotOurs | Unreadable | InvalidSpec | Gone)
     }
-
-    /// True if we could not tell how things stand, which is not the same as knowing that they are bad.
-    fn is_doubt(self) -> bool {
-        self.next() == Next::Retry || self == Self::NotFound
-    }
 }
 
 impl fmt::Display for Reason {
@@ -100,18 +111,16 @@ impl fmt::Display for Reason {
 }
 
 impl Outcome {
-    pub fn reason(&self) -> Option<Reason> {
-        if let Self::Report(report) = self { Some(report.reason) } else { None }
-    }
-
     /// Sets `Paused` and `Ready`, and returns what `status.ready` should be.
     pub fn set_conditions(&self, object: &impl Object, conditions: &mut Conditions) -> bool {
         let is_ready = |conditions: &Conditions| conditions.get("Ready").is_some_and(|ready| ready.status != "False");
         let generation = object.meta().generation;
         if let Self::Report(Report { reason, message }) = self {
+            // Failing to find out is not the same as knowing that things are bad.
+            let is_doubt = reason.next() == Next::Retry || *reason == Reason::NotFound;
             let status = match reason {
                 Reason::Ready => "True",
-                _ if reason.is_doubt() && is_ready(conditions) && !object.is_deleting() => "Unknown",
+                _ if is_doubt && is_ready(conditions) && !object.is_deleting() => "Unknown",
                 _ => "False",
             };
             conditions.set("Ready", status, &reason.to_string(), message, generation);
@@ -122,23 +131,30 @@ impl Outcome {
     }
 }
 
+impl<Need> From<Report> for Halt<Need> {
+    fn from(report: Report) -> Self {
+        Self::Finish(Outcome::Report(report))
+    }
+}
+
+/// Lets a plan write `seen.fact.as_ref()?`.
+impl<Need: Clone> From<&Self> for Halt<Need> {
+    fn from(halt: &Self) -> Self {
+        halt.clone()
+    }
+}
+
 impl From<cloud::Error> for Report {
     fn from(error: cloud::Error) -> Self {
         let (reason, fix) = match error.kind {
             // Our own words, since the cloud's may hold a countdown and would rewrite the status each time.
             ErrorKind::Throttled => return Reason::Throttled.because("The cloud is throttling this account."),
-            ErrorKind::AlreadyExists => {
-                return Reason::Provisioning.because("Launched, but not yet listed by the cloud.");
-            }
+            ErrorKind::AlreadyExists => return Reason::Provisioning.because("Created, but not yet listed."),
             ErrorKind::InvalidSpec => (Reason::InvalidSpec, "The field cannot change: replace this object"),
             ErrorKind::Unauthorized => (Reason::CredentialsRefused, "Put a valid token in the Secret or token file"),
-            ErrorKind::WrongAccount => {
-                (Reason::WrongAccount, "Restore a token for the account that this was launched in")
-            }
+            ErrorKind::WrongAccount => (Reason::WrongAccount, "Restore a token for the original account"),
             ErrorKind::UnknownZone => (Reason::UnknownFailureDomain, "Correct the Machine's spec.failureDomain"),
-            ErrorKind::QuotaExceeded => {
-                (Reason::QuotaExceeded, "Raise the quota or free some, and this goes on by itself")
-            }
+            ErrorKind::QuotaExceeded => (Reason::QuotaExceeded, "This goes on once quota is raised or freed"),
             ErrorKind::NoCapacity => (Reason::NoCapacity, "Wait, or use another failure domain"),
             ErrorKind::PortInUse => (Reason::PortInUse, "Free the port, or change spec.controlPlaneEndpoint.port"),
             ErrorKind::Refused => (Reason::CloudRefused, "This is tried again"),

@@ -1,13 +1,12 @@
 //! Reads objects so that one bad object cannot stop a whole list, nor its own deletion.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::ops::Deref;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::Resource;
 use kube::core::object::{HasSpec, HasStatus};
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value, json};
 
@@ -31,7 +30,7 @@ where
         let unreadable;
         (*object.spec_mut(), unreadable) = salvage(&spec);
         *object.status_mut() = status.map(|status| salvage(&status).0);
-        *object.meta_mut() = metadata.into();
+        *object.meta_mut() = metadata.kept;
         Ok(Self { object, unreadable })
     }
 }
@@ -62,36 +61,11 @@ struct Raw {
 
 /// Leaves out `managedFields`, which would be most of each object's cost in time and memory.
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
 struct Metadata {
-    name: Option<String>,
-    namespace: Option<String>,
-    uid: Option<String>,
-    resource_version: Option<String>,
-    generation: Option<i64>,
-    deletion_timestamp: Option<Time>,
-    labels: Option<BTreeMap<String, String>>,
-    annotations: Option<BTreeMap<String, String>>,
-    finalizers: Option<Vec<String>>,
-    owner_references: Option<Vec<OwnerReference>>,
-}
-
-impl From<Metadata> for ObjectMeta {
-    fn from(kept: Metadata) -> Self {
-        Self {
-            name: kept.name,
-            namespace: kept.namespace,
-            uid: kept.uid,
-            resource_version: kept.resource_version,
-            generation: kept.generation,
-            deletion_timestamp: kept.deletion_timestamp,
-            labels: kept.labels,
-            annotations: kept.annotations,
-            finalizers: kept.finalizers,
-            owner_references: kept.owner_references,
-            ..Self::default()
-        }
-    }
+    #[serde(default, rename = "managedFields")]
+    _skipped: IgnoredAny,
+    #[serde(flatten)]
+    kept: ObjectMeta,
 }
 
 impl<K> Deref for Stored<K> {

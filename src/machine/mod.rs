@@ -4,12 +4,14 @@ pub mod act;
 pub mod observe;
 pub mod plan;
 pub mod status;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
 use self::observe::Observation;
 use crate::api::AcmeMachine;
-use crate::controller::{Cache, Context, MAX_STEPS, Memory, Next, Outcome, Reason, Reconciler, Record, Report, Stored};
+use crate::controller::*;
 
 impl Reconciler for Stored<AcmeMachine> {
     fn cache(ctx: &Context) -> &Cache<Self> {
@@ -23,23 +25,19 @@ impl Reconciler for Stored<AcmeMachine> {
     async fn reconcile(self: Arc<Self>, ctx: &Context, memory: &mut Memory) -> Next {
         let mut seen = Observation::new(ctx.selects(&*self), self);
         let outcome = converge(&mut seen, ctx, memory).await.unwrap_or_else(Outcome::Report);
-        let conditions = seen.machine.status.as_ref().and_then(|status| status.conditions.as_ref());
-        ctx.finish(&ctx.caches.machines, &seen.machine, conditions, status::derive(&seen, &outcome), &outcome).await
+        ctx.finish(&seen.machine, status::derive(&seen, &outcome), outcome).await
     }
 }
 
-/// The plan either names the next step, or asks for a fact that it needs. So nothing is read that it does not
-/// need: a paused machine, for one, causes no call to the cloud.
+/// The plan names the next step, or asks for a fact that it needs. So nothing is read that it does not need:
+/// a paused machine, for one, causes no call to the cloud.
 async fn converge(seen: &mut Observation, ctx: &Context, memory: &mut Memory) -> Result<Outcome, Report> {
     for _ in 0..MAX_STEPS {
-        match plan::plan(seen).map_err(|need| *need) {
-            Err(need) => observe::observe(need, seen, ctx, memory).await?,
-            Ok(step) => {
-                if let Some(outcome) = act::act(step, seen, ctx).await? {
-                    return Ok(outcome);
-                }
-            }
+        match plan::plan(seen) {
+            Err(Halt::Observe(need)) => observe::observe(need, seen, ctx, memory).await?,
+            Ok(step) => act::act(step, seen, ctx).await?,
+            Err(Halt::Finish(outcome)) => return Ok(outcome),
         }
     }
-    Err(Reason::CloudRefused.because("The cloud accepts a change to the instance, but does not apply it."))
+    report!(CloudRefused, "The cloud accepts a change to the instance, but does not apply it.")
 }

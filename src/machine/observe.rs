@@ -11,10 +11,10 @@ use crate::account::{self, Session};
 use crate::api::{AcmeCluster, AcmeMachine};
 use crate::capi::{self, Cluster, Machine};
 use crate::cloud::{Balancer, Filter, Instance, ProviderId, State};
-use crate::controller::{Context, Memory, Object, Reason, Record, Report, Stored};
+use crate::controller::*;
 
-/// A fact, or the need to observe it. A failed read never becomes a fact: an error is never "gone".
-pub type Fact<T> = Result<T, Need>;
+/// A fact, or why the plan does not have it. A failed read never becomes a fact: an error is never "gone".
+pub type Fact<T> = Result<T, Halt<Need>>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Need {
@@ -37,9 +37,9 @@ pub struct Observation {
     pub relatives: Fact<Relatives>,
     /// Known once the API server itself, not the cache, has shown the machine as we have it.
     pub fresh: Fact<()>,
-    /// The account that the credentials work for, or why they do not work.
-    pub account: Fact<Result<String, Report>>,
-    pub bootstrap_data: Fact<Result<SecretSlice<u8>, Report>>,
+    /// The account that the credentials work for.
+    pub account: Fact<String>,
+    pub bootstrap_data: Fact<SecretSlice<u8>>,
     /// The instance that the providerID names. It may be anyone's.
     pub named: Fact<Option<Instance>>,
     /// The instance that the launch record's token made for this machine.
@@ -63,14 +63,14 @@ impl Observation {
             started: Instant::now(),
             machine,
             selected,
-            relatives: Err(Need::Relatives),
-            fresh: Err(Need::Fresh),
-            account: Err(Need::Account),
-            bootstrap_data: Err(Need::BootstrapData),
-            named: Err(Need::Named),
-            launched: Err(Need::Launched),
-            absence_is_final: Err(Need::AbsenceIsFinal),
-            balancers: Err(Need::Balancers),
+            relatives: Err(Halt::Observe(Need::Relatives)),
+            fresh: Err(Halt::Observe(Need::Fresh)),
+            account: Err(Halt::Observe(Need::Account)),
+            bootstrap_data: Err(Halt::Observe(Need::BootstrapData)),
+            named: Err(Halt::Observe(Need::Named)),
+            launched: Err(Halt::Observe(Need::Launched)),
+            absence_is_final: Err(Halt::Observe(Need::AbsenceIsFinal)),
+            balancers: Err(Halt::Observe(Need::Balancers)),
         }
     }
 
@@ -86,10 +86,7 @@ impl Observation {
 
     /// For an instance that our token or our providerID led to: its mark must name this machine too.
     pub fn is_ours(&self, instance: &Instance) -> bool {
-        instance
-            .mark
-            .as_ref()
-            .is_some_and(|mark| mark.namespace == self.machine.ns() && mark.name == self.machine.name())
+        instance.mark.as_ref().is_some_and(|mark| mark.names(self.machine.ns(), self.machine.name()))
     }
 
     pub fn owner(&self) -> Option<&Machine> {
@@ -135,8 +132,9 @@ pub async fn observe(need: Need, seen: &mut Observation, ctx: &Context, memory: 
             }
             seen.fresh = Ok(());
         }
-        Need::Account => seen.account = Ok(async { Ok(seen.connect(ctx).await?.identity().await?.account) }.await),
-        Need::BootstrapData => seen.bootstrap_data = Ok(bootstrap_data(seen, ctx).await),
+        // The plan hears of these two failures, since it adds the finalizer all the same.
+        Need::Account => seen.account = account(seen, ctx).await.map_err(Halt::from),
+        Need::BootstrapData => seen.bootstrap_data = bootstrap_data(seen, ctx).await.map_err(Halt::from),
         Need::Named => seen.named = Ok(named(seen, ctx).await?),
         Need::Launched => seen.launched = Ok(launched(seen, ctx).await?),
         Need::AbsenceIsFinal => {
@@ -144,8 +142,8 @@ pub async fn observe(need: Need, seen: &mut Observation, ctx: &Context, memory: 
         }
         Need::Balancers => seen.balancers = Ok(balancers(seen, ctx).await?),
     }
-    let found = [&seen.named, &seen.launched].into_iter().flatten().flatten();
-    if found.into_iter().any(|instance| instance.state.is_live() && seen.is_ours(instance)) {
+    let mut found = [&seen.named, &seen.launched].into_iter().flatten().flatten();
+    if found.any(|instance| instance.state.is_live() && seen.is_ours(instance)) {
         memory.absent_since = None;
     }
     Ok(())
@@ -165,14 +163,12 @@ async fn relatives(seen: &mut Observation, ctx: &Context) -> Result<(), Report> 
 /// Read when it is needed and never cached: it holds the cluster's keys.
 async fn bootstrap_data(seen: &Observation, ctx: &Context) -> Result<SecretSlice<u8>, Report> {
     let name = seen.owner().and_then(|owner| owner.spec.bootstrap.data_secret_name.as_deref()).unwrap_or_default();
-    let unavailable = |what| {
-        Reason::BootstrapDataUnavailable
-            .because(format!("The bootstrap Secret {name} {what}. Check the bootstrap provider."))
-    };
-    let secret = ctx.api.get::<Secret>(seen.machine.ns(), name).await?.ok_or_else(|| unavailable("does not exist"))?;
-    let value =
-        secret.data.as_ref().and_then(|data| data.get("value")).ok_or_else(|| unavailable("has no key `value`"))?;
-    Ok(value.0.clone().into())
+    let secret = ctx.api.get::<Secret>(seen.machine.ns(), name).await?;
+    match secret.as_ref().map(|secret| secret.data.as_ref()?.get("value")) {
+        Some(Some(value)) => Ok(value.0.clone().into()),
+        Some(None) => report!(BootstrapDataUnavailable, "The Secret {name} has no key `value`. Add it."),
+        None => report!(BootstrapDataUnavailable, "The Secret {name} does not exist. Check the bootstrap provider."),
+    }
 }
 
 async fn named(seen: &Observation, ctx: &Context) -> Result<Option<Instance>, Report> {
@@ -204,13 +200,12 @@ async fn balancers(seen: &Observation, ctx: &Context) -> Result<Vec<Balancer>, R
     };
     let session = seen.connect(ctx).await?;
     let is_settled = seen.was_provisioned() && !seen.machine.is_deleting();
-    match session.known_balancers(is_the_clusters).filter(|_| is_settled) {
-        Some(known) => Ok(known),
-        None => Ok(session
-            .balancers(Filter::Cluster { namespace, cluster })
-            .await?
-            .into_iter()
-            .filter(is_the_clusters)
-            .collect()),
+    if let Some(known) = session.known_balancers(is_the_clusters).filter(|_| is_settled) {
+        return Ok(known);
     }
+    Ok(session.balancers(Filter::Cluster { namespace, cluster }).await?.into_iter().filter(is_the_clusters).collect())
+}
+
+async fn account(seen: &Observation, ctx: &Context) -> Result<String, Report> {
+    Ok(seen.connect(ctx).await?.identity().await?.account)
 }

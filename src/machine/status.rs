@@ -16,7 +16,7 @@ pub fn derive(seen: &Observation, outcome: &Outcome) -> AcmeMachineStatus {
         let mut addresses = instance.addresses.clone();
         addresses.sort();
         status.addresses = Some(addresses).filter(|addresses| !addresses.is_empty());
-        status.failure_domain = Some(instance.zone.clone());
+        status.failure_domain = Some(instance.zone.clone()).filter(|zone| !zone.is_empty());
         status.interruptible = instance.interruptible.then_some(true);
     }
 

@@ -2,10 +2,8 @@
 
 use std::time::Duration;
 
-use prometheus_client::metrics::counter::Counter;
-use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::metrics::{counter::Counter, family::Family, gauge::Gauge};
 use prometheus_client::registry::Registry;
 
 use crate::cloud::ErrorKind;
@@ -26,17 +24,12 @@ impl Default for Metrics {
     fn default() -> Self {
         let seconds = || Family::<_, _>::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 4.0, 8)));
         let (reconciles, calls, orphans) = Default::default();
-        let registry = Registry::with_prefix("acme_manager");
-        let mut it =
-            Self { registry, reconciles, reconcile_seconds: seconds(), calls, call_seconds: seconds(), orphans };
+        let (registry, reconcile_seconds, call_seconds) = (Registry::with_prefix("acme_manager"), seconds(), seconds());
+        let mut it = Self { registry, reconciles, reconcile_seconds, calls, call_seconds, orphans };
         it.registry.register("reconciles", "Reconciles, by kind and result", it.reconciles.clone());
         it.registry.register("reconcile_duration_seconds", "Time taken by reconciles", it.reconcile_seconds.clone());
         it.registry.register("cloud_calls", "Calls to the cloud, by operation and result", it.calls.clone());
-        it.registry.register(
-            "cloud_call_duration_seconds",
-            "Time taken by calls to the cloud",
-            it.call_seconds.clone(),
-        );
+        it.registry.register("cloud_call_duration_seconds", "Time taken by those calls", it.call_seconds.clone());
         it.registry.register("orphans", "Cloud resources with our mark and no object", it.orphans.clone());
         it
     }

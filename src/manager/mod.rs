@@ -17,11 +17,10 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{sleep, timeout};
 
 use self::leader::Leader;
-use crate::account::Accounts;
-use crate::account::poll::Poller;
+use crate::account::{Accounts, poll};
 use crate::api::{AcmeCluster, AcmeMachine, AcmeMachineTemplate};
 use crate::cloud::{Connector, Credentials};
-use crate::controller::{Context, Stored};
+use crate::controller::{Context, Queue, Stored};
 
 /// How long a stop waits for reconciles. Cutting one short is safe, as a crash is.
 const GRACE: Duration = Duration::from_secs(5);
@@ -35,10 +34,8 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
     let connector = Connector::new(&flags.cloud_endpoint, flags.cloud_timeout)?;
     let client = preflight::connect(&flags).await?;
 
-    let metrics = Arc::new(Metrics::default());
     let connect = Box::new(move |credentials: &_, account: Option<&str>| connector.connect(credentials, account));
-    let accounts = Accounts::new(connect, &flags, metrics.clone());
-    let ctx = Arc::new(Context::new(flags, client.clone(), accounts, metrics));
+    let ctx = Arc::new(Context::new(flags, client.clone(), Accounts::new(connect)));
     servers::start(&ctx, &client).await?;
     tokio::spawn(watches::run(ctx.clone(), client.clone()));
 
@@ -59,7 +56,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
 
     tracing::info!("stopping");
     // With a reconcile still running, the Lease must run out by itself.
-    if let (Ok(_stopped), Some(leader)) = (timeout(GRACE, ctx.stop()).await, &leader) {
+    if let (Ok(_stopped), Some(leader)) = (timeout(GRACE, ctx.working.write()).await, &leader) {
         leader.release().await;
     }
     Ok(())
@@ -68,23 +65,15 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
 /// Runs for ever.
 async fn reconcile(ctx: &Arc<Context>) -> anyhow::Result<()> {
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "reconciling");
-    let listed = tokio::sync::Notify::new();
-    let poll = async {
-        let mut poller = Poller::default();
+    let poll = || tokio::spawn(poll(ctx.clone()));
+    let _ = timeout(FIRST_LIST, poll()).await;
+    let polls = async {
         loop {
-            poller.poll(ctx).await;
-            listed.notify_one();
             sleep(ctx.flags.sync_period).await;
+            poll();
         }
     };
-    let queues = async {
-        let _ = timeout(FIRST_LIST, listed.notified()).await;
-        tokio::join!(
-            ctx.queues.clusters.run::<Stored<AcmeCluster>>(ctx),
-            ctx.queues.machines.run::<Stored<AcmeMachine>>(ctx),
-            ctx.queues.templates.run::<Stored<AcmeMachineTemplate>>(ctx),
-            ctx.queues.secrets.run::<Secret>(ctx),
-        )
-    };
-    tokio::join!(poll, queues).0
+    let (clusters, machines) = (Queue::run::<Stored<AcmeCluster>>(ctx), Queue::run::<Stored<AcmeMachine>>(ctx));
+    let (templates, secrets) = (Queue::run::<Stored<AcmeMachineTemplate>>(ctx), Queue::run::<Secret>(ctx));
+    tokio::join!(polls, clusters, machines, templates, secrets).0
 }

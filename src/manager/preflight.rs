@@ -11,17 +11,15 @@ use crate::api::{AcmeCluster, AcmeMachine, AcmeMachineTemplate};
 use crate::capi::{self, Cluster, Machine};
 
 pub async fn connect(flags: &Flags) -> anyhow::Result<Client> {
-    let mut config = match &flags.kubeconfig {
-        // A parser's message could quote the file, keys and all.
-        Some(path) => async { Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &Default::default()).await }
-            .await
-            .map_err(|_| {
-                anyhow!("{} is not a readable kubeconfig with a current context; correct --kubeconfig", path.display())
-            })?,
-        None => Config::infer()
-            .await
-            .map_err(|_| anyhow!("found no usable kubeconfig, and this is not a pod; give --kubeconfig"))?,
+    let config = match flags.kubeconfig.as_ref().map(Kubeconfig::read_from) {
+        Some(Ok(file)) => Config::from_custom_kubeconfig(file, &Default::default()).await.ok(),
+        Some(Err(_)) => None,
+        None => Config::infer().await.ok(),
     };
+    // The parser's own message could quote the file, keys and all.
+    let file = flags.kubeconfig.as_ref().map_or("$KUBECONFIG".into(), |path| path.display().to_string());
+    let mut config =
+        config.with_context(|| format!("{file} is not a readable kubeconfig; give one with --kubeconfig"))?;
     // Objects back off by themselves, and a late retry could renew a Lease that we have given up on.
     config.default_retry = false;
     let url = config.cluster_url.clone();
@@ -52,13 +50,9 @@ async fn check(client: &Client) -> anyhow::Result<()> {
             found.join(", ")
         );
     }
-    if !(serves::<AcmeMachine>(client).await?
-        && serves::<AcmeCluster>(client).await?
-        && serves::<AcmeMachineTemplate>(client).await?)
-    {
-        bail!(
-            "this provider's CRDs are missing; install them with `clusterctl init --infrastructure acme` or `kubectl apply -f crds/`"
-        );
+    let (machines, clusters) = (serves::<AcmeMachine>(client).await?, serves::<AcmeCluster>(client).await?);
+    if !(machines && clusters && serves::<AcmeMachineTemplate>(client).await?) {
+        bail!("this provider's CRDs are missing; install them with `clusterctl init` or `kubectl apply -f crds/`");
     }
     Ok(())
 }

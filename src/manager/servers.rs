@@ -11,7 +11,7 @@ use axum::serve::Listener;
 use futures::FutureExt;
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
-use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec};
+use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec, UserInfo};
 use k8s_openapi::api::authorization::v1::{NonResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
 use kube::{Api, Client};
 use tokio::net::TcpListener;
@@ -38,12 +38,12 @@ pub async fn start(ctx: &Arc<Context>, client: &Client) -> anyhow::Result<()> {
         tokio::spawn(axum::serve(listener, routes).into_future());
     }
     if let Some(listener) = bind("--diagnostics-address", &ctx.flags.diagnostics_address).await? {
-        let (metrics, client, is_open) = (ctx.metrics.clone(), client.clone(), ctx.flags.insecure_diagnostics);
+        let (ctx, client, is_open) = (ctx.clone(), client.clone(), ctx.flags.insecure_diagnostics);
         let metrics = async move |headers: HeaderMap| {
             if !is_open {
                 authorize(client, &headers).await?;
             }
-            Ok::<_, StatusCode>(([(header::CONTENT_TYPE, OPEN_METRICS)], metrics.encode()))
+            Ok::<_, StatusCode>(([(header::CONTENT_TYPE, OPEN_METRICS)], ctx.metrics.encode()))
         };
         let routes = Router::new().route("/metrics", get(metrics));
         match is_open {
@@ -76,19 +76,12 @@ async fn authorize(client: Client, headers: &HeaderMap) -> Result<(), StatusCode
     let user = status.filter(|status| status.authenticated == Some(true)).and_then(|status| status.user);
     let user = user.ok_or(StatusCode::UNAUTHORIZED)?;
 
-    let spec = SubjectAccessReviewSpec {
-        user: user.username,
-        uid: user.uid,
-        groups: user.groups,
-        extra: user.extra,
-        non_resource_attributes: Some(NonResourceAttributes {
-            path: Some("/metrics".into()),
-            verb: Some("get".into()),
-        }),
-        resource_attributes: None,
-    };
-    let review =
-        Api::all(client).create(&Default::default(), &SubjectAccessReview { spec, ..Default::default() }).await;
+    let UserInfo { username: user, uid, groups, extra } = user;
+    let non_resource_attributes =
+        Some(NonResourceAttributes { path: Some("/metrics".into()), verb: Some("get".into()) });
+    let spec = SubjectAccessReviewSpec { user, uid, groups, extra, non_resource_attributes, resource_attributes: None };
+    let review = SubjectAccessReview { spec, ..Default::default() };
+    let review = Api::all(client).create(&Default::default(), &review).await;
     let status = review.map_err(|_| StatusCode::SERVICE_UNAVAILABLE)?.status;
     if status.is_some_and(|status| status.allowed) { Ok(()) } else { Err(StatusCode::FORBIDDEN) }
 }

@@ -18,13 +18,11 @@ pub async fn run(ctx: Arc<Context>, client: Client) {
     tokio::join!(
         caches.machines.watch(api(ctx, client), all(), |change| machine_changed(ctx, &change)),
         caches.clusters.watch(api(ctx, client), all(), |change| cluster_changed(ctx, &change)),
-        caches.templates.watch(api(ctx, client), all(), |change| wake_itself(&ctx.queues.templates, &change)),
+        caches.templates.watch(api(ctx, client), all(), |change| wake_itself(&ctx.caches.templates.queue, &change)),
         caches.core_machines.watch(api(ctx, client), all(), |change| core_machine_changed(ctx, &change)),
         caches.core_clusters.watch(api(ctx, client), all(), |change| core_cluster_changed(ctx, &change)),
         // By label, so that other people's Secrets cost us nothing.
-        caches
-            .secrets
-            .watch(api(ctx, client), all().labels(CREDENTIALS_LABEL), |change| secret_changed(ctx, change.object())),
+        caches.secrets.watch(api(ctx, client), all().labels(CREDENTIALS_LABEL), |it| secret_changed(ctx, it.object())),
     );
 }
 
@@ -42,29 +40,25 @@ fn wake_itself<K: Object>(queue: &Queue, change: &Change<'_, K>) {
         (&meta.uid, meta.generation, &meta.labels, &meta.annotations, &meta.finalizers, &meta.owner_references)
     });
     let object = change.object();
-    if is_edited { queue.wake(object.ns(), object.name()) } else { queue.nudge(object.ns(), object.name()) }
+    if is_edited { queue.wake(object.ns(), object.name()) } else { drop(queue.nudge(object.ns(), object.name())) }
 }
 
 fn machine_changed(ctx: &Context, change: &Change<'_, Stored<AcmeMachine>>) {
-    wake_itself(&ctx.queues.machines, change);
+    wake_itself(&ctx.caches.machines.queue, change);
     // Its cluster and its Secret may have been waiting for it to go.
     if let Change::Removed(machine) = *change {
-        secrets_of(machine, None).for_each(|secret| ctx.queues.secrets.wake(machine.ns(), &secret));
-        for cluster in ctx.caches.clusters.all().iter().filter(|it| it.is_deleting() && it.ns() == machine.ns()) {
-            ctx.queues.clusters.wake(cluster.ns(), cluster.name());
-        }
+        secrets_of(machine, None).for_each(|secret| ctx.caches.secrets.queue.wake(machine.ns(), &secret));
+        ctx.caches.clusters.wake_where(machine.ns(), Object::is_deleting);
     }
 }
 
 fn cluster_changed(ctx: &Context, change: &Change<'_, Stored<AcmeCluster>>) {
-    wake_itself(&ctx.queues.clusters, change);
+    wake_itself(&ctx.caches.clusters.queue, change);
     let cluster = change.object();
     if change.touches(|it| (&it.spec, capi::cluster_name(it))) {
         capi::cluster_name(cluster).into_iter().for_each(|name| wake_members(ctx, cluster.ns(), name));
         // It may have let go of a Secret.
-        for secret in ctx.caches.secrets.all().iter().filter(|secret| secret.ns() == cluster.ns()) {
-            ctx.queues.secrets.wake(secret.ns(), secret.name());
-        }
+        ctx.caches.secrets.wake_where(cluster.ns(), |_| true);
     }
 }
 
@@ -73,7 +67,7 @@ fn core_machine_changed(ctx: &Context, change: &Change<'_, Stored<Machine>>) {
     if change.touches(|it| (&it.spec, &it.meta().labels))
         && let Some(name) = machine.spec.infrastructure_ref.to::<AcmeMachine>()
     {
-        ctx.queues.machines.wake(machine.ns(), name);
+        ctx.caches.machines.queue.wake(machine.ns(), name);
     }
 }
 
@@ -83,7 +77,7 @@ fn core_cluster_changed(ctx: &Context, change: &Change<'_, Stored<Cluster>>) {
     if change.touches(|it| (&it.spec, it.infrastructure_provisioned())) {
         wake_members(ctx, cluster.ns(), cluster.name());
         if let Some(name) = cluster.spec.infrastructure_ref.to::<AcmeCluster>() {
-            ctx.queues.clusters.wake(cluster.ns(), name);
+            ctx.caches.clusters.queue.wake(cluster.ns(), name);
         }
     }
 }
@@ -91,29 +85,14 @@ fn core_cluster_changed(ctx: &Context, change: &Change<'_, Stored<Cluster>>) {
 /// A corrected token takes effect at once, not after a backoff.
 fn secret_changed(ctx: &Context, secret: &impl Object) {
     let (namespace, name) = (secret.ns(), secret.name());
-    ctx.queues.secrets.wake(namespace, name);
-    for cluster in ctx.caches.clusters.all().iter().filter(|it| it.ns() == namespace) {
-        if secrets_of(&**cluster, cluster.secret()).any(|used| used == name) {
-            ctx.queues.clusters.wake(namespace, cluster.name());
-        }
-    }
-    for machine in ctx.caches.machines.all().iter().filter(|it| it.ns() == namespace) {
-        if secrets_of(&**machine, ctx.cluster_secret(&**machine).as_deref()).any(|used| used == name) {
-            ctx.queues.machines.wake(namespace, machine.name());
-        }
-    }
+    ctx.caches.secrets.queue.wake(namespace, name);
+    ctx.caches.clusters.wake_where(namespace, |it| secrets_of(it, it.secret()).any(|used| used == name));
+    let machines = &ctx.caches.machines;
+    machines.wake_where(namespace, |it| secrets_of(it, ctx.cluster_secret(it).as_deref()).any(|used| used == name));
 }
 
 fn wake_members(ctx: &Context, namespace: &str, cluster: &str) {
     // A machine that core has not labelled yet may belong to any cluster.
-    for machine in ctx.caches.machines.all() {
-        if machine.ns() == namespace && capi::cluster_name(&*machine).is_none_or(|name| name == cluster) {
-            ctx.queues.machines.wake(namespace, machine.name());
-        }
-    }
-    for template in ctx.caches.templates.all() {
-        if template.ns() == namespace && capi::cluster_name(&*template) == Some(cluster) {
-            ctx.queues.templates.wake(namespace, template.name());
-        }
-    }
+    ctx.caches.machines.wake_where(namespace, |it| capi::cluster_name(it).is_none_or(|name| name == cluster));
+    ctx.caches.templates.wake_where(namespace, |it| capi::cluster_name(it) == Some(cluster));
 }

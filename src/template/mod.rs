@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use crate::account;
 use crate::api::{AcmeMachineTemplate, AcmeMachineTemplateStatus};
 use crate::capi::{self, NodeInfo};
-use crate::controller::{Cache, Context, Memory, Next, Object, Outcome, Reason, Reconciler, Report, Stored};
+use crate::controller::*;
 
 impl Reconciler for Stored<AcmeMachineTemplate> {
     fn cache(ctx: &Context) -> &Cache<Self> {
@@ -20,18 +20,15 @@ impl Reconciler for Stored<AcmeMachineTemplate> {
 
     async fn reconcile(self: Arc<Self>, ctx: &Context, _: &mut Memory) -> Next {
         let mut status = self.status.clone().unwrap_or_default();
-        let outcome = report_capacity(&self, &mut status, ctx).await.unwrap_or_else(Outcome::Report);
+        let outcome = fill(&self, &mut status, ctx).await.unwrap_or_else(Outcome::Report);
         outcome.set_conditions(&*self, status.conditions.get_or_insert_default());
-        let conditions = self.status.as_ref().and_then(|status| status.conditions.as_ref());
-        ctx.finish(&ctx.caches.templates, &self, conditions, status, &outcome).await
+        ctx.finish(&self, status, outcome).await
     }
 }
 
-async fn report_capacity(
-    template: &Stored<AcmeMachineTemplate>,
-    status: &mut AcmeMachineTemplateStatus,
-    ctx: &Context,
-) -> Result<Outcome, Report> {
+type Template = Stored<AcmeMachineTemplate>;
+
+async fn fill(template: &Template, status: &mut AcmeMachineTemplateStatus, ctx: &Context) -> Result<Outcome, Report> {
     if !ctx.selects(template) || template.is_deleting() {
         return Ok(Outcome::Ignored);
     }
@@ -40,13 +37,13 @@ async fn report_capacity(
         return Ok(Outcome::Paused);
     }
     if let Some(error) = &template.unreadable {
-        return Err(Reason::Unreadable.because(format!("{error}. Replace the template.")));
+        report!(Unreadable, "{error}. Replace the template.");
     }
     // The spec cannot change, so the cloud is asked once.
     if status.capacity.is_none() {
         let secret = ctx.cluster_secret(template);
         if secret.is_none() && ctx.flags.cloud_token_file.is_none() {
-            return Err(Reason::WaitingForCluster.because("No Cluster with credentials uses this template yet."));
+            report!(WaitingForCluster, "No Cluster with credentials uses this template yet.");
         }
         let session = account::connect(ctx, template.ns(), secret.as_deref(), None).await?;
         let capacity = session.capacity(&template.spec.template.spec).await?;
@@ -59,5 +56,5 @@ async fn report_capacity(
         status.node_info =
             Some(NodeInfo { architecture: Some(capacity.architecture), operating_system: Some("linux".into()) });
     }
-    Ok(Outcome::Report(Reason::Ready.because("The capacity is known.")))
+    report!(Ready, "The capacity is known.")
 }

@@ -81,8 +81,10 @@ async fn slow_lists_at_start_mean_not_ready_and_no_change() -> Result<()> {
         proxy.delay_lists(resource, Duration::MAX);
     }
     scene.manager.process().restart()?;
-    let unready =
-        || async { Ok(ensure!(scene.manager.probe().await.is_err_and(|error| error.to_string().contains("503")))) };
+    let unready = || async {
+        ensure!(scene.manager.probe().await.is_err_and(|error| error.to_string().contains("503")));
+        Ok(())
+    };
     wait_for("/readyz to say no", PATIENCE, unready).await?;
     let health = reqwest::Client::builder()
         .no_proxy()
@@ -139,10 +141,8 @@ async fn an_object_that_cannot_be_parsed_is_named_and_can_be_deleted_and_stops_n
     world.ready(&bad).await?;
 
     // As after a downgrade: the stored schema allows what this manager's types do not.
-    let mut crd = cluster_api_provider_acme::api::crds()
-        .into_iter()
-        .find(|crd| crd["spec"]["names"]["kind"] == "AcmeMachine")
-        .unwrap();
+    let mut crd =
+        acme_dev::generate::crds().into_iter().find(|crd| crd["spec"]["names"]["kind"] == "AcmeMachine").unwrap();
     crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"] =
         json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
     world.kube.apply(&crd).await?;

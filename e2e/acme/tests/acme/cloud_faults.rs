@@ -152,7 +152,11 @@ async fn one_account_that_hangs_or_is_throttled_does_not_starve_another() -> Res
         for number in 0..4 {
             scene.machine(&format!("{name}-{number}"), name, json!({})).await?;
         }
-        wait_for("the fault", PATIENCE, || async { Ok(ensure!(api.faults().await?[0].fired > 0)) }).await?;
+        wait_for("the fault", PATIENCE, || async {
+            ensure!(api.faults().await?[0].fired > 0);
+            Ok(())
+        })
+        .await?;
     }
     // It launches, and its stop is noticed, though another account's list never ends.
     let machine = scene.worker("m").await?;
@@ -187,7 +191,8 @@ async fn orphans_are_reported_and_never_deleted() -> Result<()> {
     wait_for("the metric", PATIENCE, || async {
         let text = metrics(&scene.manager).await?;
         let has = |kind| text.contains(&format!("acme_manager_orphans{{kind=\"{kind}\"}} 1\n"));
-        Ok(ensure!(has("instance") && has("load balancer"), "{text}"))
+        ensure!(has("instance") && has("load balancer"), "{text}");
+        Ok(())
     })
     .await?;
     periods(&scene, 2).await?;

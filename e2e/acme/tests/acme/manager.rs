@@ -68,7 +68,8 @@ async fn an_old_or_missing_core_and_missing_crds_stop_the_manager_before_it_writ
     let says = |words: &'static [&str]| {
         wait_for("the refusal", PATIENCE, || async {
             let line = refusal_to_start(&kubeconfig, &["--leader-elect"]).await?;
-            Ok(ensure!(words.iter().all(|word| line.contains(word)), line))
+            ensure!(words.iter().all(|word| line.contains(word)), line);
+            Ok(())
         })
     };
     says(&["cluster.x-k8s.io/v1beta2", "clusterctl init"]).await?;
@@ -266,7 +267,8 @@ async fn events_and_json_logs_tell_of_changes_and_name_the_object() -> Result<()
         let mut ours: Vec<_> =
             ours.map(|event| format!("{} {}", event["type"], event["reason"]).replace('"', "")).collect();
         ours.sort();
-        Ok(ensure!(ours == ["Normal Ready", "Warning Stopped"], "{ours:?}"))
+        ensure!(ours == ["Normal Ready", "Warning Stopped"], "{ours:?}");
+        Ok(())
     })
     .await?;
 
