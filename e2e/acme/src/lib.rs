@@ -1,9 +1,11 @@
 //! The project's own tools. All of this is internal: the product is `cargo dev`.
 #![doc(hidden)]
 
+pub mod demo;
 pub mod dist;
 pub mod generate;
 pub mod rig;
+pub mod scaffold;
 
 use std::path::Path;
 

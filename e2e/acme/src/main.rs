@@ -8,6 +8,14 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "cargo dev", bin_name = "cargo dev", version)]
 enum Command {
+    /// Run the whole system on this machine, and tell what happens
+    Demo {
+        /// End after the story, even on a terminal
+        #[arg(long)]
+        once: bool,
+    },
+    /// Start a provider of your own, from this one
+    NewProvider(acme_dev::scaffold::Args),
     /// Write the CRDs, the components file and the reference pages from the source
     Generate {
         /// Write nothing, and fail if a file is out of date
@@ -38,6 +46,8 @@ async fn main() -> ExitCode {
 
 async fn run(command: Command) -> anyhow::Result<()> {
     match command {
+        Command::Demo { once } => acme_dev::demo::run(once).await,
+        Command::NewProvider(args) => acme_dev::scaffold::run(root(), &args),
         Command::Generate { check } => generate::write(root(), &generate::manifests(root())?, check),
         Command::Dist { out, image } => {
             println!("wrote {}", dist::repository(root(), &out, image.as_deref())?.display());

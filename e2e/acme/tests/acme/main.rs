@@ -12,3 +12,4 @@ mod machine;
 mod manager;
 mod moving;
 mod schema;
+mod tools;

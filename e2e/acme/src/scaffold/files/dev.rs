@@ -1,0 +1,58 @@
+mod dist;
+mod generate;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use capi_testbed::{Profile, build_binaries};
+use clap::Parser;
+
+/// This repository's own tools.
+#[derive(Parser)]
+#[command(name = "cargo dev", bin_name = "cargo dev")]
+enum Command {
+    /// Write the CRDs and the components file from the source
+    Generate {
+        /// Write nothing, and fail if a file is out of date
+        #[arg(long)]
+        check: bool,
+    },
+    /// Write a repository for clusterctl
+    Dist {
+        /// Where to write it
+        #[arg(long, value_name = "FOLDER", default_value = "dist")]
+        out: PathBuf,
+        /// The manager's image [default: the one in deploy/manager.yaml, with the version as its tag]
+        #[arg(long)]
+        image: Option<String>,
+    },
+    /// Build the manager and run the harness on it. With arguments, it is capi-conformance itself
+    #[command(disable_help_flag = true)]
+    Conformance {
+        #[arg(allow_hyphen_values = true)]
+        args: Vec<OsString>,
+    },
+    /// The fake cloud and its client
+    #[command(disable_help_flag = true)]
+    Fakecloud {
+        #[arg(allow_hyphen_values = true)]
+        args: Vec<OsString>,
+    },
+}
+
+fn main() -> anyhow::Result<ExitCode> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("this package is one folder down");
+    match Command::parse() {
+        Command::Generate { check } => generate::write(root, &generate::manifests(root)?, check)?,
+        Command::Dist { out, image } => println!("wrote {}", dist::repository(root, &out, image.as_deref())?.display()),
+        Command::Conformance { args } => {
+            // Cargo would otherwise let the harness run an old manager.
+            build_binaries(root, Profile::Dev)?;
+            let args = if args.is_empty() { vec!["run".into(), root.join("conformance.yaml").into()] } else { args };
+            return Ok(capi_conformance::main(["capi-conformance".into()].into_iter().chain(args)));
+        }
+        Command::Fakecloud { args } => return Ok(fakecloud::main(["fakecloud".into()].into_iter().chain(args))),
+    }
+    Ok(ExitCode::SUCCESS)
+}
