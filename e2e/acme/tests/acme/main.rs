@@ -13,3 +13,4 @@ mod manager;
 mod moving;
 mod schema;
 mod tools;
+mod real_capi;
