@@ -1,6 +1,6 @@
 //! JSON patch, merge patch and strategic merge patch.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use json_patch::{CopyOperation, MoveOperation, PatchOperation};
 use serde_json::{Map, Value};
@@ -56,13 +56,14 @@ fn operations(object: &mut Value, patch: Value) -> Result<(), Status> {
 }
 
 /// The key by which a list's items are merged. Other lists are replaced whole.
-fn merge_key(field: &str) -> Option<&'static str> {
+fn merge_key(field: &str, list: &Value) -> Option<&'static str> {
     match field {
         "containers" | "initContainers" | "env" | "volumes" | "imagePullSecrets" | "secrets" => Some("name"),
         "conditions" | "addresses" => Some("type"),
         "ownerReferences" => Some("uid"),
         "volumeMounts" => Some("mountPath"),
-        "ports" => Some("containerPort"),
+        // A container's, or else a Service's.
+        "ports" => Some(if list[0].get("port").is_none() { "containerPort" } else { "port" }),
         _ => None,
     }
 }
@@ -82,13 +83,14 @@ fn strategic(target: &mut Value, patch: &Value) {
     for (name, value) in patch {
         if let Some(list) = name.strip_prefix("$deleteFromPrimitiveList/") {
             if let Some(Value::Array(list)) = fields.get_mut(list) {
-                list.retain(|item| items(value).all(|deleted| deleted != item));
+                let deleted: HashSet<_> = items(value).collect();
+                list.retain(|item| !deleted.contains(item));
             }
         } else if value.is_null() || value["$patch"] == "delete" {
             fields.remove(name);
         } else if !name.starts_with('$') {
             let field = fields.entry(name).or_insert(Value::Null);
-            match (merge_key(name), value) {
+            match (merge_key(name, value), value) {
                 (Some(key), Value::Array(changes)) => merge_list(field, changes, |item| &item[key]),
                 (None, Value::Array(added)) if name == "finalizers" => merge_list(field, added, |item| item),
                 _ => strategic(field, value),
@@ -102,7 +104,9 @@ fn merge_list(target: &mut Value, changes: &[Value], key: impl Fn(&Value) -> &Va
     let replace = changes.iter().any(|change| change["$patch"] == "replace");
     let mut list: Vec<_> = items(target).filter(|_| !replace).cloned().collect();
     let mut places: HashMap<_, _> = list.iter().enumerate().map(|(place, item)| (key(item).clone(), place)).collect();
-    for change in changes.iter().filter(|change| change["$patch"] != "replace") {
+    // One change for each item keeps the work in proportion to the patch.
+    let mut seen = HashSet::new();
+    for change in changes.iter().filter(|change| change["$patch"] != "replace" && seen.insert(key(change))) {
         let place = *places.entry(key(change).clone()).or_insert_with(|| {
             list.push(Value::Null);
             list.len() - 1

@@ -24,6 +24,7 @@ pub const ALL: &[&Kind] = &[
     CONFIG_MAP,
     &Kind::new("", "Event", "events", &["ev"]).namespaced(),
     &Kind::new("", "PersistentVolume", "persistentvolumes", &["pv"]).with_status(),
+    &Kind::new("", "Service", "services", &["svc"]).namespaced().with_status(),
     &Kind::new("", "ServiceAccount", "serviceaccounts", &["sa"]).namespaced(),
     &Kind::new("apps", "DaemonSet", "daemonsets", &["ds"]).namespaced().with_status(),
     &Kind::new("apps", "Deployment", "deployments", &["deploy"]).namespaced().with_status(),

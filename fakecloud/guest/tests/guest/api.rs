@@ -106,6 +106,17 @@ async fn status_changes_only_through_its_subresource_and_conditions_merge_by_typ
 }
 
 #[tokio::test]
+async fn a_strategic_patch_adds_changes_and_deletes_list_items_by_their_key() {
+    let site = Site::with(1, 0);
+    let services = "/api/v1/namespaces/default/services";
+    let ports = json!([{"port": 1}, {"port": 2}, {"port": 3}]);
+    site.send(Method::POST, services, &json!({"metadata": {"name": "a"}, "spec": {"ports": ports}})).await;
+    let changes = json!([{"port": 4}, {"port": 2, "name": "two"}, {"port": 1, "$patch": "delete"}]);
+    let patched = site.patch("strategic-merge", &format!("{services}/a"), &json!({"spec": {"ports": changes}})).await;
+    assert_eq!(patched["spec"]["ports"], json!([{"port": 2, "name": "two"}, {"port": 3}, {"port": 4}]));
+}
+
+#[tokio::test]
 async fn a_finalizer_holds_a_deletion() {
     let site = Site::with(1, 0);
     let path = format!("{MAPS}/a");

@@ -15,6 +15,7 @@ async fn get_prints_the_tables_that_people_know() {
     let pods = tools.kubectl("get pods -A -l component=etcd --sort-by .spec.nodeName --no-headers").await;
     assert_eq!(columns(&pods, &[0, 1, 2, 3]), ["kube-system etcd-cp-1 1/1 Running"]);
     assert!(tools.kubectl("version").await.contains("Server Version: v1.34.0"));
+    assert!(tools.kubectl("cluster-info").await.contains(&site.url("")));
     assert!(tools.kubectl("describe node cp-1").await.contains("acme://account/zone-a/cp-1"));
 }
 
