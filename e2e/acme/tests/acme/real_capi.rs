@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fs};
 
+use acme_dev::dist::{self, VERSION};
 use anyhow::Context;
 use capi_testbed::{Core, Options};
 use fakecloud_sdk::{Actor, Instance};
@@ -21,7 +22,6 @@ const ROLLOUT: Duration = Duration::from_secs(15 * 60);
 const CORE: &str = "cluster.x-k8s.io/v1beta2";
 const CONTROL_PLANE: &str = "controlplane.cluster.x-k8s.io/v1beta2";
 const CONTROL_PLANE_LABEL: &str = "cluster.x-k8s.io/control-plane";
-const RELEASE: &str = concat!("v", env!("CARGO_PKG_VERSION"));
 const OLD: &str = "v1.33.4";
 const NEW: &str = "v1.34.0";
 
@@ -45,7 +45,7 @@ struct Site<'a> {
     rig: &'a Rig,
     world: World,
     manager: Manager,
-    /// clusterctl's home, with `deploy/` in it as a local repository.
+    /// clusterctl's home, with the provider's release in it.
     folder: PathBuf,
 }
 
@@ -57,7 +57,7 @@ impl Site<'static> {
         let site = Site::on(rig, rig.world(namespace, rig.cloud(&[]).await?).await?).await?;
 
         let mut generate = site.clusterctl(&format!(
-            "generate cluster c --infrastructure acme:{RELEASE} --flavor={flavor} --target-namespace {namespace} \
+            "generate cluster c --infrastructure acme:{VERSION} --flavor={flavor} --target-namespace {namespace} \
              --kubernetes-version {OLD} --control-plane-machine-count {control_planes} --worker-machine-count {workers}"
         ));
         generate.env("ACME_TOKEN", &site.cloud.token).env("ACME_UNHEALTHY_SECONDS", "5");
@@ -71,17 +71,7 @@ impl Site<'static> {
 impl<'a> Site<'a> {
     async fn on(rig: &'a Rig, world: World) -> Result<Self> {
         let folder = rig.bed.folder().join(&world.ns);
-        let repository = folder.join("infrastructure-acme").join(RELEASE);
-        fs::create_dir_all(&repository)?;
-        for file in fs::read_dir(acme_dev::root().join("deploy"))? {
-            let file = file?;
-            if file.path().extension().is_some_and(|extension| extension == "yaml") {
-                fs::copy(file.path(), repository.join(file.file_name()))?;
-            }
-        }
-        let url = repository.join("infrastructure-components.yaml");
-        let config = json!({"providers": [{"name": "acme", "type": "InfrastructureProvider", "url": url}]});
-        fs::write(folder.join("clusterctl.yaml"), config.to_string())?;
+        dist::repository(acme_dev::root(), &folder, None)?;
         let manager = rig.provider.start(rig.manager(&world.cloud)?.flag("--namespace", &world.ns)).await?;
         Ok(Self { rig, world, manager, folder })
     }
