@@ -98,7 +98,8 @@ impl SampleCluster {
         let encode = |pem: &str| BASE64_STANDARD.encode(pem);
         let server = format!("https://{}", self.endpoint);
         let cluster = json!({"server": server, "certificate-authority-data": encode(&self.ca.certificate)});
-        let user = json!({"client-certificate-data": encode(&self.admin.certificate), "client-key-data": encode(&self.admin.key)});
+        let Pem { certificate, key } = &self.admin;
+        let user = json!({"client-certificate-data": encode(certificate), "client-key-data": encode(key)});
         let config = json!({
             "apiVersion": "v1",
             "kind": "Config",

@@ -11,6 +11,6 @@ mod deletion;
 mod machine;
 mod manager;
 mod moving;
+mod real_capi;
 mod schema;
 mod tools;
-mod real_capi;

@@ -11,7 +11,8 @@ pub fn public(path: &[&str], version: &str) -> Option<Response> {
     match path {
         ["healthz" | "livez" | "readyz"] => Some("ok".into_response()),
         ["version"] => {
-            let version = json!({"major": numbers.next(), "minor": numbers.next(), "gitVersion": version, "platform": "simulated"});
+            let (major, minor) = (numbers.next(), numbers.next());
+            let version = json!({"major": major, "minor": minor, "gitVersion": version, "platform": "simulated"});
             Some(axum::Json(version).into_response())
         }
         _ => None,
@@ -33,12 +34,14 @@ pub fn document(path: &[&str]) -> Option<Value> {
         }
         ["openapi", "v3", rest @ ..] => {
             let paths: Map<_, _> = kinds_at(rest)?.into_iter().map(patch_operation).collect();
-            json!({"openapi": "3.0.0", "info": {"title": "Simulated Kubernetes", "version": "v1"}, "paths": paths})
+            let info = json!({"title": "Simulated Kubernetes", "version": "v1"});
+            json!({"openapi": "3.0.0", "info": info, "paths": paths})
         }
         _ => {
             let kinds = kinds_at(path)?;
             let resources: Value = kinds.iter().flat_map(|kind| resources(kind)).collect();
-            json!({"apiVersion": "v1", "kind": "APIResourceList", "groupVersion": kinds.first()?.api_version(), "resources": resources})
+            let version = kinds.first()?.api_version();
+            json!({"apiVersion": "v1", "kind": "APIResourceList", "groupVersion": version, "resources": resources})
         }
     })
 }
@@ -59,14 +62,21 @@ fn kinds_at(path: &[&str]) -> Option<Vec<&'static Kind>> {
 
 fn group(kind: &Kind) -> Value {
     let version = json!({"groupVersion": kind.api_version(), "version": "v1"});
-    json!({"apiVersion": "v1", "kind": "APIGroup", "name": kind.group, "versions": [version], "preferredVersion": version})
+    let name = kind.group;
+    json!({"apiVersion": "v1", "kind": "APIGroup", "name": name, "versions": [version], "preferredVersion": version})
 }
 
 fn resources(kind: &Kind) -> Vec<Value> {
-    let resource = |suffix: &str, of: &str, verbs: &[&str]| json!({"name": format!("{}{suffix}", kind.plural), "singularName": "", "namespaced": kind.namespaced, "kind": of, "verbs": verbs});
+    let resource = |suffix: &str, of: &str, verbs: &[&str]| {
+        let name = format!("{}{suffix}", kind.plural);
+        json!({"name": name, "singularName": "", "namespaced": kind.namespaced, "kind": of, "verbs": verbs})
+    };
     let mut main = resource("", kind.name, &["create", "delete", "get", "list", "patch", "update", "watch"]);
     main["singularName"] = kind.name.to_lowercase().into();
     main["shortNames"] = kind.short_names.into();
+    if matches!(kind.name, "Pod" | "Service" | "DaemonSet" | "Deployment") {
+        main["categories"] = json!(["all"]);
+    }
     let mut all = vec![main];
     if kind.has_status {
         all.push(resource("/status", kind.name, &["get", "patch", "update"]));

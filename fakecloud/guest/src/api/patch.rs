@@ -15,17 +15,33 @@ pub fn json(body: &[u8]) -> Result<Value, Status> {
     serde_json::from_slice(body).map_err(|error| Status::bad_request(format!("the body is not valid JSON: {error}")))
 }
 
-pub fn apply(media_type: &str, mut object: Value, body: &[u8]) -> Result<Value, Status> {
-    match media_type {
-        "application/merge-patch+json" => json_patch::merge(&mut object, &json(body)?),
-        "application/strategic-merge-patch+json" => strategic(&mut object, &json(body)?),
-        "application/json-patch+json" => operations(&mut object, json(body)?)?,
-        other => {
-            let message = format!("send a JSON, merge or strategic merge patch: {other} is not simulated");
-            return Err(Status::unsupported_media_type(message));
+pub enum Patch {
+    Merge(Value),
+    Strategic(Value),
+    Operations(Value),
+}
+
+impl Patch {
+    pub fn read(media_type: &str, body: &[u8]) -> Result<Self, Status> {
+        match media_type {
+            "application/merge-patch+json" => json(body).map(Self::Merge),
+            "application/strategic-merge-patch+json" => json(body).map(Self::Strategic),
+            "application/json-patch+json" => json(body).map(Self::Operations),
+            other => {
+                let message = format!("send a JSON, merge or strategic merge patch: {other} is not simulated");
+                Err(Status::unsupported_media_type(message))
+            }
         }
     }
-    Ok(object)
+
+    pub fn apply(self, mut object: Value) -> Result<Value, Status> {
+        match self {
+            Self::Merge(patch) => json_patch::merge(&mut object, &patch),
+            Self::Strategic(patch) => strategic(&mut object, &patch),
+            Self::Operations(patch) => operations(&mut object, patch)?,
+        }
+        Ok(object)
+    }
 }
 
 fn operations(object: &mut Value, patch: Value) -> Result<(), Status> {

@@ -32,7 +32,8 @@ pub async fn handle(link: &Link, call: &Call, method: &Method, body: Body) -> Re
             (StatusCode::OK, Writer::run(link, call, |writer| writer.update(|_| Ok(object)))?)
         }
         (&Method::PATCH, false) => {
-            let change = |stored: &Value| patch::apply(media_type(call), stored.clone(), &body);
+            let patch = patch::Patch::read(media_type(call), &body)?;
+            let change = |stored: &Value| patch.apply(stored.clone());
             (StatusCode::OK, Writer::run(link, call, |writer| writer.update(change))?)
         }
         (&Method::DELETE, false) if call.subresource.is_empty() => {

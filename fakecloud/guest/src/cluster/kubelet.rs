@@ -150,7 +150,8 @@ impl Kubelet {
     fn running_status(&self, pod: &Value) -> Value {
         let container = |spec: &Value| {
             let state = json!({"running": {"startedAt": now()}});
-            json!({"name": spec["name"], "image": spec["image"], "imageID": "", "ready": true, "restartCount": 0, "state": state})
+            let (name, image) = (&spec["name"], &spec["image"]);
+            json!({"name": name, "image": image, "imageID": "", "ready": true, "restartCount": 0, "state": state})
         };
         let ip = &self.instance.private_ip;
         json!({
@@ -174,7 +175,10 @@ fn report(node: &mut Value, reachable: bool) {
             (true, "Ready") => (status, reason, "kubelet is posting ready status"),
             (true, _) => (status, reason, ""),
         };
-        json!({"type": kind, "status": status, "reason": reason, "message": message, "lastHeartbeatTime": time, "lastTransitionTime": time})
+        json!({
+            "type": kind, "status": status, "reason": reason, "message": message,
+            "lastHeartbeatTime": time, "lastTransitionTime": time,
+        })
     });
     let conditions: Value = others.cloned().chain(own).collect();
 

@@ -119,7 +119,8 @@ async fn a_machine_with_an_expired_token_joins_when_the_token_is_extended() {
             "usage-bootstrap-authentication": "true",
             "expiration": expiration,
         });
-        json!({"metadata": {"name": "bootstrap-token-abcdef"}, "type": "bootstrap.kubernetes.io/token", "stringData": data})
+        let metadata = json!({"name": "bootstrap-token-abcdef"});
+        json!({"metadata": metadata, "type": "bootstrap.kubernetes.io/token", "stringData": data})
     };
     site.send(Method::POST, SECRETS, &secret("2020-01-01T00:00:00Z")).await;
     site.assert_last_words("worker", "expired at 2020-01-01T00:00:00Z");

@@ -15,6 +15,7 @@ async fn get_prints_the_tables_that_people_know() {
     let pods = tools.kubectl("get pods -A -l component=etcd --sort-by .spec.nodeName --no-headers").await;
     assert_eq!(columns(&pods, &[0, 1, 2, 3]), ["kube-system etcd-cp-1 1/1 Running"]);
     assert!(tools.kubectl("version").await.contains("Server Version: v1.34.0"));
+    assert!(tools.kubectl("get all -A").await.contains("etcd-cp-1"));
     assert!(tools.kubectl("cluster-info").await.contains(&site.url("")));
     assert!(tools.kubectl("describe node cp-1").await.contains("acme://account/zone-a/cp-1"));
 }
@@ -80,6 +81,14 @@ async fn objects_that_kubectl_sends_as_protobuf_arrive_whole() {
 async fn what_is_not_simulated_is_refused_in_words() {
     let site = Site::with(1, 0);
     let tools = Tools::new(&site).await;
-    let error = tools.try_kubectl("logs -n kube-system etcd-cp-1").await.unwrap_err();
-    assert!(error.contains("simulated"), "{error}");
+    let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "new"}});
+    std::fs::write(tools.folder.path().join("map.json"), map.to_string()).unwrap();
+    for (command, words) in [
+        ("logs -n kube-system etcd-cp-1", "this simulated cluster does not have"),
+        ("create deployment web --image web", "only as JSON"),
+        ("apply --server-side -f map.json", "is not simulated"),
+    ] {
+        let error = tools.try_kubectl(command).await.unwrap_err();
+        assert!(error.contains(words), "{command}: {error}");
+    }
 }
