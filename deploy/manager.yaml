@@ -1,5 +1,5 @@
 # All of the provider but its CRDs. `cargo dev generate` joins the two in infrastructure-components.yaml.
-# Objects with no namespace have names that start with ours: `clusterctl delete` leaves any other behind.
+# Cluster roles and their bindings have names that start with our namespace: `clusterctl delete` leaves any other behind.
 apiVersion: v1
 kind: Namespace
 metadata:
