@@ -46,6 +46,11 @@ pub(super) fn open<'a>(ctx: &'a Context, secret: Option<&Secret>, account: Optio
     Ok(Session { cloud: (ctx.accounts.connect)(&credentials, account), credentials, account: shared, ctx })
 }
 
+/// The account that the session's credentials work for.
+pub async fn id_of(session: Opened<'_>) -> Result<String, Report> {
+    Ok(session?.identity().await?.account)
+}
+
 /// The Secrets that an object needs: the one in its launch record, and the one that its spec names.
 pub fn secrets_of(object: &impl Object, named: Option<&str>) -> impl Iterator<Item = String> {
     let recorded = Record::of(object).ok().flatten().and_then(|record| record.secret);

@@ -10,7 +10,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use credentials::{connect, secrets_of};
+pub use credentials::{connect, id_of, secrets_of};
 use parking_lot::Mutex;
 pub use poll::poll;
 pub use session::Session;

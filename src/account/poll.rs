@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 
-use super::credentials::open;
+use super::credentials::{id_of, open};
 use super::inventory::Inventory;
 use super::{Key, Source};
 use crate::cloud::{Filter, Mark, ProviderId};
@@ -66,7 +66,7 @@ fn users(ctx: &Context) -> BTreeMap<String, Users<'_>> {
 
 async fn learn_own_account(ctx: &Context) -> Result<(), Report> {
     if ctx.flags.cloud_token_file.is_some() && ctx.accounts.own.lock().is_none() {
-        let account = open(ctx, None, None)?.identity().await?.account;
+        let account = id_of(open(ctx, None, None)).await?;
         *ctx.accounts.own.lock() = Some(account);
     }
     Ok(())
@@ -98,7 +98,7 @@ async fn list(ctx: &Context, id: &str, users: &Users<'_>) {
         // The manager's token may have been changed for another account's.
         ctx.accounts.own.lock().take_if(|own| own == id);
     }
-    users.objects.iter().for_each(|(queue, namespace, name)| drop(queue.nudge(namespace, name)));
+    users.objects.iter().for_each(|(queue, namespace, name)| queue.nudge(namespace, name));
 }
 
 /// They are reported and never deleted: they may be another management cluster's, or wait for a restore.

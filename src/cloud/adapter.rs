@@ -15,7 +15,7 @@ use crate::capi::{Address, AddressKind, Endpoint};
 /// If false, a cluster waits for its user to give an endpoint.
 pub const HAS_LOAD_BALANCERS: bool = true;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Credentials(SecretString);
 
 impl Credentials {

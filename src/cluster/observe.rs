@@ -85,7 +85,7 @@ pub async fn observe(need: Need, seen: &mut Observation, ctx: &Context, memory: 
             }
             seen.fresh = Ok(());
         }
-        Need::Account => seen.account = account(seen, ctx).await.map_err(Halt::from),
+        Need::Account => seen.account = account::id_of(seen.connect(ctx).await).await.map_err(Halt::from),
         Need::Zones => seen.zones = Ok(zones(seen, ctx).await?),
         Need::Balancer => {
             let balancer = balancer(seen, ctx).await?;
@@ -119,8 +119,4 @@ async fn balancer(seen: &Observation, ctx: &Context) -> Result<Option<Balancer>,
     }
     let found = session.balancers(Filter::Token(&record.token)).await?;
     Ok(found.into_iter().filter(is_ours).min_by_key(|balancer| balancer.state == State::Terminated))
-}
-
-async fn account(seen: &Observation, ctx: &Context) -> Result<String, Report> {
-    Ok(seen.connect(ctx).await?.identity().await?.account)
 }

@@ -32,6 +32,11 @@ impl ApiServer {
 
     /// Reads past the cache.
     pub async fn get<K: Object>(&self, namespace: &str, name: &str) -> Found<K> {
+        // The name may be anyone's text, and it goes into a URL. What cannot be a name does not exist.
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '.';
+        if !name.starts_with(char::is_alphanumeric) || !name.chars().all(is_plain) {
+            return Ok(None);
+        }
         Ok(self.send(self.api(namespace).get_opt(name)).await?.map(Arc::new))
     }
 

@@ -59,9 +59,8 @@ impl Context {
 
     /// Watches are not in step with each other, so a miss for an object that another one names is checked.
     pub async fn find<K: Object>(&self, cache: &Cache<K>, ns: &str, name: Option<&str>) -> Found<K> {
-        let Some(name) = name.filter(|name| !name.is_empty()) else { return Ok(None) };
-        match cache.get(ns, name) {
-            None => self.api.get(ns, name).await,
+        match name.and_then(|name| cache.get(ns, name)) {
+            None => self.api.get(ns, name.unwrap_or_default()).await,
             found => Ok(found),
         }
     }

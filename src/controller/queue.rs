@@ -70,11 +70,15 @@ pub struct Queue {
 impl Queue {
     /// Something changed: reconcile now, even if the object is backing off.
     pub fn wake(&self, namespace: &str, name: &str) {
-        self.nudge(namespace, name).notify_one();
+        self.task(namespace, name).notify_one();
     }
 
     /// Something may have changed: reconcile, unless that is going to happen anyway.
-    pub fn nudge(&self, namespace: &str, name: &str) -> Arc<Notify> {
+    pub fn nudge(&self, namespace: &str, name: &str) {
+        self.task(namespace, name);
+    }
+
+    fn task(&self, namespace: &str, name: &str) -> Arc<Notify> {
         let start = |key: &Key| {
             let woken = Arc::new(Notify::new());
             self.unstarted.lock().push((key.clone(), woken.clone()));

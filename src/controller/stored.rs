@@ -83,23 +83,18 @@ impl<K: Resource<DynamicType = ()>> Resource for Stored<K> {
     fn kind((): &()) -> Cow<'_, str> {
         K::kind(&())
     }
-
     fn group((): &()) -> Cow<'_, str> {
         K::group(&())
     }
-
     fn version((): &()) -> Cow<'_, str> {
         K::version(&())
     }
-
     fn plural((): &()) -> Cow<'_, str> {
         K::plural(&())
     }
-
     fn meta(&self) -> &ObjectMeta {
         self.object.meta()
     }
-
     fn meta_mut(&mut self) -> &mut ObjectMeta {
         self.object.meta_mut()
     }

@@ -133,7 +133,7 @@ pub async fn observe(need: Need, seen: &mut Observation, ctx: &Context, memory: 
             seen.fresh = Ok(());
         }
         // The plan hears of these two failures, since it adds the finalizer all the same.
-        Need::Account => seen.account = account(seen, ctx).await.map_err(Halt::from),
+        Need::Account => seen.account = account::id_of(seen.connect(ctx).await).await.map_err(Halt::from),
         Need::BootstrapData => seen.bootstrap_data = bootstrap_data(seen, ctx).await.map_err(Halt::from),
         Need::Named => seen.named = Ok(named(seen, ctx).await?),
         Need::Launched => seen.launched = Ok(launched(seen, ctx).await?),
@@ -204,8 +204,4 @@ async fn balancers(seen: &Observation, ctx: &Context) -> Result<Vec<Balancer>, R
         return Ok(known);
     }
     Ok(session.balancers(Filter::Cluster { namespace, cluster }).await?.into_iter().filter(is_the_clusters).collect())
-}
-
-async fn account(seen: &Observation, ctx: &Context) -> Result<String, Report> {
-    Ok(seen.connect(ctx).await?.identity().await?.account)
 }

@@ -53,14 +53,14 @@ pub struct Flags {
     #[arg(long, value_name = "NAME", env = "POD_NAMESPACE", default_value = "acme-system")]
     pub leader_elect_namespace: String,
     /// How long others wait for a silent leader.
-    #[arg(long, value_name = "TIME", default_value = "15s", value_parser = duration)]
-    pub leader_elect_lease_duration: Duration,
+    #[arg(long = "leader-elect-lease-duration", value_name = "TIME", default_value = "15s", value_parser = duration)]
+    pub lease_duration: Duration,
     /// How long a leader goes on without renewing before it exits.
-    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = duration)]
-    pub leader_elect_renew_deadline: Duration,
+    #[arg(long = "leader-elect-renew-deadline", value_name = "TIME", default_value = "10s", value_parser = duration)]
+    pub renew_deadline: Duration,
     /// The time between attempts to take or renew the Lease.
-    #[arg(long, value_name = "TIME", default_value = "2s", value_parser = duration)]
-    pub leader_elect_retry_period: Duration,
+    #[arg(long = "leader-elect-retry-period", value_name = "TIME", default_value = "2s", value_parser = duration)]
+    pub retry_period: Duration,
 
     /// Serves /healthz and /readyz. `:PORT` is every address; `0` is off.
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9440")]
@@ -99,8 +99,7 @@ impl Flags {
 
     pub fn check(&self) -> anyhow::Result<()> {
         anyhow::ensure!(
-            self.leader_elect_retry_period < self.leader_elect_renew_deadline
-                && self.leader_elect_renew_deadline < self.leader_elect_lease_duration,
+            self.retry_period < self.renew_deadline && self.renew_deadline < self.lease_duration,
             "two managers could lead at once: make --leader-elect-retry-period shorter than \
              --leader-elect-renew-deadline, and that shorter than --leader-elect-lease-duration"
         );

@@ -13,34 +13,25 @@ use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 use super::Flags;
 use crate::api::MANAGER;
 
-pub struct Leader {
+pub struct Leader<'a> {
     api: Api<Lease>,
     name: String,
     identity: String,
-    lease_duration: Duration,
-    renew_deadline: Duration,
-    retry_period: Duration,
+    flags: &'a Flags,
 }
 
 /// Another's Lease, and when it runs out if it stays so. Only our own clock counts: clocks differ between hosts.
 type Watched = Option<(LeaseSpec, Instant)>;
 
-impl Leader {
-    pub fn new(client: Client, flags: &Flags) -> Self {
-        // Each shard has its own leader. A label's value may hold characters that a name may not.
-        let escape =
-            |c: char| if matches!(c, 'a'..='z' | '0'..='9' | '-') { c.into() } else { format!("x{:x}", u32::from(c)) };
-        let shard = [("ns", flags.namespace()), ("filter", flags.watch_filter())].into_iter();
-        let shard = shard
-            .filter_map(|(kind, value)| Some(format!(".{kind}-{}", value?.chars().map(escape).collect::<String>())));
-        Self {
-            api: Api::namespaced(client, &flags.leader_elect_namespace),
-            name: format!("{MANAGER}{}", shard.collect::<String>()),
-            identity: format!("{}_{}", std::env::var("HOSTNAME").unwrap_or(MANAGER.into()), uuid::Uuid::new_v4()),
-            lease_duration: flags.leader_elect_lease_duration,
-            renew_deadline: flags.leader_elect_renew_deadline,
-            retry_period: flags.leader_elect_retry_period,
-        }
+impl<'a> Leader<'a> {
+    pub fn new(client: Client, flags: &'a Flags) -> Self {
+        // Each shard has its own leader. A label's value may hold characters that a name may not, so it goes in hex.
+        let mut name = MANAGER.to_owned();
+        name.extend(flags.namespace().map(|namespace| format!(".ns-{namespace}")));
+        let hex = |text: &str| text.bytes().map(|byte| format!("{byte:x}")).collect::<String>();
+        name.extend(flags.watch_filter().map(|filter| format!(".filter-{}", hex(filter))));
+        let identity = format!("{}_{}", std::env::var("HOSTNAME").unwrap_or(MANAGER.into()), uuid::Uuid::new_v4());
+        Self { api: Api::namespaced(client, &flags.leader_elect_namespace), name, identity, flags }
     }
 
     /// Waits for the Lease, then does the work for as long as it can be renewed.
@@ -59,21 +50,21 @@ impl Leader {
         let mut watched = None;
         loop {
             let started = Instant::now();
-            match timeout(self.renew_deadline, self.try_take(&mut watched)).await {
+            match timeout(self.flags.renew_deadline, self.try_take(&mut watched)).await {
                 Ok(Ok(true)) => return started,
                 Ok(Err(error)) => tracing::warn!("cannot take the Lease: {error}"),
                 _ => (),
             }
             let expiry = watched.as_ref().map(|(_, expiry)| *expiry).filter(|expiry| *expiry > started);
-            sleep_until(expiry.into_iter().fold(started + self.retry_period, Instant::min)).await;
+            sleep_until(expiry.into_iter().fold(started + self.flags.retry_period, Instant::min)).await;
         }
     }
 
     async fn renew(&self, mut renewed: Instant) -> anyhow::Result<()> {
         loop {
-            let deadline = renewed + self.renew_deadline;
+            let deadline = renewed + self.flags.renew_deadline;
             let attempt = async {
-                sleep(self.retry_period).await;
+                sleep(self.flags.retry_period).await;
                 let started = Instant::now();
                 // A process that was frozen wakes up here, long past its deadline.
                 (started, if started < deadline { self.try_take(&mut None).await } else { Ok(false) })
@@ -101,7 +92,7 @@ impl Leader {
         let now = Some(MicroTime(Timestamp::now()));
         let spec = Some(LeaseSpec {
             holder_identity: Some(self.identity.clone()),
-            lease_duration_seconds: Some(self.lease_duration.as_secs_f64().ceil() as i32),
+            lease_duration_seconds: Some(self.flags.lease_duration.as_secs_f64().ceil() as i32),
             acquire_time: if is_ours { old.acquire_time } else { now.clone() },
             renew_time: now,
             lease_transitions: Some(old.lease_transitions.map_or(0, |count| count.saturating_add((!is_ours).into()))),
@@ -122,7 +113,7 @@ impl Leader {
             lease.spec.as_mut()?.holder_identity.take_if(|holder| *holder == self.identity)?;
             self.api.replace(&self.name, &params(), &lease).await.ok()
         };
-        let _ = timeout(self.retry_period, release).await;
+        let _ = timeout(self.flags.retry_period, release).await;
     }
 }
 

@@ -40,7 +40,7 @@ fn wake_itself<K: Object>(queue: &Queue, change: &Change<'_, K>) {
         (&meta.uid, meta.generation, &meta.labels, &meta.annotations, &meta.finalizers, &meta.owner_references)
     });
     let object = change.object();
-    if is_edited { queue.wake(object.ns(), object.name()) } else { drop(queue.nudge(object.ns(), object.name())) }
+    if is_edited { queue.wake(object.ns(), object.name()) } else { queue.nudge(object.ns(), object.name()) }
 }
 
 fn machine_changed(ctx: &Context, change: &Change<'_, Stored<AcmeMachine>>) {

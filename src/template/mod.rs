@@ -53,8 +53,8 @@ async fn fill(template: &Template, status: &mut AcmeMachineTemplateStatus, ctx: 
             ("ephemeral-storage", format!("{}Gi", capacity.disk_gib)),
         ];
         status.capacity = Some(resources.into_iter().map(|(name, amount)| (name.into(), Quantity(amount))).collect());
-        status.node_info =
-            Some(NodeInfo { architecture: Some(capacity.architecture), operating_system: Some("linux".into()) });
+        let (architecture, operating_system) = (Some(capacity.architecture), Some("linux".into()));
+        status.node_info = Some(NodeInfo { architecture, operating_system });
     }
     report!(Ready, "The capacity is known.")
 }

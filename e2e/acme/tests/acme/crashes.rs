@@ -29,8 +29,16 @@ async fn life(crash: Option<Crash>) -> Result<Vec<String>> {
 
     let secret = world.credentials("token", &world.cloud.token).await?;
     let cluster = world.cluster("c", json!({"identityRef": {"name": "token"}})).await?;
-    let machine = world.create(&control_plane(world.new_machine("m", "c", json!({})))).await?;
+    // The machine is held back, first by a pause and then for its data, so that the writes come in one order.
+    let mut machine = world.new_machine("m", "c", json!({}));
+    machine.core = builders::control_plane(builders::machine(&world.ns, "m", "c", &machine.infra, None));
+    machine.infra["metadata"]["annotations"] = json!({builders::PAUSED_ANNOTATION: ""});
+    world.create(&machine).await?;
     let mut story = Box::pin(async {
+        world.ready(&cluster).await?;
+        world.kube.patch(&machine.infra, json!({"metadata": {"annotations": null}})).await?;
+        world.reason(&machine.infra, "WaitingForBootstrapData").await?;
+        world.kube.patch(&machine.core, json!({"spec": {"bootstrap": {"dataSecretName": "c-bootstrap"}}})).await?;
         let ready = world.ready(&machine).await?;
         let ([instance], [balancer]) = (&world.cloud.instances().await?[..], &world.cloud.balancers().await?[..])
         else {
@@ -55,7 +63,6 @@ async fn life(crash: Option<Crash>) -> Result<Vec<String>> {
         manager.kill();
         drop(trap);
         if crash.delete {
-            // Core deletes what it has adopted.
             for object in [&machine.core, &cluster.core, &machine.infra, &cluster.infra] {
                 world.kube.delete(object).await?;
             }
@@ -86,8 +93,8 @@ async fn life(crash: Option<Crash>) -> Result<Vec<String>> {
 #[tokio::test(flavor = "multi_thread")]
 async fn the_invariants_hold_wherever_the_manager_is_killed() -> Result<()> {
     let writes = life(None).await?;
-    // The Secret: 2. The cluster: 4, and 2 at the cloud. The machine: 5, and 5 at the cloud.
-    assert_eq!(writes.len(), 18, "{writes:#?}");
+    // The Secret: 2. The cluster: 4, and 2 at the cloud. The machine: 6, and 5 at the cloud.
+    assert_eq!(writes.len(), 19, "{writes:#?}");
     let cases = [(false, false), (false, true), (true, false), (true, true)];
     let crashes = (1..=writes.len()).flat_map(|write| cases.map(|(after, delete)| Crash { write, after, delete }));
     let writes = &writes;

@@ -185,6 +185,24 @@ async fn a_machine_keeps_to_the_secret_that_it_was_launched_with() -> Result<()>
 }
 
 #[tokio::test]
+async fn a_secrets_name_cannot_reach_another_secret() -> Result<()> {
+    let scene = Scene::new().await?;
+    let names = [
+        "c-bootstrap?a=b".into(),
+        "c-bootstrap#a".into(),
+        format!("../../{}/secrets/c-bootstrap", scene.ns),
+        "..".to_owned(),
+    ];
+    for (number, name) in names.iter().enumerate() {
+        let mut machine = scene.new_machine(&format!("m{number}"), "c", json!({}));
+        machine.core["spec"]["bootstrap"]["dataSecretName"] = json!(name);
+        scene.reason(&scene.create(&machine).await?.infra, "BootstrapDataUnavailable").await?;
+    }
+    assert_eq!(launches(&scene).await?, 0);
+    Ok(())
+}
+
+#[tokio::test]
 async fn secrets_and_bootstrap_data_reach_no_log_event_or_status() -> Result<()> {
     // Its length is a multiple of three, so that its base64 is the same at the start of any value.
     let marker = "MARKER-7f3a91c2";

@@ -61,6 +61,9 @@ impl Manager {
 
         let mut env = shipped_env(pod, &format!("{}-{health_port}", pod.name));
         env.insert("KUBECONFIG".into(), "{kubeconfig}".into());
+        // Go never sends loopback through a proxy. Other languages do, unless they are told not to.
+        let exempt = std::env::var("NO_PROXY").or_else(|_| std::env::var("no_proxy")).unwrap_or_default();
+        env.insert("NO_PROXY".into(), format!("127.0.0.1,{exempt}").trim_end_matches(',').into());
         env.extend(options.env.iter().cloned());
         let args = options.arguments(&pod.container, &env, provider.has_webhooks());
         // When the testbed itself runs in a pod, the manager must not find that pod's cluster.
