@@ -2,7 +2,7 @@
 
 mod adapter;
 mod error;
-mod tags;
+pub mod tags;
 mod types;
 
 pub use adapter::{Connector, Credentials, HAS_LOAD_BALANCERS, needs_update};

@@ -89,7 +89,8 @@ impl<K: Object> Cache<K> {
         }
     }
 
-    fn apply(&self, event: &Event<K>, changed: &impl Fn(Change<'_, K>)) {
+    /// Takes in one event of a watch.
+    pub fn apply(&self, event: &Event<K>, changed: &impl Fn(Change<'_, K>)) {
         let cached = |object: &K| self.get(object.ns(), object.name());
         let store = || self.writer.lock().apply_watcher_event(event);
         match event {
