@@ -6,6 +6,7 @@ pub mod dist;
 pub mod generate;
 pub mod rig;
 pub mod scaffold;
+pub mod simulation;
 
 use std::path::Path;
 

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use acme_dev::{dist, generate, root};
+use acme_dev::{dist, generate, root, simulation};
 use clap::Parser;
 
 /// The project's own tools.
@@ -31,6 +31,8 @@ enum Command {
         #[arg(long)]
         image: Option<String>,
     },
+    /// Run the reconcilers through seeded schedules of faults, in virtual time
+    Simulate(simulation::Options),
 }
 
 #[tokio::main]
@@ -53,5 +55,6 @@ async fn run(command: Command) -> anyhow::Result<()> {
             println!("wrote {}", dist::repository(root(), &out, image.as_deref())?.display());
             Ok(())
         }
+        Command::Simulate(options) => tokio::task::spawn_blocking(move || simulation::main(&options)).await?,
     }
 }

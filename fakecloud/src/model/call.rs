@@ -53,7 +53,7 @@ pub enum Call {
 
 impl Call {
     /// The operation, and the resource that the call names.
-    pub(super) fn subject(&self) -> (Operation, Option<&String>) {
+    pub fn subject(&self) -> (Operation, Option<&String>) {
         match self {
             Self::GetAccount => (Operation::GetAccount, None),
             Self::GetCatalogue => (Operation::GetCatalogue, None),

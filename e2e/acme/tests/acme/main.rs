@@ -1,10 +1,12 @@
 //! The tests that know Acme: the shipped manager, under its shipped RBAC, on a real API server and the real cloud.
 
+mod browser;
 mod scene;
 
 mod api_faults;
 mod cloud_faults;
 mod cluster;
+mod console;
 mod crashes;
 mod credentials;
 mod deletion;
@@ -13,4 +15,5 @@ mod manager;
 mod moving;
 mod real_capi;
 mod schema;
+mod simulation;
 mod tools;

@@ -1,0 +1,233 @@
+//! Safety: the design's invariants, judged at every write to the API server and every call to the cloud.
+//!
+//! It trusts neither tags nor status. Each machine asks for a disk of its own size, which tells whose an instance is.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use cluster_api_provider_acme::capi::DELETE_FOR_MOVE_ANNOTATION;
+use cluster_api_provider_acme::cloud::tags;
+use fakecloud::model::{Call, Time};
+use fakecloud_sdk::{Actor, Entry, Operation, State};
+use serde_json::Value;
+
+use super::api_server::Kind;
+use super::cloud::ACCOUNT;
+use super::manager::Acting;
+use super::objects::{self, finalizers, has_failed, instance_id, reason, record};
+use super::schedule::{CLOUD_TIMEOUT, STALEST_MS, SYNC_PERIOD, Variant};
+use super::world::{World, ms};
+
+const ONCE: &str = "at most one instance for a machine";
+const FIRST: &str = "the finalizer and the launch record come before the create";
+const IDENTITY: &str = "identity never changes";
+const FOREIGN: &str = "nothing foreign is touched";
+const UNASKED: &str = "nothing is deleted unasked";
+const GONE: &str = "only what is gone is called gone";
+const PAUSED: &str = "what is paused is left alone";
+pub const LEAK: &str = "nothing leaks";
+
+pub const CLUSTER_LIFE: usize = 0;
+const FIRST_DISK_GIB: usize = 100;
+
+pub fn disk_of_life(life: usize) -> usize {
+    FIRST_DISK_GIB + life
+}
+
+pub fn life_of_disk(disk_gib: u64) -> usize {
+    disk_gib as usize - FIRST_DISK_GIB
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    /// The AcmeCluster's, and then each AcmeMachine's. A move goes on with a life; a name that is used again does not.
+    pub lives: Vec<Life>,
+    /// The life that each instance and load balancer was made for.
+    pub owners: BTreeMap<String, usize>,
+    /// Two managers have run at once, so one may have acted on what the other had already overtaken.
+    pub overlapped: bool,
+    pub paused_since: Option<Time>,
+    /// The last write to anything, or call to the cloud other than a period's list.
+    pub last_activity: Time,
+    pub cloud_restarts: u64,
+    /// The last journal entry that was judged.
+    pub audited: u64,
+}
+
+#[derive(Default)]
+pub struct Life {
+    pub name: String,
+    /// `None` for the AcmeCluster.
+    pub variant: Option<Variant>,
+    /// A launch record that has been stored together with the finalizer.
+    record: Option<String>,
+    /// It has a providerID, or an endpoint.
+    is_named: bool,
+    /// What was made for it since the cloud last started.
+    pub made: Option<String>,
+    /// That came from a frozen leader's create. The design gives it up to the orphan report.
+    pub excused: bool,
+    pub deleted_at: Option<Time>,
+    pub is_gone: bool,
+    called_at: Option<Time>,
+}
+
+impl Life {
+    pub fn new(name: &str, variant: Option<Variant>) -> Self {
+        Self { name: name.into(), variant, ..Self::default() }
+    }
+
+    pub fn is_new(&self) -> bool {
+        self.record.is_none() && !self.is_named
+    }
+}
+
+pub fn life_of(kind: Kind, object: &Value) -> Option<usize> {
+    match kind {
+        Kind::AcmeCluster => Some(CLUSTER_LIFE),
+        Kind::AcmeMachine => object["spec"]["diskGiB"].as_u64().map(life_of_disk),
+        _ => None,
+    }
+}
+
+impl World {
+    /// Follows every write, by anyone, in the management cluster where the objects live.
+    pub fn stored(&mut self, kind: Kind, object: &Value, removed: bool) {
+        let Some(index) = life_of(kind, object) else { return };
+        self.catch_up();
+        let now = self.now();
+        let life = &mut self.ledger.lives[index];
+        if life.record.is_none() && !finalizers(object).is_empty() {
+            life.record = record(object).map(Into::into);
+        }
+        life.is_named = instance_id(object).is_some() || object["spec"]["controlPlaneEndpoint"]["host"].is_string();
+        life.deleted_at = life.deleted_at.or(objects::is_deleting(object).then_some(now));
+        life.is_gone = removed;
+        if let Some(id) = life.made.clone().filter(|_| removed && !life.excused) {
+            let state = self.state(&id);
+            let name = objects::name(object);
+            self.require(state == State::Terminated, LEAK, format_args!("{name} is gone, and {id} is {state}"));
+        }
+    }
+
+    /// A manager's write that is about to be stored.
+    pub fn judge_write(&mut self, kind: Kind, old: &Value, new: &Value) {
+        let Some(life) = life_of(kind, new) else { return };
+        self.catch_up();
+        let name = objects::name(new);
+        let is_kept = |part: fn(&Value) -> Option<&str>| part(old).is_none_or(|old| part(new) == Some(old));
+        let endpoint: fn(&Value) -> Option<&str> = |object| object["spec"]["controlPlaneEndpoint"]["host"].as_str();
+        let is_same = is_kept(record) && is_kept(instance_id) && is_kept(endpoint);
+        self.require(is_same, IDENTITY, format_args!("{name} got another record, providerID or endpoint"));
+        if let (None, Some(id)) = (instance_id(old), instance_id(new)) {
+            self.require(self.ledger.owners.get(id) == Some(&life), FOREIGN, format_args!("{name} took {id}"));
+        }
+        let is_moved = old["metadata"]["annotations"][DELETE_FOR_MOVE_ANNOTATION].is_string();
+        let is_left = !is_moved || finalizers(old) == finalizers(new);
+        self.require(is_left, PAUSED, format_args!("the finalizers of {name} changed during its move"));
+
+        let is_lost = |object| if kind == Kind::AcmeCluster { reason(object) == "Gone" } else { has_failed(object) };
+        if is_lost(new) && !is_lost(old) {
+            let id = instance_id(new).or(endpoint(new).and_then(|host| host.split('.').next()));
+            let is_true = match id {
+                Some(id) => self.state(id) == State::Terminated,
+                None => self.ledger.lives[life].variant == Some(Variant::BadImage),
+            };
+            self.count("terminal failures");
+            self.require(is_true, GONE, format_args!("{name} has failed for good, with {id:?}"));
+        }
+    }
+
+    /// A manager's call that is about to reach the cloud.
+    pub fn judge_call(&mut self, acting: Option<Acting>, call: &Call) {
+        let (operation, id) = call.subject();
+        let Some(Acting { life, since }) = acting else {
+            return self.require(!operation.is_write(), UNASKED, format_args!("the poller called {operation}"));
+        };
+        self.catch_up();
+        if !self.is_periodic_look(life, operation) {
+            self.ledger.last_activity = self.now();
+        }
+        let Life { name, record, deleted_at, .. } = &self.ledger.lives[life];
+        let (name, record, is_deleted) = (name.clone(), record.clone(), deleted_at.is_some());
+        let knew = self.ledger.paused_since.is_some_and(|paused| since > paused + ms(STALEST_MS + 100));
+        self.require(!knew, PAUSED, format_args!("{name} called {operation}"));
+        let marked = match call {
+            Call::CreateInstance { request, .. } => Some(&request.tags),
+            Call::CreateLoadBalancer { request, .. } => Some(&request.tags),
+            _ => None,
+        };
+        if let Some(marked) = marked {
+            let is_stored =
+                record.zip(tags::to_mark(marked)).is_some_and(|(record, mark)| record.contains(&mark.token));
+            self.require(is_stored, FIRST, format_args!("{name} called {operation}"));
+        }
+        if let Some(id) = id.filter(|_| operation.is_write()) {
+            let is_harmless = self.ledger.owners.get(id) == Some(&life) || self.state(id) == State::Terminated;
+            self.require(is_harmless, FOREIGN, format_args!("{name} called {operation} on {id}"));
+            let ends = matches!(
+                operation,
+                Operation::TerminateInstance | Operation::DeleteLoadBalancer | Operation::Deregister
+            );
+            self.require(is_deleted || !ends, UNASKED, format_args!("{name} called {operation} on {id}"));
+        }
+    }
+
+    /// Two sorts of machine may read once in each period, since the period's list does not answer for them: one that
+    /// names an instance with no mark, and one that has a token but no instance, and waits for its cluster.
+    fn is_periodic_look(&mut self, life: usize, operation: Operation) -> bool {
+        let now = self.now();
+        let is_due = self.ledger.lives[life].called_at.replace(now).is_some_and(|last| now >= last + SYNC_PERIOD / 2);
+        let machine = self.get(Kind::AcmeMachine, &self.ledger.lives[life].name);
+        let may_look = |machine: &Value| match reason(machine) {
+            "NotOurs" => operation == Operation::GetInstance,
+            "WaitingForClusterInfrastructure" => operation == Operation::ListInstances,
+            _ => false,
+        };
+        is_due && machine.is_some_and(|machine| may_look(&machine))
+    }
+
+    /// Judges what the cloud's journal says that it really did.
+    pub fn audit(&mut self) {
+        for entry in self.cloud.journal(ACCOUNT, self.ledger.audited).entries {
+            let Entry { sequence, time_ms, actor, operation, resource, outcome, code, changed, faults } = entry;
+            self.ledger.audited = sequence;
+            let (at, id) = (Duration::from_millis(time_ms), resource.unwrap_or_default());
+            let effect = if changed { ", a change" } else { "" };
+            self.trace(format_args!(
+                "cloud, at {at:?}: {actor:?} {operation} {id}: {outcome:?} {code:?} {faults:?}{effect}"
+            ));
+            faults.iter().for_each(|_| self.count("cloud faults"));
+            if !changed {
+                continue;
+            }
+            self.ledger.last_activity = self.ledger.last_activity.max(at);
+            let life = match (actor, operation) {
+                (Actor::Client, Operation::CreateLoadBalancer) => Some(CLUSTER_LIFE),
+                (Actor::Client, Operation::CreateInstance) => {
+                    self.count("instances launched");
+                    self.cloud.instances(ACCOUNT).find(|it| it.id == id).map(|it| life_of_disk(it.disk_gib.into()))
+                }
+                _ => None,
+            };
+            if let Some(life) = life {
+                self.judge_launch(life, id, at);
+            }
+        }
+    }
+
+    fn judge_launch(&mut self, index: usize, id: String, at: Time) {
+        let (overlapped, life) = (self.ledger.overlapped, &mut self.ledger.lives[index]);
+        let earlier = life.made.replace(id.clone());
+        life.excused = overlapped && life.deleted_at.is_some_and(|deleted| at > deleted + CLOUD_TIMEOUT);
+        let (name, is_named, is_gone, excused) = (life.name.clone(), life.is_named, life.is_gone, life.excused);
+        self.require(earlier.is_none(), ONCE, format_args!("{name} has {} and {id}", earlier.as_deref().unwrap_or("")));
+        // After a restart the cloud has forgotten the key, and another manager's create may be on its way.
+        self.require(!is_named || overlapped, ONCE, format_args!("{name} launched {id}, and already named another"));
+        self.require(!is_gone || excused, LEAK, format_args!("{id} was launched for {name}, which is gone"));
+        if excused {
+            self.count("creates that a frozen leader landed too late");
+        }
+        self.ledger.owners.insert(id, index);
+    }
+}

@@ -1,0 +1,124 @@
+//! The objects that users and Cluster API's core make, and ways to read them.
+
+use std::fmt;
+
+use cluster_api_provider_acme::api::LAUNCH_ANNOTATION;
+use cluster_api_provider_acme::capi::{CLUSTER_NAME_LABEL, CONTROL_PLANE_LABEL};
+use k8s_openapi::ByteString;
+use serde_json::{Value, json};
+
+use super::api_server::Kind;
+use super::world::World;
+
+pub const NAMESPACE: &str = "ns";
+pub const CLUSTER: &str = "c";
+pub const CREDENTIALS: &str = "credentials";
+pub const BOOTSTRAP: &str = "bootstrap";
+
+fn metadata(name: &str, owner: Option<&str>) -> Value {
+    let mut metadata = json!({"name": name, "namespace": NAMESPACE});
+    if let Some(kind) = owner {
+        let owner = json!({"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": kind, "name": name, "uid": ""});
+        (metadata["ownerReferences"], metadata["labels"]) = (json!([owner]), json!({CLUSTER_NAME_LABEL: CLUSTER}));
+    }
+    metadata
+}
+
+fn reference(kind: &str, name: &str) -> Value {
+    json!({"apiGroup": "infrastructure.cluster.x-k8s.io", "kind": kind, "name": name})
+}
+
+pub fn cluster() -> Value {
+    json!({"metadata": metadata(CLUSTER, None), "spec": {"infrastructureRef": reference("AcmeCluster", CLUSTER)}})
+}
+
+pub fn acme_cluster(secret: bool) -> Value {
+    let spec = if secret { json!({"identityRef": {"name": CREDENTIALS}}) } else { json!({}) };
+    json!({"metadata": metadata(CLUSTER, Some("Cluster")), "spec": spec})
+}
+
+pub fn machine(name: &str, control_plane: bool, bootstrap_data: bool) -> Value {
+    let bootstrap = json!({"dataSecretName": bootstrap_data.then_some(BOOTSTRAP)});
+    let spec =
+        json!({"clusterName": CLUSTER, "bootstrap": bootstrap, "infrastructureRef": reference("AcmeMachine", name)});
+    let mut machine = json!({"metadata": metadata(name, None), "spec": spec});
+    if control_plane {
+        machine["metadata"]["labels"] = json!({CONTROL_PLANE_LABEL: ""});
+    }
+    machine
+}
+
+pub fn acme_machine(name: &str, disk_gib: usize) -> Value {
+    json!({"metadata": metadata(name, Some("Machine")), "spec": {"diskGiB": disk_gib, "publicIP": true}})
+}
+
+pub fn secret(name: &str, key: &str, value: &str) -> Value {
+    json!({"metadata": metadata(name, None), "data": {key: ByteString(value.into())}})
+}
+
+pub fn name(object: &Value) -> &str {
+    object["metadata"]["name"].as_str().unwrap_or_default()
+}
+
+pub fn is_deleting(object: &Value) -> bool {
+    object["metadata"]["deletionTimestamp"].is_string()
+}
+
+pub fn finalizers(object: &Value) -> &[Value] {
+    object["metadata"]["finalizers"].as_array().map_or(&[], Vec::as_slice)
+}
+
+pub fn record(object: &Value) -> Option<&str> {
+    object["metadata"]["annotations"][LAUNCH_ANNOTATION].as_str()
+}
+
+/// The id at the end of its providerID.
+pub fn instance_id(object: &Value) -> Option<&str> {
+    object["spec"]["providerID"].as_str()?.rsplit('/').next()
+}
+
+pub fn has_failed(object: &Value) -> bool {
+    object["status"]["failureReason"].is_string()
+}
+
+pub fn is_provisioned(object: &Value) -> bool {
+    object["status"]["initialization"]["provisioned"] == true
+}
+
+/// That of its `Ready` condition.
+pub fn reason(object: &Value) -> &str {
+    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+    conditions.find(|it| it["type"] == "Ready").and_then(|ready| ready["reason"].as_str()).unwrap_or_default()
+}
+
+/// Leaves out tokens and times, which no seed decides.
+pub struct Summary<'a>(pub &'a Value);
+
+impl fmt::Display for Summary<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let object = self.0;
+        let facts = [
+            is_deleting(object).then_some("deleting"),
+            Some(if finalizers(object).is_empty() { "no finalizer" } else { "finalizer" }),
+            record(object).map(|_| "record"),
+            instance_id(object).or(object["spec"]["controlPlaneEndpoint"]["host"].as_str()),
+            Some(reason(object)).filter(|reason| !reason.is_empty()),
+            has_failed(object).then_some("failed"),
+        ];
+        f.write_str(&facts.into_iter().flatten().collect::<Vec<_>>().join(", "))
+    }
+}
+
+impl World {
+    /// What Cluster API's core does about a change.
+    pub fn play_core(&mut self, kind: Kind, object: &Value, removed: bool) {
+        match (kind, removed) {
+            (Kind::AcmeMachine, true) => self.delete(self.current(), Kind::Machine, name(object)),
+            (Kind::AcmeCluster, false) if is_provisioned(object) => {
+                let ready = json!({"status": {"initialization": {"infrastructureProvisioned": true}}});
+                self.edit(self.current(), Kind::Cluster, CLUSTER, &ready);
+            }
+            _ => {}
+        }
+    }
+}

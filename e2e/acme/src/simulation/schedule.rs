@@ -1,0 +1,273 @@
+//! What a seed stands for.
+
+use std::fmt;
+use std::time::Duration;
+
+use fakecloud_sdk::{Code, Effect, Fault, Operation};
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
+
+use super::api_server::Kind;
+
+pub type Dice = Xoshiro256PlusPlus;
+
+pub const CLOUD_TIMEOUT: Duration = Duration::from_secs(10);
+pub const SYNC_PERIOD: Duration = Duration::from_secs(30);
+/// The longest that a watch is held back.
+pub const STALEST_MS: u64 = 8000;
+/// Past the deadline for a call to the cloud, and within that for a request to the API server.
+pub const LONGEST_STALL_MS: u64 = 14_000;
+/// Machines are named `m0` and so on, and a name can be used again.
+pub const SLOTS: usize = 3;
+
+#[derive(Clone, Debug, Default)]
+pub struct Schedule {
+    /// Also decides each request's latency, and so how tasks interleave.
+    pub seed: u64,
+    pub setup: Setup,
+    /// Each comes so many milliseconds after the one before.
+    pub events: Vec<(u64, Event)>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Setup {
+    pub boot_ms: u64,
+    pub terminate_ms: u64,
+    pub read_lag_ms: u64,
+    /// The cluster has an `identityRef`.
+    pub secret: bool,
+}
+
+/// One that makes no sense when its time comes does nothing, so any part of a schedule is a schedule too.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Event {
+    // Users.
+    Add(usize, Variant),
+    Delete(usize),
+    /// Its Machine and bootstrap data go first.
+    ForceDelete(usize),
+    DeleteNamespace,
+    GiveBootstrapData(usize),
+    EditTags(usize),
+    /// Only once it has a providerID: before that, nothing else can name its instance.
+    LoseAnnotations(usize),
+    Pause(bool),
+    /// As `clusterctl move` does it, with this gap between its stages.
+    Move {
+        gap_ms: u64,
+    },
+    /// Puts another account's token in the Secret, or puts ours back.
+    SwapToken(bool),
+
+    // The cloud, and its operator.
+    Fault(Fault),
+    ClearFaults,
+    Stop(usize),
+    Start(usize),
+    Terminate(usize),
+    DeleteBalancer,
+    RestartCloud,
+
+    // The manager, and its links.
+    Trap(Trap),
+    Crash,
+    /// A second manager works for a while, as a leader that has lost its lease does.
+    Overlap {
+        ms: u64,
+    },
+    HoldWatch {
+        kind: Kind,
+        ms: u64,
+    },
+
+    /// No seed makes this: the cloud breaks its promise, to show that the checks can fail.
+    IgnoreIdempotencyKeys,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Variant {
+    Worker,
+    ControlPlane,
+    Spot,
+    NoBootstrapData,
+    BadImage,
+    /// Its providerID names an instance that somebody made by hand.
+    Foreign,
+    /// Another machine's YAML, with its annotations and finalizers, under a new name.
+    CopyOf {
+        slot: usize,
+        provider_id: bool,
+    },
+}
+
+/// Spares `skip` of the managers' requests of one sort, and hits the next.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Trap {
+    pub on: Request,
+    pub skip: u32,
+    pub mishap: Mishap,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Request {
+    ApiRead,
+    ApiWrite,
+    CloudRead,
+    CloudWrite,
+}
+
+/// "Before" and "after" the request's effect.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mishap {
+    CrashBefore,
+    CrashAfter,
+    Reject,
+    LoseReply,
+    StallBefore { ms: u64 },
+    StallAfter { ms: u64 },
+}
+
+impl Schedule {
+    pub fn new(seed: u64) -> Self {
+        let dice = &mut Dice::seed_from_u64(seed);
+        let setup = Setup {
+            boot_ms: pick(dice, [0, 0, 300, 2500]),
+            terminate_ms: pick(dice, [0, 0, 700]),
+            read_lag_ms: pick(dice, [0, 0, 400, 2000]),
+            secret: dice.random_bool(0.35),
+        };
+        // Few names, so that events meet.
+        let slots = pick(dice, [1, 1, 2, 2, SLOTS]);
+        let mut events: Vec<_> = (0..dice.random_range(3..=12)).map(|_| (wait(dice), event(dice, slots))).collect();
+        let first = Event::Add(0, pick(dice, [Variant::Worker, Variant::ControlPlane]));
+        events.insert(dice.random_range(0..3), (wait(dice), first));
+        events.push((wait(dice), Event::ClearFaults));
+        Self { seed, setup, events }
+    }
+
+    /// Each differs from this one in one way.
+    pub fn simpler(&self) -> Vec<Self> {
+        let mut simpler = Vec::new();
+        let mut change = |edit: &dyn Fn(&mut Self)| {
+            let mut next = self.clone();
+            edit(&mut next);
+            simpler.extend((next.setup != self.setup || next.events != self.events).then_some(next));
+        };
+        for index in 0..self.events.len() {
+            change(&|it| drop(it.events.remove(index)));
+            // Again, with the later events still at their times.
+            change(&|it| {
+                let (wait, _) = it.events.remove(index);
+                it.events.get_mut(index).into_iter().for_each(|next| next.0 += wait);
+            });
+        }
+        change(&|it| it.setup.boot_ms = 0);
+        change(&|it| it.setup.terminate_ms = 0);
+        change(&|it| it.setup.read_lag_ms = 0);
+        change(&|it| it.setup.secret = false);
+        (0..self.events.len()).for_each(|index| change(&|it| it.events[index].0 = 0));
+        simpler
+    }
+}
+
+impl fmt::Display for Schedule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "  {:?}", self.setup)?;
+        self.events.iter().try_for_each(|(wait, event)| writeln!(f, "  +{wait:>5} ms  {event:?}"))
+    }
+}
+
+fn pick<T: Clone, const N: usize>(dice: &mut Dice, choices: [T; N]) -> T {
+    choices[dice.random_range(0..N)].clone()
+}
+
+/// Mostly within a reconcile or two, where the races are.
+fn wait(dice: &mut Dice) -> u64 {
+    let longest = pick(dice, [0, 30, 30, 200, 200, 200, 1500, 1500, 4000, 15_000]);
+    dice.random_range(0..=longest)
+}
+
+fn event(dice: &mut Dice, slots: usize) -> Event {
+    let slot = dice.random_range(0..slots);
+    match dice.random_range(0..100) {
+        0..12 => Event::Add(slot, variant(dice, slots)),
+        12..20 => Event::Delete(slot),
+        20..22 => Event::ForceDelete(slot),
+        22..23 => Event::DeleteNamespace,
+        23..24 => Event::GiveBootstrapData(slot),
+        24..27 => Event::EditTags(slot),
+        27..30 => Event::LoseAnnotations(slot),
+        30..33 => Event::Pause(dice.random_bool(0.6)),
+        33..36 => Event::Move { gap_ms: pick(dice, [0, 20, 500]) },
+        36..38 => Event::SwapToken(dice.random_bool(0.7)),
+        38..56 => Event::Fault(fault(dice)),
+        56..57 => Event::ClearFaults,
+        57..59 => Event::Stop(slot),
+        59..60 => Event::Start(slot),
+        60..62 => Event::Terminate(slot),
+        62..63 => Event::DeleteBalancer,
+        63..66 => Event::RestartCloud,
+        66..85 => Event::Trap(trap(dice)),
+        85..88 => Event::Crash,
+        88..93 => Event::Overlap { ms: dice.random_range(200..20_000) },
+        _ => Event::HoldWatch { kind: pick(dice, Kind::ALL), ms: dice.random_range(50..=STALEST_MS) },
+    }
+}
+
+fn variant(dice: &mut Dice, slots: usize) -> Variant {
+    use Variant::*;
+    let slot = dice.random_range(0..slots);
+    let [copy, twin] = [false, true].map(|provider_id| CopyOf { slot, provider_id });
+    pick(dice, [Worker, Worker, ControlPlane, ControlPlane, Spot, NoBootstrapData, BadImage, Foreign, copy, twin])
+}
+
+fn trap(dice: &mut Dice) -> Trap {
+    use {Mishap::*, Request::*};
+    let ms = dice.random_range(50..LONGEST_STALL_MS);
+    Trap {
+        on: pick(dice, [ApiRead, ApiWrite, ApiWrite, CloudRead, CloudWrite, CloudWrite]),
+        skip: pick(dice, [0, 0, 0, 1, 1, 2, 3, 5]),
+        mishap: pick(dice, [CrashBefore, CrashAfter, Reject, LoseReply, StallBefore { ms }, StallAfter { ms }]),
+    }
+}
+
+fn fault(dice: &mut Dice) -> Fault {
+    let code = pick(dice, [Code::Internal, Code::Unavailable]);
+    let ms = dice.random_range(50..CLOUD_TIMEOUT.as_millis() as u64);
+    // A create lands within the manager's deadline or never: that is the cloud's side of the bargain.
+    let late = Effect::LandLate { ms };
+    // The manager adds jitter to a Retry-After that no seed controls. Any multiple of zero is the same.
+    let throttle = Effect::Throttle { seconds: 0 };
+    let failures = [
+        Effect::Error { code },
+        Effect::ErrorAfter { code },
+        Effect::LoseReply,
+        Effect::Hang,
+        Effect::HangAfter,
+        Effect::Latency { ms },
+        throttle,
+        late.clone(),
+        late,
+    ];
+    let oddities = [
+        Effect::Lag { ms },
+        Effect::Lag { ms },
+        Effect::ShuffleAddresses,
+        Effect::ForeignTags,
+        Effect::NoCapacity { zone: None },
+        Effect::FailBoot,
+        Effect::ReclaimSpot { instance: None },
+        Effect::RevokeToken,
+        Effect::UnknownState { instance: None },
+    ];
+    let fault = match dice.random_range(0..3) {
+        0 => Fault::new(pick(dice, failures)).on(Operation::CreateInstance),
+        1 => Fault::new(pick(dice, failures)),
+        _ => Fault::new(pick(dice, oddities)),
+    };
+    match dice.random_range(0..4) {
+        0 => fault.with_probability(0.5),
+        1 => fault.after(dice.random_range(1..4)).times(1),
+        _ => fault.times(dice.random_range(1..4)),
+    }
+}
