@@ -133,14 +133,17 @@ impl Schedule {
         let setup = Setup {
             boot_ms: pick(dice, [0, 0, 300, 2500]),
             terminate_ms: pick(dice, [0, 0, 700]),
-            read_lag_ms: pick(dice, [0, 0, 400, 2000]),
+            read_lag_ms: pick(dice, [0, 0, 400, 2000, 2000]),
             secret: dice.random_bool(0.35),
         };
         // Few names, so that events meet.
         let slots = pick(dice, [1, 1, 2, 2, SLOTS]);
-        let mut events: Vec<_> = (0..dice.random_range(3..=12)).map(|_| (wait(dice), event(dice, slots))).collect();
         let first = Event::Add(0, pick(dice, [Variant::Worker, Variant::ControlPlane]));
-        events.insert(dice.random_range(0..3), (wait(dice), first));
+        let mut events: Vec<_> = (0..dice.random_range(2..=9)).map(|_| (wait(dice), event(dice, slots))).collect();
+        match dice.random_bool(0.5) {
+            true => drop(events.splice(..0, race(dice, first))),
+            false => events.insert(dice.random_range(0..3), (wait(dice), first)),
+        }
         events.push((wait(dice), Event::ClearFaults));
         Self { seed, setup, events }
     }
@@ -185,6 +188,29 @@ fn pick<T: Clone, const N: usize>(dice: &mut Dice, choices: [T; N]) -> T {
 fn wait(dice: &mut Dice) -> u64 {
     let longest = pick(dice, [0, 30, 30, 200, 200, 200, 1500, 1500, 4000, 15_000]);
     dice.random_range(0..=longest)
+}
+
+/// A launch that goes wrong, and what happens while it is in doubt. Chance alone would seldom line these up.
+fn race(dice: &mut Dice, add: Event) -> [(u64, Event); 4] {
+    let last_moment = CLOUD_TIMEOUT.as_millis() as u64 - 30;
+    let late = |ms| Event::Fault(Fault::new(Effect::LandLate { ms }).on(Operation::CreateInstance).times(3));
+    let stall = |on| Event::Trap(Trap { on, skip: 0, mishap: Mishap::StallBefore { ms: last_moment } });
+    let wrongs = [late(last_moment), late(dice.random_range(0..last_moment)), stall(Request::CloudWrite)];
+    let wrong = if dice.random_bool(0.5) { pick(dice, wrongs) } else { Event::Trap(trap(dice)) };
+    let overlap = Event::Overlap { ms: dice.random_range(200..20_000) };
+    let (delete, moving) = (Event::Delete(0), Event::Move { gap_ms: 20 });
+    let upsets = [
+        delete.clone(),
+        delete,
+        Event::DeleteNamespace,
+        Event::Crash,
+        overlap.clone(),
+        overlap,
+        moving,
+        Event::RestartCloud,
+    ];
+    let mut upset = || (dice.random_range(0..250), pick(dice, upsets.clone()));
+    [(200, wrong), (0, add), upset(), upset()]
 }
 
 fn event(dice: &mut Dice, slots: usize) -> Event {
