@@ -7,8 +7,7 @@ mod session;
 mod throttle;
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 pub use credentials::{connect, id_of, secrets_of};
 use parking_lot::Mutex;

@@ -90,7 +90,7 @@ async fn list(ctx: &Context, id: &str, users: &Users<'_>) {
     if is_listed {
         let (found, mut known) = (orphans(ctx, &account.inventory.lock()), account.orphans.lock());
         for (kind, resource, made_for) in found.difference(&known) {
-            tracing::warn!(account = id, made_for, "the {kind} {resource} is orphaned; delete it if it is unwanted");
+            tracing::warn!(account = id, made_for, "the {kind} {resource} is orphaned, unless its object was moved");
         }
         *known = found;
     } else {

@@ -1,7 +1,6 @@
 //! The only way to the cloud: each call gets the account's rate limit, a deadline and metrics.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use tokio::time::{Instant, timeout};
 

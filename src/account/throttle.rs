@@ -1,7 +1,6 @@
 //! One account's rate limit: our own, and whatever the cloud asks for with Retry-After.
 
-use std::num::NonZeroU32;
-use std::time::Duration;
+use std::{num::NonZeroU32, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};

@@ -1,9 +1,7 @@
 //! [`Cloud`] over the cloud's SDK.
 // EDIT: this file is where your cloud's SDK goes.
 
-use std::collections::BTreeMap;
-use std::path::Path;
-use std::time::Duration;
+use std::{collections::BTreeMap, path::Path, time::Duration};
 
 use fakecloud_sdk::{self as sdk, Code};
 use k8s_openapi::ByteString;

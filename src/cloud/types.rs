@@ -1,6 +1,4 @@
-use std::collections::BTreeMap;
-use std::fmt;
-use std::time::Duration;
+use std::{collections::BTreeMap, fmt, time::Duration};
 
 use secrecy::SecretSlice;
 

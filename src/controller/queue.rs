@@ -2,9 +2,7 @@
 //!
 //! kube's `Controller` has one limit for all objects, so one account whose calls hang would starve the rest.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-use std::time::Duration;
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use futures::FutureExt;
 use parking_lot::Mutex;

@@ -1,7 +1,6 @@
 //! Reads objects so that one bad object cannot stop a whole list, nor its own deletion.
 
-use std::borrow::Cow;
-use std::ops::Deref;
+use std::{borrow::Cow, ops::Deref};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::Resource;
@@ -27,10 +26,8 @@ where
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let Raw { metadata, spec, status } = Raw::deserialize(deserializer)?;
         let mut object = K::default();
-        let unreadable;
-        (*object.spec_mut(), unreadable) = salvage(&spec);
-        *object.status_mut() = status.map(|status| salvage(&status).0);
-        *object.meta_mut() = metadata.kept;
+        let ((spec, unreadable), status) = (salvage(&spec), status.map(|status| salvage(&status).0));
+        (*object.meta_mut(), *object.spec_mut(), *object.status_mut()) = (metadata.kept, spec, status);
         Ok(Self { object, unreadable })
     }
 }

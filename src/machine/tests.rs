@@ -1,8 +1,6 @@
 //! The plan is pure, so every row of it is a plain case here. They use none of the cloud's own spec fields.
 
-use std::collections::HashSet;
-use std::mem::discriminant;
-use std::sync::Arc;
+use std::{collections::HashSet, mem::discriminant, sync::Arc};
 
 use kube::Resource;
 use rand::prelude::*;

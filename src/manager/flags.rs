@@ -1,7 +1,6 @@
 use std::io::IsTerminal;
 use std::num::{NonZeroU16, NonZeroU32};
-use std::path::PathBuf;
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
 use clap::{ArgAction, Parser, ValueEnum};
 use tracing::Level;

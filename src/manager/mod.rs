@@ -7,8 +7,7 @@ mod preflight;
 mod servers;
 mod watches;
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 pub use flags::Flags;
 use k8s_openapi::api::core::v1::Secret;

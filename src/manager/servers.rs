@@ -1,7 +1,6 @@
 //! The health and diagnostics endpoints.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::anyhow;
 use axum::Router;
