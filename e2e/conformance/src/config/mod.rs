@@ -1,0 +1,190 @@
+//! Internal: a provider's config file, and the objects that it describes.
+
+mod file;
+mod values;
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use capi_testbed::{
+    Scratch, builders,
+    manifest::{self, Manifest, Variables},
+};
+use serde_json::{Value, json};
+
+use crate::{report::Scrubber, rules};
+pub use file::{Command, File, Helper, Instances, Manager, Timeouts};
+
+/// A config with its ports allocated and its small files written. The files go when it is dropped.
+pub struct Config {
+    pub file: File,
+    /// Relative paths start here, and commands run here.
+    pub folder: PathBuf,
+    /// The port for each name in a helper's `ports`.
+    pub ports: BTreeMap<String, u16>,
+    pub(crate) scrubber: Scrubber,
+    variables: BTreeMap<String, String>,
+    source: Manifest,
+    _files: Scratch,
+}
+
+impl Config {
+    /// Variables come from `overrides`, else the environment, else the file. Errors name the file and line.
+    pub fn load(path: &Path, overrides: &[(String, String)]) -> Result<Self> {
+        Self::load_hiding(path, overrides, Scrubber::default())
+    }
+
+    pub(crate) fn load_hiding(path: &Path, overrides: &[(String, String)], scrubber: Scrubber) -> Result<Self> {
+        let files = Scratch::new()?;
+        let values::Loaded { source, variables, ports } = values::load(path, overrides, &files, &scrubber)?;
+        let file = file::parse(&source)?;
+        let folder = std::path::absolute(path)?.parent().map(Path::to_owned).unwrap_or_default();
+        let config = Self { file, folder, ports, scrubber, variables, source, _files: files };
+        config.check()?;
+        Ok(config)
+    }
+
+    /// `file:line` of a JSON pointer, for errors.
+    pub fn place(&self, pointer: &str) -> String {
+        format!("{}:{}", self.source.file, self.source.line_of(pointer))
+    }
+
+    fn check(&self) -> Result<()> {
+        let objects = self.file.objects.iter().enumerate().map(|(index, object)| (format!("/objects/{index}"), object));
+        let samples = [("/cluster".to_owned(), &self.file.cluster), ("/machine".to_owned(), &self.file.machine)];
+        for (pointer, object) in objects.chain(samples) {
+            let place = self.place(&pointer);
+            ensure!(
+                object["apiVersion"].is_string() && object["kind"].is_string(),
+                "{place}: this object needs an apiVersion and a kind"
+            );
+            let is_map = |value: &Value| value.is_object() || value.is_null();
+            let metadata = &object["metadata"];
+            let maps = is_map(metadata) && is_map(&metadata["labels"]) && is_map(&metadata["annotations"]);
+            ensure!(maps, "{place}: metadata, its labels and its annotations must be maps");
+            ensure!(
+                !pointer.starts_with("/objects") || metadata["name"].is_string(),
+                "{place}: this object needs a metadata.name"
+            );
+            self.scrubber.hide_contents(object);
+        }
+        for (id, reason) in &self.file.waive {
+            let place = self.place(&format!("/waive/{id}"));
+            rules::find(id).context(place.clone())?;
+            ensure!(!reason.trim().is_empty(), "{place}: a waiver needs a reason");
+        }
+        Ok(())
+    }
+
+    /// The provider's components, with variables filled in. Empty if the config names none.
+    pub fn components(&self) -> Result<Vec<Manifest>> {
+        self.read_components(Variables::strict())
+    }
+
+    /// What `lint` would be given: the components, and the `metadata.yaml` beside them.
+    pub(crate) fn published(&self) -> Result<Vec<Manifest>> {
+        let mut manifests = self.read_components(Variables::lenient())?;
+        let beside = self.file.components.as_ref().map(|path| self.path(path).with_file_name("metadata.yaml"));
+        let named = self.file.metadata.as_ref().map(|path| self.path(path));
+        if let Some(path) = named.or(beside.filter(|path| path.is_file())) {
+            manifests.extend(manifest::read(path, &Variables::verbatim()).with_context(|| self.place("/metadata"))?);
+        }
+        Ok(manifests)
+    }
+
+    fn read_components(&self, variables: Variables) -> Result<Vec<Manifest>> {
+        let Some(path) = &self.file.components else { return Ok(Vec::new()) };
+        let read = manifest::read(self.path(path), &variables.set_all(&self.variables));
+        let components = read.with_context(|| self.place("/components"))?;
+        components.iter().for_each(|object| self.scrubber.hide_contents(&object.value));
+        Ok(components)
+    }
+
+    /// As short as the path by which the config was named, since reports show it.
+    fn path(&self, path: &Path) -> PathBuf {
+        Path::new(&self.source.file).parent().unwrap_or(&self.folder).join(path)
+    }
+
+    /// A command's program: a path from the config's folder, or a name beside this executable or on `PATH`.
+    pub fn program(&self, command: &Command, pointer: &str) -> Result<PathBuf> {
+        let name = &command.program;
+        let own = std::env::current_exe().ok().and_then(|exe| Some(exe.parent()?.to_owned()));
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        let folders: Vec<_> = match name.contains('/') {
+            true => vec![self.folder.clone()],
+            false => own.into_iter().chain(std::env::split_paths(&path)).collect(),
+        };
+        match folders.iter().map(|folder| folder.join(name)).find(|path| path.is_file()) {
+            Some(found) => Ok(std::path::absolute(found)?),
+            None if name.contains('/') => {
+                bail!("{}: there is no {}; build it first", self.place(pointer), self.folder.join(name).display())
+            }
+            None => bail!(
+                "{}: {name} is neither beside this program nor on PATH; install it, or give its path",
+                self.place(pointer)
+            ),
+        }
+    }
+
+    /// What each namespace needs, such as credentials.
+    pub fn namespace_objects(&self, namespace: &str) -> Vec<Value> {
+        let place = |object| {
+            let mut object = values::bind(object, &[("NAMESPACE", namespace)]);
+            object["metadata"]["namespace"] = namespace.into();
+            object
+        };
+        self.file.objects.iter().map(place).collect()
+    }
+
+    /// The sample InfraCluster, and a Cluster on it.
+    pub fn cluster(&self, namespace: &str, name: &str) -> Pair {
+        let names = [("NAMESPACE", namespace), ("CLUSTER_NAME", name), ("NAME", name)];
+        let infra = sample(&self.file.cluster, &names);
+        Pair::new(builders::cluster(namespace, name, Some(&infra)), infra, &json!(self.file.cluster_spec), &names)
+    }
+
+    /// The sample InfraMachine, and a Machine on it. With no `data_secret`, it waits for bootstrap data.
+    pub fn machine(&self, namespace: &str, name: &str, cluster: &str, data_secret: Option<&str>) -> Pair {
+        let names = [("NAMESPACE", namespace), ("CLUSTER_NAME", cluster), ("NAME", name)];
+        let mut infra = sample(&self.file.machine, &names);
+        infra["metadata"]["labels"][builders::CLUSTER_NAME_LABEL] = cluster.into();
+        let machine = builders::machine(namespace, name, cluster, &infra, data_secret);
+        Pair::new(machine, infra, &json!(self.file.machine_spec), &names)
+    }
+
+    /// The arguments of an instance command, for one instance.
+    pub(crate) fn instance_arguments(command: &Command, id: &str, provider_id: &str) -> Vec<String> {
+        let names = [("INSTANCE_ID", id), ("PROVIDER_ID", provider_id)];
+        command.arguments.iter().map(|argument| values::bind_text(argument, &names)).collect()
+    }
+}
+
+/// A Cluster or Machine, and the provider's object that it refers to. Create `infra` first, as core does.
+#[derive(Clone)]
+pub struct Pair {
+    pub core: Value,
+    pub infra: Value,
+}
+
+impl Pair {
+    fn new(mut core: Value, infra: Value, extra_spec: &Value, names: &Names) -> Self {
+        json_patch::merge(&mut core["spec"], &values::bind(extra_spec, names));
+        Self { core, infra }
+    }
+}
+
+type Names<'a> = [(&'a str, &'a str); 3];
+
+/// Keeps only what a user would write, so that a sample may be pasted from `kubectl get`.
+fn sample(object: &Value, names @ [(_, namespace), _, (_, name)]: &Names) -> Value {
+    let object = values::bind(object, names);
+    let map = |value: &Value| if value.is_null() { json!({}) } else { value.clone() };
+    let (labels, annotations) = (map(&object["metadata"]["labels"]), map(&object["metadata"]["annotations"]));
+    json!({
+        "apiVersion": object["apiVersion"], "kind": object["kind"], "spec": map(&object["spec"]),
+        "metadata": {"namespace": namespace, "name": name, "labels": labels, "annotations": annotations},
+    })
+}

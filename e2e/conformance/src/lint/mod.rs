@@ -1,0 +1,143 @@
+//! Checks a provider's files, offline.
+
+pub mod crd;
+mod definition;
+mod fields;
+mod release;
+mod schema;
+mod templates;
+
+use std::{collections::BTreeSet, path::PathBuf};
+
+use anyhow::{Result, bail};
+use capi_testbed::manifest::{self, Manifest, Variables};
+
+use crate::{
+    report::{Facts, Finding, Verdict},
+    rules::Rule,
+};
+use crd::{Crd, Role};
+pub use fields::ADDRESS_TYPES;
+use schema::Mismatch;
+
+/// Kinds are compared with each other, so their number is bounded.
+const MAX_CRDS: usize = 2000;
+
+/// Reads files, folders and `-`. What a file's variables would be set to makes no difference to any rule.
+pub fn read(paths: &[PathBuf]) -> Result<Vec<Manifest>> {
+    let (variables, mut manifests) = (Variables::lenient(), Vec::new());
+    for path in paths {
+        manifests.extend(match path.to_str() {
+            Some("-") => manifest::read_from("stdin", std::io::stdin().lock(), &variables)?,
+            _ => manifest::read(path, &variables)?,
+        });
+    }
+    Ok(manifests)
+}
+
+pub fn lint(manifests: &[Manifest]) -> Result<Facts> {
+    // A CRD with no names is a kustomize patch.
+    let defines = |m: &&Manifest| m.kind() == "CustomResourceDefinition" && m.value["spec"]["names"].is_object();
+    let definitions: Vec<_> = manifests.iter().filter(defines).collect();
+    if definitions.len() > MAX_CRDS {
+        bail!("the files hold more than the limit of {MAX_CRDS} CRDs; lint one provider at a time");
+    }
+    let crds: Vec<_> = definitions.iter().map(|manifest| Crd(&manifest.value)).collect();
+    let classify = |(manifest, crd): (_, Crd<'_>)| Some((manifest, crd.role(&crds)?));
+    let kinds = definitions.iter().copied().zip(crds.iter().copied()).filter_map(classify);
+    let kinds: Vec<_> = kinds.map(|(manifest, role)| Kind { manifest, crd: Crd(&manifest.value), role }).collect();
+
+    let (input, mut out) = (Input { manifests, kinds }, Findings::default());
+    for kind in &input.kinds {
+        definition::check(kind, &input, &mut out);
+        // With no schema, which `crd-installable` reports, every field would be missing.
+        if kind.crd.field("").declared() {
+            if kind.is_template() { templates::check(kind, &input, &mut out) } else { fields::check(kind, &mut out) }
+        }
+        templates::check_exists(kind, &input, &mut out);
+    }
+    release::check(&input, &mut out);
+    if out.0.is_empty() {
+        bail!(
+            "nothing to check: none of the {} objects is the CRD of an InfraMachine, InfraCluster, InfraMachinePool or \
+             their templates; give a provider's components file, or its folder of CRDs",
+            manifests.len()
+        );
+    }
+    Ok(Facts { findings: out.0, notes: notes(&input.kinds, &crds), ..Facts::default() })
+}
+
+fn notes(kinds: &[Kind], crds: &[Crd]) -> Vec<String> {
+    let describe = |kind: &Kind| match kind.crd.claim() {
+        _ if kind.is_template() => kind.crd.kind().to_owned(),
+        Some((contract, _)) => format!("{} ({}, contract {contract})", kind.crd.kind(), kind.crd.version_name()),
+        None => format!("{} ({}, taken as contract {})", kind.crd.kind(), kind.crd.version_name(), kind.crd.contract()),
+    };
+    let others = crds.iter().map(|crd| crd.kind()).filter(|name| kinds.iter().all(|kind| kind.crd.kind() != *name));
+    let lists: [(_, BTreeSet<_>); 2] =
+        [("Checked", kinds.iter().map(describe).collect()), ("Left alone", others.map(str::to_owned).collect())];
+    let lists = lists.into_iter().filter(|(_, names)| !names.is_empty());
+    lists.map(|(title, names)| format!("{title}: {}.", Vec::from_iter(names).join(", "))).collect()
+}
+
+/// A CRD that plays a part in the contract.
+struct Kind<'a> {
+    manifest: &'a Manifest,
+    crd: Crd<'a>,
+    role: Role,
+}
+
+impl Kind<'_> {
+    fn is_template(&self) -> bool {
+        self.crd.kind().ends_with("Template")
+    }
+
+    /// A pool makes these itself, for instances that exist, and from no template.
+    fn is_pool_machine(&self) -> bool {
+        self.crd.kind().ends_with("PoolMachine")
+    }
+}
+
+struct Input<'a> {
+    manifests: &'a [Manifest],
+    kinds: Vec<Kind<'a>>,
+}
+
+impl Input<'_> {
+    /// The kind called `name` in the group of `of`; from the same file, if several files have one.
+    fn sibling(&self, of: &Kind, name: &str) -> Option<&Kind<'_>> {
+        let found = self.kinds.iter().filter(|kind| kind.crd.group() == of.crd.group() && kind.crd.kind() == name);
+        found.max_by_key(|kind| kind.manifest.file == of.manifest.file)
+    }
+
+    /// Whether more than CRDs were given, so that what is absent is really missing.
+    fn is_release(&self) -> bool {
+        self.manifests.iter().any(|manifest| ["Deployment", "ClusterRole"].contains(&manifest.kind()))
+    }
+}
+
+#[derive(Default)]
+struct Findings(Vec<Finding>);
+
+impl Findings {
+    fn add(&mut self, rule: &'static Rule, verdict: Verdict, at: &Manifest, pointer: &str, seen: impl Into<String>) {
+        let name = match at.kind() {
+            "CustomResourceDefinition" => at.text("/spec/names/kind").to_owned(),
+            kind => format!("{kind} {}", at.name()),
+        };
+        let subject = format!("{}:{} {}", at.file, at.line_of(pointer), name.trim());
+        self.0.push(Finding::new(rule, verdict, subject.trim(), seen));
+    }
+
+    /// `seen` states a fact, so it serves for a pass and for a failure.
+    fn check(&mut self, rule: &'static Rule, holds: bool, at: &Manifest, pointer: &str, seen: impl Into<String>) {
+        self.add(rule, if holds { Verdict::Pass } else { Verdict::Fail }, at, pointer, seen);
+    }
+
+    fn judge(&mut self, rule: &'static Rule, at: &Manifest, result: Result<(), Mismatch>, passed: impl Into<String>) {
+        match result {
+            Ok(()) => self.add(rule, Verdict::Pass, at, "", passed),
+            Err(Mismatch { pointer, seen }) => self.add(rule, Verdict::Fail, at, &pointer, seen),
+        }
+    }
+}

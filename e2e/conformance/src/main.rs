@@ -1,0 +1,5 @@
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    capi_conformance::main(std::env::args_os())
+}

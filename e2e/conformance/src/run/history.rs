@@ -1,0 +1,140 @@
+//! Rules that hold at all times, judged from all that any scenario saw.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use serde_json::Value;
+
+use super::{
+    lab::Lab,
+    snapshot::{Snapshot, items, text, uid},
+};
+use crate::{
+    lint::crd::Contract,
+    report::Verdict,
+    rules::{contract::CONDITIONS_VALID, robust::*},
+};
+
+impl Lab {
+    pub(super) async fn judge_history(&self) {
+        let firsts = self.journal.read(|history| {
+            let mut known = BTreeSet::new();
+            Vec::from_iter(
+                history.versions().filter(|seen| self.run.is_infra(seen) && known.insert(uid(seen))).cloned(),
+            )
+        });
+        for first in firsts {
+            self.judge_life(&first, &self.versions(&first));
+        }
+        if self.wants(SECRETS_NOT_IN_OBJECTS) {
+            self.judge_events().await;
+        }
+    }
+
+    fn judge_life(&self, object: &Value, life: &[Arc<Snapshot>]) {
+        let is_machine = self.run.infra_machine.is(object);
+        let since = |began: fn(&Snapshot) -> bool| life.iter().skip_while(move |seen| !began(seen));
+        let distinct = |mut values: Vec<String>| {
+            values.dedup();
+            values
+        };
+        let ids = distinct(
+            since(|seen| !seen.provider_id().is_empty()).map(|seen| format!("{:?}", seen.provider_id())).collect(),
+        );
+        if is_machine && !ids.is_empty() {
+            self.check(
+                PROVIDER_ID_STABLE,
+                ids.len() == 1,
+                object,
+                format!("its providerID was {}", ids.join(", then ")),
+            );
+        }
+        // Some providers release the endpoint as they delete.
+        let living = since(|seen| seen.provisioned && seen.endpoint().is_some())
+            .filter(|seen| seen["metadata"]["deletionTimestamp"].is_null());
+        let endpoints = distinct(
+            living.map(|seen| seen.endpoint().map_or("none".into(), |(host, port)| format!("{host}:{port}"))).collect(),
+        );
+        if !is_machine && !endpoints.is_empty() {
+            self.check(
+                ENDPOINT_STABLE,
+                endpoints.len() == 1,
+                object,
+                format!("its endpoint was {}", endpoints.join(", then ")),
+            );
+        } else if !is_machine {
+            self.record(ENDPOINT_STABLE, Verdict::NotApplicable, object, "the InfraCluster gives no endpoint");
+        }
+
+        let kind = if is_machine { &self.run.infra_machine } else { &self.run.infra_cluster };
+        if kind.contract == Contract::V1Beta1 {
+            self.record(
+                PROVISIONED_STAYS,
+                Verdict::NotApplicable,
+                object,
+                "under contract v1beta1, status.ready may go back",
+            );
+        } else if since(|seen| seen.provisioned).next().is_some() {
+            let stayed = since(|seen| seen.provisioned).all(|seen| seen.provisioned);
+            self.check(
+                PROVISIONED_STAYS,
+                stayed,
+                object,
+                if stayed { "it stayed true" } else { "it was true, and then was not" },
+            );
+        }
+
+        match life.iter().find_map(|seen| invalid_condition(seen.conditions())) {
+            Some(fault) => self.check(CONDITIONS_VALID, false, object, fault),
+            None if life.iter().any(|seen| !seen.conditions().is_empty()) => {
+                self.check(CONDITIONS_VALID, true, object, "all were valid")
+            }
+            None => self.record(CONDITIONS_VALID, Verdict::NotApplicable, object, "the provider reports no conditions"),
+        }
+        // A sample's spec may rightly hold what a Secret does too.
+        let written = |seen: &Snapshot| format!("{}{}", seen["metadata"], seen["status"]);
+        let leak = life.iter().find_map(|seen| {
+            self.run.secret_in(&written(seen)).or(self.run.bootstrap_data_in(&seen["spec"].to_string()))
+        });
+        let seen = leak.map_or("it held no secret".into(), |what| format!("it held {what}"));
+        self.check(SECRETS_NOT_IN_OBJECTS, leak.is_none(), object, seen);
+    }
+
+    async fn judge_events(&self) {
+        let namespace = serde_json::json!({"kind": "Events", "metadata": {"namespace": self.namespace, "name": "*"}});
+        match self.run.call(self.run.objects.list("v1", "Event", &self.namespace)).await {
+            Err(error) => {
+                self.record(SECRETS_NOT_IN_OBJECTS, Verdict::Skip, &namespace, format!("cannot list Events: {error:#}"))
+            }
+            Ok(events) => {
+                for (event, what) in
+                    events.iter().filter_map(|event| Some((event, self.run.secret_in(&event.to_string())?)))
+                {
+                    self.check(
+                        SECRETS_NOT_IN_OBJECTS,
+                        false,
+                        event,
+                        format!("the Event {} held {what}", event["reason"]),
+                    );
+                }
+            }
+        }
+    }
+}
+
+fn invalid_condition(conditions: &[Value]) -> Option<String> {
+    let mut types = BTreeSet::new();
+    conditions.iter().find_map(|condition| match (text(&condition["type"]), text(&condition["status"])) {
+        ("", _) => Some("a condition had no type".to_owned()),
+        (kind, _) if !types.insert(kind) => Some(format!("it had {kind} twice")),
+        (_, "True" | "False" | "Unknown") => None,
+        (kind, _) => Some(format!("{kind} had the status {}", condition["status"])),
+    })
+}
+
+/// The first address that core's API would refuse.
+pub fn invalid_address(machine: &Snapshot) -> Option<&Value> {
+    items(&machine["status"]["addresses"]).iter().find(|address| {
+        !crate::lint::ADDRESS_TYPES.contains(&text(&address["type"]))
+            || !(1..=256).contains(&text(&address["address"]).len())
+    })
+}

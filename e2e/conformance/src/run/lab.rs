@@ -1,0 +1,278 @@
+//! One scenario's namespace, and what a user can do in it.
+
+use std::{
+    cell::{Cell, RefCell},
+    rc::Rc,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, anyhow};
+use capi_testbed::builders::{self, API_VERSION};
+use serde_json::{Value, json};
+
+use super::{
+    Run, Step, Stop,
+    journal::{History, Journal},
+    random_id,
+    snapshot::{Snapshot, name, text, title},
+};
+use crate::{
+    config::{Pair, Timeouts},
+    report::Finding,
+    rules::contract::{CLUSTER_PROVISIONS, MACHINE_PROVISIONS},
+};
+
+pub const RUN_LABEL: &str = "capi-conformance/run";
+const POKE_ANNOTATION: &str = "capi-conformance/poke";
+const CORE_PROVISIONED: &str = "status.initialization.infrastructureProvisioned";
+
+pub struct Lab {
+    pub run: Rc<Run>,
+    pub namespace: String,
+    pub timeouts: Timeouts,
+    pub journal: Journal,
+    /// Ends every name: some providers name things at the cloud after their objects.
+    id: String,
+    /// As they were sent, oldest first.
+    pub(super) made: RefCell<Vec<Value>>,
+    /// Set by a scenario that removes things out of order, so that they are put back before the clean-up.
+    pub broken: Cell<bool>,
+    /// Instances that are known to be ours, though no object names them.
+    pub unnamed_instances: RefCell<Vec<String>>,
+    /// The findings of the scenario, and all its labs.
+    pub(super) scene: Rc<Scene>,
+}
+
+#[derive(Default)]
+pub struct Scene {
+    pub findings: RefCell<Vec<Finding>>,
+    pub labs: RefCell<Vec<Rc<Lab>>>,
+}
+
+/// Runs both to their end: one that was dropped might be halfway through a request.
+pub async fn both<A, B>(a: impl Future<Output = Step<A>>, b: impl Future<Output = Step<B>>) -> Step<(A, B)> {
+    let (a, b) = futures::join!(a, b);
+    Ok((a?, b?))
+}
+
+impl Lab {
+    pub async fn open(run: &Rc<Run>, scene: &Rc<Scene>, purpose: &str) -> Step<Rc<Self>> {
+        run.go_on()?;
+        let id = random_id();
+        let namespace = format!("conformance-{purpose}-{id}");
+        let mut journal = Journal::new();
+        let core = ["Cluster", "Machine"].map(|kind| ([API_VERSION.to_owned(), kind.to_owned()], CORE_PROVISIONED));
+        let infra =
+            [&run.infra_cluster, &run.infra_machine].map(|kind| (kind.types.clone(), kind.contract.provisioned()));
+        let mut watching = Vec::new();
+        for (types, provisioned) in core.into_iter().chain(infra) {
+            watching.push(journal.follow(run.objects.api(&types[0], &types[1], &namespace).await?, types, provisioned));
+        }
+        let watching = async { Ok(futures::future::try_join_all(watching).await?) };
+        run.call(watching).await.context("cannot watch Clusters, Machines and the provider's kinds")?;
+
+        // Created, not applied: a namespace that exists is someone else's.
+        let labels = json!({RUN_LABEL: run.id});
+        let object =
+            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace, "labels": labels}});
+        run.call(run.objects.create(&object)).await?;
+        let (timeouts, (made, broken, unnamed_instances)) = (run.config.file.timeouts, Default::default());
+        let lab = Rc::new(Self {
+            run: run.clone(),
+            namespace,
+            timeouts,
+            journal,
+            id,
+            made,
+            broken,
+            unnamed_instances,
+            scene: scene.clone(),
+        });
+        scene.labs.borrow_mut().push(lab.clone());
+        run.open_labs.borrow_mut().push(lab.clone());
+        for object in run.config.namespace_objects(&lab.namespace) {
+            lab.send(&object).await?;
+        }
+        Ok(lab)
+    }
+
+    /// A second namespace, which goes with this one.
+    pub async fn neighbour(&self) -> Step<Rc<Self>> {
+        Self::open(&self.run, &self.scene, "neighbour").await
+    }
+
+    pub fn named(&self, role: &str) -> String {
+        format!("{role}-{}", self.id)
+    }
+
+    /// The sample cluster, not yet created.
+    pub fn cluster(&self, role: &str) -> Pair {
+        self.run.config.cluster(&self.namespace, &self.named(role))
+    }
+
+    /// The sample machine, not yet created.
+    pub fn machine(&self, role: &str, cluster: &Pair) -> Pair {
+        let cluster = name(&cluster.core);
+        self.run.config.machine(&self.namespace, &self.named(role), cluster, Some(&Self::data_secret(cluster)))
+    }
+
+    pub fn data_secret(cluster: &str) -> String {
+        format!("{cluster}-bootstrap")
+    }
+
+    /// Creates any object, and gives it as stored.
+    pub async fn send(&self, object: &Value) -> Step<Value> {
+        self.run.go_on()?;
+        if let Some(secret) = object["spec"]["bootstrap"]["dataSecretName"].as_str() {
+            Box::pin(self.provide_data(secret, text(&object["spec"]["clusterName"]))).await?;
+        }
+        // Recorded first: a request that fails may still have been carried out.
+        self.made.borrow_mut().push(object.clone());
+        Ok(self.run.call(self.run.objects.create(object)).await?)
+    }
+
+    async fn provide_data(&self, secret: &str, cluster: &str) -> Step {
+        if !self.made.borrow().iter().any(|made| made["kind"] == "Secret" && name(made) == secret) {
+            self.send(&builders::bootstrap_secret(&self.namespace, secret, cluster, &self.run.bootstrap_data)).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn create(&self, pair: &Pair) -> Step<Pair> {
+        Ok(Pair { infra: self.send(&pair.infra).await?, core: self.send(&pair.core).await? })
+    }
+
+    /// Sets the owner reference itself, as a move or a restore does, for where core would not.
+    pub async fn create_owned(&self, pair: &Pair) -> Step<Pair> {
+        let (core, mut infra) = (self.send(&pair.core).await?, pair.infra.clone());
+        let controller = (core["kind"] == "Machine").then_some(true);
+        infra["metadata"]["ownerReferences"] = json!([{
+            "apiVersion": API_VERSION, "kind": core["kind"], "name": name(&core), "uid": core["metadata"]["uid"],
+            "controller": controller, "blockOwnerDeletion": controller,
+        }]);
+        if controller.is_none() {
+            infra["metadata"]["labels"][builders::CLUSTER_NAME_LABEL] = name(&core).into();
+        }
+        Ok(Pair { core, infra: self.send(&infra).await? })
+    }
+
+    /// Creates a cluster or a machine, and waits until it is provisioned.
+    pub async fn provision(&self, pair: &Pair) -> Step<Pair> {
+        let pair = self.create(pair).await?;
+        self.provisioned(&pair).await?;
+        Ok(pair)
+    }
+
+    pub async fn provision_both(&self, first: &Pair, second: &Pair) -> Step<(Pair, Pair)> {
+        both(self.provision(first), self.provision(second)).await
+    }
+
+    /// The objects that now have these names.
+    pub async fn reread(&self, pair: &Pair) -> Step<Pair> {
+        let get = async |object| {
+            self.run.call(self.run.objects.get(object)).await?.with_context(|| format!("{} vanished", title(object)))
+        };
+        Ok(Pair { core: get(&pair.core).await?, infra: get(&pair.infra).await? })
+    }
+
+    pub async fn provisioned(&self, pair: &Pair) -> Step {
+        let within = self.timeouts.provision;
+        if pair.core["kind"] == "Machine" {
+            return self.require(MACHINE_PROVISIONS, &pair.infra, "provisioned", within, |seen| seen.provisioned).await;
+        }
+        self.require(CLUSTER_PROVISIONS, &pair.infra, "provisioned", within, |seen| seen.provisioned).await?;
+        self.require(CLUSTER_PROVISIONS, &pair.core, "marked provisioned by core", within, |seen| seen.provisioned)
+            .await
+    }
+
+    /// A provisioned cluster with one provisioned machine.
+    pub async fn running(&self) -> Step<(Pair, Pair)> {
+        let cluster = self.provision(&self.cluster("cluster")).await?;
+        let machine = self.provision(&self.machine("machine", &cluster)).await?;
+        Ok((cluster, machine))
+    }
+
+    /// Shows that the provider has had its chance: something made later, with nothing in its way, is provisioned.
+    /// Gives how long the same may take when it is not waiting for a resync.
+    pub async fn control(&self, pair: &Pair) -> Step<Duration> {
+        let started = Instant::now();
+        self.provision(pair).await?;
+        self.note("a control, made later, is provisioned");
+        let allowance = (started.elapsed() * 3 + self.timeouts.react).min(self.timeouts.provision);
+        self.hold().await?;
+        Ok(allowance)
+    }
+
+    pub async fn hold(&self) -> Step {
+        self.run.unless_cancelled(tokio::time::sleep(self.timeouts.quiet)).await
+    }
+
+    pub fn note(&self, note: impl Into<String>) {
+        self.journal.note(note.into());
+    }
+
+    pub async fn patch(&self, object: &Value, patch: Value) -> Step<Value> {
+        Ok(self.run.call(self.run.objects.patch(object, patch)).await?)
+    }
+
+    pub async fn annotate(&self, object: &Value, key: &str, value: Option<&str>) -> Step<Value> {
+        self.patch(object, json!({"metadata": {"annotations": {key: value}}})).await
+    }
+
+    /// Makes the provider reconcile the object.
+    pub async fn poke(&self, object: &Value) -> Step<Value> {
+        self.annotate(object, POKE_ANNOTATION, Some(&random_id())).await
+    }
+
+    pub async fn set_paused(&self, cluster: &Pair, paused: bool) -> Step {
+        self.note(format!("{} Cluster {}", if paused { "pause" } else { "unpause" }, name(&cluster.core)));
+        self.patch(&cluster.core, json!({"spec": {"paused": paused}})).await.map(drop)
+    }
+
+    /// Gives the provider time to see a pause: its cache of Clusters may be behind that of its own objects.
+    pub async fn let_pause_arrive(&self, infra: &Value) -> Step {
+        let reports = !self.now(infra)?.condition("Paused").is_null();
+        self.wait(infra, if reports { self.timeouts.react } else { self.timeouts.quiet }, |seen| seen.is("Paused"))
+            .await
+            .map(drop)
+    }
+
+    pub async fn delete(&self, object: &Value) -> Step {
+        self.note(format!("delete {} {}", text(&object["kind"]), name(object)));
+        Ok(self.run.call(self.run.objects.delete(object)).await?)
+    }
+
+    /// Removes a Machine or Cluster as an impatient user does, without core's clean-up.
+    pub async fn force_remove(&self, object: &Value) -> Step {
+        self.broken.set(true);
+        self.note(format!("remove {} {} by force", text(&object["kind"]), name(object)));
+        self.annotate(object, builders::PAUSED_ANNOTATION, Some("")).await?;
+        self.run.call(self.run.objects.delete(object)).await?;
+        let stripped = self.patch(object, json!({"metadata": {"finalizers": null}})).await;
+        if self.wait_gone(object, self.timeouts.react).await? { Ok(()) } else { stripped.map(drop) }
+    }
+
+    pub async fn until(&self, within: Duration, holds: impl FnMut(&History) -> bool) -> Step<bool> {
+        self.run.unless_cancelled(self.journal.until(within, holds)).await
+    }
+
+    /// Whether the object came to be so in time.
+    pub async fn wait(&self, object: &Value, within: Duration, holds: impl Fn(&Snapshot) -> bool) -> Step<bool> {
+        self.until(within, |history| history.now(object).is_some_and(|seen| holds(seen))).await
+    }
+
+    pub async fn wait_gone(&self, object: &Value, within: Duration) -> Step<bool> {
+        self.until(within, |history| history.is_gone(object)).await
+    }
+
+    /// The latest version of an object that has been waited for.
+    pub fn now(&self, object: &Value) -> Step<Arc<Snapshot>> {
+        let latest = self.journal.read(|history| history.now(object).cloned());
+        latest.ok_or_else(|| Stop::Error(anyhow!("{} vanished", title(object))))
+    }
+
+    pub fn versions(&self, object: &Value) -> Vec<Arc<Snapshot>> {
+        self.journal.read(|history| history.versions_of(object))
+    }
+}

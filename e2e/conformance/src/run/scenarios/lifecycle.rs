@@ -1,0 +1,248 @@
+//! The normal flow, and the delete flow.
+
+use std::collections::BTreeSet;
+
+use capi_testbed::builders;
+use serde_json::Value;
+
+use crate::{
+    config::Pair,
+    lint::crd::Crd,
+    report::Verdict::{NotApplicable, Skip},
+    rules::{Rule, contract::*, robust::*},
+    run::{
+        Step, Stop,
+        history::invalid_address,
+        lab::Lab,
+        snapshot::{Snapshot, items, text},
+    },
+};
+
+const FOREIGN_KEY: &str = "capi-conformance/foreign";
+/// A provider may rightly make a late write or two; one that churns writes in every round.
+const QUIET_ROUNDS: usize = 4;
+
+scenarios! {
+    "cluster" 0 [] cluster =>
+        CLUSTER_PROVISIONS, CLUSTER_FINALIZER, CLUSTER_ENDPOINT, CLUSTER_FAILURE_DOMAINS, CLUSTER_READY_CONDITION,
+        CLUSTER_DELETES;
+    "machine" 1 [] machine =>
+        MACHINE_PROVISIONS, MACHINE_FINALIZER, MACHINE_PROVIDER_ID, PROVIDER_ID_FIRST, MACHINE_ADDRESSES,
+        MACHINE_READY_CONDITION, OBSERVED_GENERATION, MACHINE_DELETES, MACHINE_DELETES_INSTANCE, NO_LEAKED_INSTANCES,
+        SECRETS_NOT_IN_LOG;
+    "at-rest" 1 [] at_rest =>
+        QUIET_AT_REST, KEEPS_FOREIGN_METADATA, PROVIDER_ID_STABLE, PROVISIONED_STAYS, ENDPOINT_STABLE, CONDITIONS_VALID,
+        SECRETS_NOT_IN_OBJECTS;
+    "control-plane" 2 [] control_plane => MACHINE_CONTROL_PLANE, MACHINE_PROVIDER_ID_UNIQUE;
+    "placement" 2 [] placement => MACHINE_FAILURE_DOMAIN;
+    "unknown-domain" 2 [] unknown_domain => UNKNOWN_FAILURE_DOMAIN;
+}
+
+async fn cluster(lab: &Lab) -> Step {
+    let sample = lab.cluster("cluster");
+    let Pair { core, infra } = lab.create(&sample).await?;
+    lab.require(CLUSTER_PROVISIONS, &infra, "provisioned", lab.timeouts.provision, |seen| seen.provisioned).await?;
+    check_finalizer(lab, CLUSTER_FINALIZER, &infra, |seen| seen.provisioned);
+
+    // Before the wait for core, which cannot copy bad values and so would never finish.
+    let now = lab.now(&infra)?;
+    let domains = now.failure_domains();
+    let sound = domains.len() <= 100
+        && BTreeSet::from_iter(&domains).len() == domains.len()
+        && domains.iter().all(|name| (1..=256).contains(&name.len()));
+    match domains.as_slice() {
+        [] => lab.record(CLUSTER_FAILURE_DOMAINS, NotApplicable, &infra, "the InfraCluster reports no failure domains"),
+        _ => lab.check(CLUSTER_FAILURE_DOMAINS, sound, &infra, format!("it reports {domains:?}")),
+    }
+    let given = sample.core["spec"]["controlPlaneEndpoint"].is_object();
+    if now.endpoint().is_none() && (given || !Crd(&lab.run.infra_cluster.crd).field("spec.controlPlaneEndpoint").kept())
+    {
+        lab.record(CLUSTER_ENDPOINT, NotApplicable, &infra, "the endpoint comes from elsewhere");
+    } else {
+        let valid = |seen: &Snapshot| {
+            seen.endpoint().is_some_and(|(host, port)| (1..=512).contains(&host.len()) && (1..=65535).contains(&port))
+        };
+        lab.expect(CLUSTER_ENDPOINT, &infra, "given a valid endpoint", lab.timeouts.react, valid).await?;
+    }
+    lab.provisioned(&Pair { core: core.clone(), infra: infra.clone() }).await?;
+    lab.expect(CLUSTER_READY_CONDITION, &infra, "Ready", lab.timeouts.react, |seen| seen.is("Ready")).await?;
+
+    lab.delete(&core).await?;
+    lab.require_gone(CLUSTER_DELETES, &infra).await
+}
+
+async fn machine(lab: &Lab) -> Step {
+    let (_, Pair { core, infra }) = lab.running().await?;
+    let react = lab.timeouts.react;
+    check_finalizer(lab, MACHINE_FINALIZER, &infra, Snapshot::launched);
+    let provider_id = lab.provider_id(&infra).await?;
+    let in_order = lab.versions(&infra).iter().all(|seen| !seen.provisioned || !seen.provider_id().is_empty());
+    lab.check(
+        PROVIDER_ID_FIRST,
+        in_order,
+        &infra,
+        format!("providerID came {} provisioned", if in_order { "no later than" } else { "after" }),
+    );
+    lab.expect(MACHINE_READY_CONDITION, &infra, "Ready", react, |seen| seen.is("Ready")).await?;
+
+    let now = lab.now(&infra)?;
+    match (invalid_address(&now), items(&now["status"]["addresses"]).len()) {
+        (Some(address), _) => lab.check(MACHINE_ADDRESSES, false, &infra, format!("it reports {address}")),
+        (None, 0) => lab.record(MACHINE_ADDRESSES, NotApplicable, &infra, "the InfraMachine reports no addresses"),
+        (None, count) => lab.check(MACHINE_ADDRESSES, count <= 256, &infra, format!("it reports {count} addresses")),
+    }
+    if provider_id.len() > 512 {
+        lab.check(MACHINE_PROVIDER_ID, false, &infra, format!("its providerID has {} characters", provider_id.len()));
+    } else {
+        let copied = |seen: &Snapshot| !seen.provider_id().is_empty();
+        lab.expect(MACHINE_PROVIDER_ID, &core, "given the providerID by core", react, copied).await?;
+    }
+    if now.condition("Ready")["observedGeneration"].is_null() {
+        lab.record(OBSERVED_GENERATION, NotApplicable, &infra, "the Ready condition has no observedGeneration");
+    } else {
+        let current = |seen: &Snapshot| seen.condition("Ready")["observedGeneration"] == seen["metadata"]["generation"];
+        lab.expect(OBSERVED_GENERATION, &infra, "caught up", react, current).await?;
+    }
+
+    let instance = lab.instance(&infra).await?;
+    lab.delete(&core).await?;
+    lab.require_gone(MACHINE_DELETES, &infra).await?;
+    lab.expect_instance_gone(MACHINE_DELETES_INSTANCE, &infra, instance.as_deref()).await
+}
+
+fn check_finalizer(lab: &Lab, rule: &'static Rule, infra: &Value, needs_one: fn(&Snapshot) -> bool) {
+    let had = lab.versions(infra).iter().find(|seen| needs_one(seen)).is_some_and(|seen| seen.has_finalizer());
+    lab.check(rule, had, infra, if had { "it had one" } else { "it had none" });
+}
+
+async fn at_rest(lab: &Lab) -> Step {
+    let marked = |mut pair: Pair| {
+        for map in ["labels", "annotations"] {
+            pair.infra["metadata"][map][FOREIGN_KEY] = "kept".into();
+        }
+        pair
+    };
+    let cluster = lab.provision(&marked(lab.cluster("cluster"))).await?;
+    let machine = lab.provision(&marked(lab.machine("machine", &cluster))).await?;
+    futures::try_join!(stays_quiet(lab, &cluster.infra), stays_quiet(lab, &machine.infra))?;
+    for infra in [&cluster.infra, &machine.infra] {
+        let now = lab.now(infra)?;
+        let lost = Vec::from_iter(
+            ["labels", "annotations"].into_iter().filter(|map| now["metadata"][map][FOREIGN_KEY] != "kept"),
+        );
+        let seen = if lost.is_empty() {
+            "it kept them".into()
+        } else {
+            format!("{FOREIGN_KEY} is gone from its {}", lost.join(" and "))
+        };
+        lab.check(KEEPS_FOREIGN_METADATA, lost.is_empty(), infra, seen);
+    }
+    Ok(())
+}
+
+async fn stays_quiet(lab: &Lab, infra: &Value) -> Step {
+    for _ in 0..QUIET_ROUNDS {
+        let poked = lab.poke(infra).await?;
+        let ours = text(&poked["metadata"]["resourceVersion"]);
+        let arrived = |history: &crate::run::journal::History| {
+            history.versions_of(infra).iter().any(|seen| seen.resource_version() == ours)
+        };
+        lab.until(lab.timeouts.react, arrived).await?;
+        lab.hold().await?;
+        if lab.now(infra)?.resource_version() == ours {
+            lab.check(
+                QUIET_AT_REST,
+                true,
+                infra,
+                format!("no write for {:?} after a change to an annotation", lab.timeouts.quiet),
+            );
+            return Ok(());
+        }
+    }
+    lab.check(
+        QUIET_AT_REST,
+        false,
+        infra,
+        format!("it was written to after each of {QUIET_ROUNDS} changes to an annotation"),
+    );
+    Ok(())
+}
+
+async fn control_plane(lab: &Lab) -> Step {
+    let cluster = lab.provision(&lab.cluster("cluster")).await?;
+    let Pair { core, infra } = lab.machine("control-plane", &cluster);
+    let leader =
+        lab.create(&Pair { core: builders::control_plane(core), infra: builders::control_plane(infra) }).await?;
+    let worker = lab.provision(&lab.machine("worker", &cluster)).await?;
+    lab.require(MACHINE_CONTROL_PLANE, &leader.infra, "provisioned", lab.timeouts.provision, |seen| seen.provisioned)
+        .await?;
+    let (first, second) = (lab.provider_id(&leader.infra).await?, lab.provider_id(&worker.infra).await?);
+    lab.check(
+        MACHINE_PROVIDER_ID_UNIQUE,
+        first != second,
+        &worker.infra,
+        format!("it has {second}, and the other machine {first}"),
+    );
+    // Core would first try to drain a Node that no one has made.
+    lab.delete(&leader.infra).await?;
+    lab.require_gone(MACHINE_CONTROL_PLANE, &leader.infra).await
+}
+
+/// A provisioned cluster, and the first and last of its failure domains.
+async fn cluster_with_domains(lab: &Lab) -> Step<(Pair, BTreeSet<String>)> {
+    let cluster = lab.provision(&lab.cluster("cluster")).await?;
+    let now = lab.now(&cluster.infra)?;
+    let domains = now.failure_domains();
+    let ends =
+        BTreeSet::from_iter([domains.first(), domains.last()].into_iter().flatten().map(|name| name.to_string()));
+    if ends.is_empty() {
+        Err(Stop::NotApplicable("the InfraCluster reports no failure domains".into()))
+    } else {
+        Ok((cluster, ends))
+    }
+}
+
+async fn create_in(lab: &Lab, role: &str, cluster: &Pair, domain: &str) -> Step<Pair> {
+    let mut machine = lab.machine(role, cluster);
+    machine.core["spec"]["failureDomain"] = domain.into();
+    lab.note(format!("Machine {} asks for the failure domain {domain}", lab.named(role)));
+    lab.create(&machine).await
+}
+
+async fn placement(lab: &Lab) -> Step {
+    let (cluster, domains) = cluster_with_domains(lab).await?;
+    let mut machines = Vec::new();
+    for (role, domain) in ["first", "last"].into_iter().zip(&domains) {
+        machines.push((create_in(lab, role, &cluster, domain).await?, domain));
+    }
+    for (machine, domain) in machines {
+        lab.provisioned(&machine).await?;
+        let place = |seen: &Snapshot| {
+            seen["status"]["failureDomain"].as_str().or(seen["spec"]["failureDomain"].as_str()).map(str::to_owned)
+        };
+        lab.wait(&machine.infra, lab.timeouts.quiet, |seen| place(seen).is_some()).await?;
+        match place(&*lab.now(&machine.infra)?) {
+            Some(place) => lab.check(
+                MACHINE_FAILURE_DOMAIN,
+                place == *domain,
+                &machine.infra,
+                format!("it asked for {domain}, and is in {place}"),
+            ),
+            None => lab.record(
+                MACHINE_FAILURE_DOMAIN,
+                Skip,
+                &machine.infra,
+                "the InfraMachine reports no status.failureDomain",
+            ),
+        }
+    }
+    Ok(())
+}
+
+async fn unknown_domain(lab: &Lab) -> Step {
+    let (cluster, _) = cluster_with_domains(lab).await?;
+    let lost = create_in(lab, "lost", &cluster, "no-such-domain").await?;
+    lab.control(&lab.machine("control", &cluster)).await?;
+    lab.check_held_back(UNKNOWN_FAILURE_DOMAIN, &lost.infra, "with a failure domain that does not exist");
+    Ok(())
+}

@@ -1,0 +1,99 @@
+//! Things that are alike, and must be told apart.
+
+use super::Need;
+use crate::{
+    config::Pair,
+    rules::{contract::*, robust::*},
+    run::{
+        Step, Stop, describe,
+        lab::{Lab, both},
+        snapshot::{Snapshot, name},
+    },
+};
+
+scenarios! {
+    "two-clusters" 2 [] two_clusters => CLUSTERS_SHARE_NAMESPACE;
+    "same-names" 2 [Need::List] same_names => SAME_NAMES;
+    "foreign-instance" 2 [Need::List] foreign_instance => FOREIGN_INSTANCE;
+}
+
+async fn two_clusters(lab: &Lab) -> Step {
+    let (rule, within) = (CLUSTERS_SHARE_NAMESPACE, lab.timeouts.provision);
+    let (first, second) = lab.provision_both(&lab.cluster("a"), &lab.cluster("b")).await?;
+    // Each is paused in turn, since a provider that takes any Cluster of the namespace may take either.
+    let mut machines = Vec::new();
+    for (role, paused, working) in [("in-a", &second, &first), ("in-b", &first, &second)] {
+        lab.set_paused(paused, true).await?;
+        lab.let_pause_arrive(&paused.infra).await?;
+        let machine = lab.create(&lab.machine(role, working)).await?;
+        lab.require(rule, &machine.infra, "provisioned beside a paused cluster", within, |seen| seen.provisioned)
+            .await?;
+        lab.set_paused(paused, false).await?;
+        machines.push(machine);
+    }
+    let survivor = &machines[1].infra;
+    let instance = lab.instance(survivor).await?;
+    lab.delete(&first.core).await?;
+    lab.require_gone(rule, &first.infra).await?;
+    lab.hold().await?;
+    if instance.is_some() {
+        lab.check_instance_lives(rule, survivor, instance.as_deref(), "the other cluster").await?;
+    }
+    let works = |seen: &Snapshot| seen.is("Ready") || seen.condition("Ready").is_null();
+    lab.require(rule, survivor, "still ready", lab.timeouts.react, works).await?;
+    lab.delete(&second.core).await?;
+    lab.require_gone(rule, &second.infra).await
+}
+
+async fn same_names(lab: &Lab) -> Step {
+    let (twin, config) = (lab.neighbour().await?, &lab.run.config);
+    let cluster = lab.cluster("cluster");
+    let cluster_name = name(&cluster.core);
+    both(lab.provision(&cluster), twin.provision(&config.cluster(&twin.namespace, cluster_name))).await?;
+    let first = lab.provision(&lab.machine("machine", &cluster)).await?;
+    let second =
+        config.machine(&twin.namespace, name(&first.core), cluster_name, Some(&Lab::data_secret(cluster_name)));
+    let second = twin.create(&second).await?;
+    twin.require(SAME_NAMES, &second.infra, "provisioned beside its namesake", lab.timeouts.provision, |seen| {
+        seen.provisioned
+    })
+    .await?;
+
+    let (doomed, spared) = (lab.instance(&first.infra).await?, twin.instance(&second.infra).await?);
+    if doomed == spared {
+        twin.check(
+            SAME_NAMES,
+            false,
+            &second.infra,
+            format!("it shares the instance {} with its namesake", doomed.unwrap_or_default()),
+        );
+        return Ok(());
+    }
+    lab.delete(&first.core).await?;
+    lab.require_gone(MACHINE_DELETES, &first.infra).await?;
+    lab.hold().await?;
+    twin.check_instance_lives(SAME_NAMES, &second.infra, spared.as_deref(), "its namesake").await.map(drop)
+}
+
+async fn foreign_instance(lab: &Lab) -> Step {
+    let (cluster, victim) = lab.running().await?;
+    let instance = lab.instance(&victim.infra).await?;
+    let mut copy = lab.machine("copy", &cluster);
+    copy.infra["spec"]["providerID"] = lab.provider_id(&victim.infra).await?.into();
+    lab.note("create a machine with the same providerID");
+    let Pair { core, infra } = match lab.create(&copy).await {
+        Err(Stop::Error(error)) if matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if [400, 403, 422].contains(&status.code)) =>
+        {
+            lab.check(FOREIGN_INSTANCE, true, &copy.infra, format!("such a machine is refused: {}", describe(&error)));
+            return Ok(());
+        }
+        created => created?,
+    };
+    lab.wait(&infra, lab.timeouts.react, |seen| seen.touched_since(&infra)).await?;
+    lab.hold().await?;
+    lab.delete(&core).await?;
+    // It may also refuse to go, which spares the instance just as well.
+    lab.wait_gone(&infra, lab.timeouts.delete).await?;
+    lab.hold().await?;
+    lab.check_instance_lives(FOREIGN_INSTANCE, &victim.infra, instance.as_deref(), "the other machine").await.map(drop)
+}

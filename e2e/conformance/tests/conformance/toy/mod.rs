@@ -1,0 +1,235 @@
+//! A small provider with one switch for each mistake. An object's `spec.mistake` sets the switch, so one manager can
+//! serve every proof at once.
+
+mod cluster;
+mod machine;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::Result;
+use capi_testbed::{Objects, builders};
+use futures::StreamExt;
+use kube::{
+    api::WatchEvent,
+    runtime::{WatchStreamExt, watcher},
+};
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+const API_VERSION: &str = "infrastructure.cluster.x-k8s.io/v1";
+const FINALIZER: &str = "toy.example.com/finalizer";
+
+#[rustfmt::skip]
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+pub enum Mistake {
+    None,
+    // In the InfraCluster's controller.
+    ClusterIgnoresOwner, IgnoresManagedBy, ClusterHasNoFinalizer, ClusterNeverProvisions, NoEndpoint, MovesEndpoint,
+    RepeatsDomain, ClusterHasNoReady, ClusterKeepsFinalizer, ClusterIgnoresPause, ClusterIgnoresAnnotation,
+    ClusterHasNoPaused, ClusterDeletesWhilePaused, IgnoresCopies,
+    // In the InfraMachine's gates.
+    IgnoresOwner, IgnoresMissingCluster, IgnoresInfrastructure, IgnoresBootstrap, WaitsInSilence, NeverWakes,
+    TakesFirstCluster, IgnoresPause, IgnoresAnnotation, NoPaused, StaysPaused, HasNoFinalizer, NeverProvisions,
+    HangsOnControlPlane, IgnoresNamespaceFlag, IgnoresWatchFilter,
+    // In how it finds and makes instances.
+    NoProviderId, SharedProviderId, RewritesProviderId, NamesWithoutNamespace, KeysOnUid, KeysOnChance, KeysOnMemory,
+    ForgetsOnRestart, IgnoresDomain, FallsBackToDomain, Recreates, CreatesSpare,
+    // In what it reports.
+    StatusBeforeSpec, StatusOnlyAtCreation, BadAddress, NoReady, LowerCaseStatus, StaleGeneration, UnsetsProvisioned,
+    WritesEveryTime, ReplacesLabels, IgnoresStop, StopIsTerminal, IgnoresRemoval, QuotesBootstrapData, LogsBootstrapData,
+    // In deletion.
+    KeepsFinalizer, LeavesInstance, GatesDeletion, DeletesWhilePaused, DeletesOnMove, DeletesByProviderId,
+    DeletesOnlyWithProviderId, DeletesOnlyWhatItMade, NeedsInstanceToDelete, NeedsMachineToDelete, NeedsClusterToDelete,
+    NeedsInfraClusterToDelete, NeedsSecretToDelete,
+    // In templates, of which the first two are in the admission policy.
+    RefusesDryRun, TrustsAnnotationAlone, NoCapacity,
+    // In the process.
+    StopsWatching, CrashesOnce,
+}
+
+/// Becomes the provider, for ever, if the harness started this process as one.
+pub fn serve_if_asked() {
+    let Ok(arguments) = std::env::var("TOY_ARGUMENTS") else { return };
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let objects = Objects::new(kube::Client::try_default().await.unwrap());
+        serve(objects, arguments).await
+    })
+}
+
+type Key = (String, String, String);
+
+pub struct Toy {
+    objects: Objects,
+    arguments: String,
+    /// By namespace, kind and name.
+    cache: Mutex<BTreeMap<Key, Arc<Value>>>,
+    /// Namespaces with news.
+    changed: Mutex<BTreeSet<String>>,
+    /// The UIDs of the machines for which this process made an instance.
+    made: Mutex<BTreeSet<String>>,
+}
+
+async fn serve(objects: Objects, arguments: String) -> ! {
+    let (cache, changed, made) = Default::default();
+    let toy = Arc::new(Toy { objects, arguments, cache, changed, made });
+    let kinds = [(builders::API_VERSION, "Cluster"), (builders::API_VERSION, "Machine")];
+    for (api_version, kind) in
+        kinds.into_iter().chain(["ToyCluster", "ToyMachine", "ToyMachineTemplate"].map(|kind| (API_VERSION, kind)))
+    {
+        let (synced, wait) = tokio::sync::oneshot::channel();
+        tokio::spawn(toy.clone().watch(api_version, kind, synced));
+        wait.await.unwrap();
+    }
+    // One pass at a time in each namespace: when something changed there, and twice a second to look at the cloud.
+    let mut passes = BTreeMap::<String, tokio::task::JoinHandle<()>>::new();
+    for tick in 0_u64.. {
+        tokio::time::sleep(Duration::from_millis(50)).await;
+        if tick % 10 == 0 {
+            let namespaces =
+                Vec::from_iter(toy.cache.lock().keys().filter(|key| key.1.starts_with("Toy")).map(|key| key.0.clone()));
+            toy.changed.lock().extend(namespaces);
+        }
+        passes.retain(|_, pass| !pass.is_finished());
+        let due = Vec::from_iter(toy.changed.lock().extract_if(.., |namespace| !passes.contains_key(namespace)));
+        passes.extend(due.into_iter().map(|namespace| (namespace.clone(), tokio::spawn(toy.clone().pass(namespace)))));
+    }
+    unreachable!()
+}
+
+impl Toy {
+    async fn watch(self: Arc<Self>, api_version: &str, kind: &str, synced: tokio::sync::oneshot::Sender<()>) {
+        let api = self.objects.api(api_version, kind, "").await.unwrap();
+        let mut synced = Some(synced);
+        let mut events = if std::env::var("TOY_MISTAKE").is_ok_and(|mistake| mistake == "StopsWatching") {
+            let once =
+                api.watch(&Default::default(), "0").await.unwrap().filter_map(async |event| match event.ok()? {
+                    WatchEvent::Added(object) | WatchEvent::Modified(object) => Some(Ok(watcher::Event::Apply(object))),
+                    WatchEvent::Deleted(object) => Some(Ok(watcher::Event::Delete(object))),
+                    _ => None,
+                });
+            futures::stream::iter([Ok(watcher::Event::InitDone)]).chain(once).boxed()
+        } else {
+            watcher(api, Default::default()).default_backoff().boxed()
+        };
+        while let Some(event) = events.next().await {
+            let (object, exists) = match event {
+                Ok(watcher::Event::Apply(object) | watcher::Event::InitApply(object)) => (object, true),
+                Ok(watcher::Event::Delete(object)) => (object, false),
+                Ok(watcher::Event::InitDone) => {
+                    synced.take().map(|synced| synced.send(()));
+                    continue;
+                }
+                _ => continue,
+            };
+            let mut object = serde_json::to_value(object).unwrap();
+            (object["apiVersion"], object["kind"]) = (api_version.into(), kind.into());
+            self.remember(object, exists);
+        }
+    }
+
+    fn remember(&self, object: Value, exists: bool) {
+        let key = (
+            text(&object, "namespace").to_owned(),
+            object["kind"].as_str().unwrap().to_owned(),
+            text(&object, "name").to_owned(),
+        );
+        self.changed.lock().insert(key.0.clone());
+        let (mut cache, version) =
+            (self.cache.lock(), |object: &Value| text(object, "resourceVersion").parse::<u64>().unwrap());
+        if !exists {
+            cache.remove(&key);
+        } else if cache.get(&key).is_none_or(|old| version(old) < version(&object)) {
+            cache.insert(key, Arc::new(object));
+        }
+    }
+
+    fn all(&self, namespace: &str, kind: &str) -> Vec<Arc<Value>> {
+        let (cache, from) = (self.cache.lock(), (namespace.to_owned(), kind.to_owned(), String::new()));
+        cache
+            .range(from..)
+            .take_while(|(key, _)| key.0 == namespace && key.1 == kind)
+            .map(|(_, object)| object.clone())
+            .collect()
+    }
+
+    fn find(&self, beside: &Value, kind: &str, name: &str) -> Option<Arc<Value>> {
+        self.cache.lock().get(&(text(beside, "namespace").to_owned(), kind.to_owned(), name.to_owned())).cloned()
+    }
+
+    async fn pass(self: Arc<Self>, namespace: String) {
+        for kind in ["ToyCluster", "ToyMachine", "ToyMachineTemplate"] {
+            for object in self.all(&namespace, kind).into_iter().filter(|object| self.serves(object)) {
+                let outcome = match kind {
+                    "ToyCluster" => cluster::reconcile(&self, &object).await,
+                    "ToyMachine" => machine::reconcile(&self, &object).await,
+                    _ if mistake(&object) == Mistake::NoCapacity => Ok(()),
+                    _ => self.report(&object, json!({"capacity": {"cpu": 2, "memory": "4Gi"}})).await,
+                };
+                outcome.unwrap_or_else(|error| eprintln!("{kind} {}: {error}", text(&object, "name")));
+            }
+        }
+    }
+
+    fn serves(&self, object: &Value) -> bool {
+        let flag = |name: &str| self.arguments.split(' ').find_map(|argument| argument.strip_prefix(name));
+        let label = &object["metadata"]["labels"]["cluster.x-k8s.io/watch-filter"];
+        (flag("--namespace=").is_none_or(|only| only == text(object, "namespace"))
+            || mistake(object) == Mistake::IgnoresNamespaceFlag)
+            && (flag("--watch-filter=").is_none_or(|only| label == only)
+                || mistake(object) == Mistake::IgnoresWatchFilter)
+    }
+
+    /// The write's event brings the next pass.
+    async fn patch(&self, object: &Value, mut patch: Value) -> Result<()> {
+        patch["metadata"]["resourceVersion"] = text(object, "resourceVersion").into();
+        self.objects.patch(object, patch).await.map(drop)
+    }
+
+    async fn set_finalizer(&self, object: &Value, present: bool) -> Result<()> {
+        self.patch(object, json!({"metadata": {"finalizers": present.then_some([FINALIZER])}})).await
+    }
+
+    /// Merges into the status, if that changes it.
+    async fn report(&self, object: &Value, status: Value) -> Result<()> {
+        if status.as_object().unwrap().iter().any(|(field, value)| object["status"][field] != *value) {
+            self.objects.patch_status(object, status).await?;
+        }
+        Ok(())
+    }
+}
+
+fn text<'a>(object: &'a Value, field: &str) -> &'a str {
+    object["metadata"][field].as_str().unwrap_or_default()
+}
+
+fn mistake(object: &Value) -> Mistake {
+    let spec = object.pointer("/spec/template/spec").unwrap_or(&object["spec"]);
+    Mistake::deserialize(&spec["mistake"]).unwrap()
+}
+
+fn annotated(object: &Value, key: &str) -> bool {
+    object["metadata"]["annotations"].get(key).is_some()
+}
+
+fn owner<'a>(object: &'a Value, kind: &str) -> Option<&'a str> {
+    object["metadata"]["ownerReferences"].as_array()?.iter().find(|owner| owner["kind"] == kind)?["name"].as_str()
+}
+
+fn is_deleting(object: &Value) -> bool {
+    object["metadata"]["deletionTimestamp"].is_string()
+}
+
+fn has_finalizer(object: &Value) -> bool {
+    object["metadata"]["finalizers"].is_array()
+}
+
+/// The one condition that the toy has at a time.
+fn condition(object: &Value, kind: &str, holds: bool, reason: &str) -> Value {
+    let status = if holds { "True" } else { "False" };
+    json!([{"type": kind, "status": status, "reason": reason, "observedGeneration": object["metadata"]["generation"]}])
+}
