@@ -3,6 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   labels:
+    cluster.x-k8s.io/provider: infrastructure-acme
     cluster.x-k8s.io/v1beta2: v1alpha1
   name: acmemachines.infrastructure.cluster.x-k8s.io
 spec:

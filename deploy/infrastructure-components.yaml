@@ -4,6 +4,7 @@ kind: Namespace
 metadata:
   name: acme-system
   labels:
+    cluster.x-k8s.io/provider: infrastructure-acme
     pod-security.kubernetes.io/enforce: restricted
     pod-security.kubernetes.io/warn: restricted
 ---
@@ -12,11 +13,13 @@ kind: ServiceAccount
 metadata:
   name: acme-manager
   namespace: acme-system
+  labels: {cluster.x-k8s.io/provider: infrastructure-acme}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: acme-system-manager
+  labels: {cluster.x-k8s.io/provider: infrastructure-acme}
 rules:
   - apiGroups: [infrastructure.cluster.x-k8s.io]
     resources: [acmeclusters, acmemachines]
@@ -49,6 +52,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: acme-system-manager
+  labels: {cluster.x-k8s.io/provider: infrastructure-acme}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: acme-system-manager}
 subjects:
   - {kind: ServiceAccount, name: acme-manager, namespace: acme-system}
@@ -58,6 +62,7 @@ kind: Role
 metadata:
   name: acme-leader-election
   namespace: acme-system
+  labels: {cluster.x-k8s.io/provider: infrastructure-acme}
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -68,6 +73,7 @@ kind: RoleBinding
 metadata:
   name: acme-leader-election
   namespace: acme-system
+  labels: {cluster.x-k8s.io/provider: infrastructure-acme}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: acme-leader-election}
 subjects:
   - {kind: ServiceAccount, name: acme-manager, namespace: acme-system}
@@ -77,6 +83,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: acme-system-immutable-templates
+  labels: {cluster.x-k8s.io/provider: infrastructure-acme}
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -96,6 +103,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: acme-system-immutable-templates
+  labels: {cluster.x-k8s.io/provider: infrastructure-acme}
 spec:
   policyName: acme-system-immutable-templates
   validationActions: [Deny]
@@ -105,6 +113,7 @@ kind: Deployment
 metadata:
   name: acme-manager
   namespace: acme-system
+  labels: {cluster.x-k8s.io/provider: infrastructure-acme}
 spec:
   replicas: 1
   selector:
@@ -157,6 +166,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   labels:
+    cluster.x-k8s.io/provider: infrastructure-acme
     cluster.x-k8s.io/v1beta2: v1alpha1
   name: acmeclusters.infrastructure.cluster.x-k8s.io
 spec:
@@ -333,6 +343,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   labels:
+    cluster.x-k8s.io/provider: infrastructure-acme
     cluster.x-k8s.io/v1beta2: v1alpha1
   name: acmeclustertemplates.infrastructure.cluster.x-k8s.io
 spec:
@@ -423,6 +434,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   labels:
+    cluster.x-k8s.io/provider: infrastructure-acme
     cluster.x-k8s.io/v1beta2: v1alpha1
   name: acmemachines.infrastructure.cluster.x-k8s.io
 spec:
@@ -642,6 +654,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   labels:
+    cluster.x-k8s.io/provider: infrastructure-acme
     cluster.x-k8s.io/v1beta2: v1alpha1
   name: acmemachinetemplates.infrastructure.cluster.x-k8s.io
 spec:

@@ -5,6 +5,7 @@ kind: Namespace
 metadata:
   name: acme-system
   labels:
+    cluster.x-k8s.io/provider: infrastructure-acme
     pod-security.kubernetes.io/enforce: restricted
     pod-security.kubernetes.io/warn: restricted
 ---
@@ -13,11 +14,13 @@ kind: ServiceAccount
 metadata:
   name: acme-manager
   namespace: acme-system
+  labels: {cluster.x-k8s.io/provider: infrastructure-acme}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: acme-system-manager
+  labels: {cluster.x-k8s.io/provider: infrastructure-acme}
 rules:
   - apiGroups: [infrastructure.cluster.x-k8s.io]
     resources: [acmeclusters, acmemachines]
@@ -50,6 +53,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: acme-system-manager
+  labels: {cluster.x-k8s.io/provider: infrastructure-acme}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: acme-system-manager}
 subjects:
   - {kind: ServiceAccount, name: acme-manager, namespace: acme-system}
@@ -59,6 +63,7 @@ kind: Role
 metadata:
   name: acme-leader-election
   namespace: acme-system
+  labels: {cluster.x-k8s.io/provider: infrastructure-acme}
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -69,6 +74,7 @@ kind: RoleBinding
 metadata:
   name: acme-leader-election
   namespace: acme-system
+  labels: {cluster.x-k8s.io/provider: infrastructure-acme}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: acme-leader-election}
 subjects:
   - {kind: ServiceAccount, name: acme-manager, namespace: acme-system}
@@ -78,6 +84,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: acme-system-immutable-templates
+  labels: {cluster.x-k8s.io/provider: infrastructure-acme}
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -97,6 +104,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: acme-system-immutable-templates
+  labels: {cluster.x-k8s.io/provider: infrastructure-acme}
 spec:
   policyName: acme-system-immutable-templates
   validationActions: [Deny]
@@ -106,6 +114,7 @@ kind: Deployment
 metadata:
   name: acme-manager
   namespace: acme-system
+  labels: {cluster.x-k8s.io/provider: infrastructure-acme}
 spec:
   replicas: 1
   selector:

@@ -75,7 +75,7 @@ fn rule(rule: &str, message: &str) -> Value {
 fn crd<K: CustomResourceExt>(rules: impl FnOnce(Vec<String>) -> Vec<Value>) -> Value {
     let mut crd = json!(K::crd());
     // The contract label: Cluster API reads it to learn which fields to read, and at which version.
-    crd["metadata"]["labels"] = json!({"cluster.x-k8s.io/v1beta2": K::api_resource().version});
+    crd["metadata"]["labels"] = json!({"cluster.x-k8s.io/provider": "infrastructure-acme", "cluster.x-k8s.io/v1beta2": K::api_resource().version});
     crd["spec"]["names"]["categories"] = json!(["cluster-api"]);
 
     let root = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
