@@ -6,6 +6,7 @@ mod scene;
 mod api_faults;
 mod cloud_faults;
 mod cluster;
+mod conformance;
 mod console;
 mod crashes;
 mod credentials;
