@@ -1,6 +1,6 @@
 //! A CRD as core sees it: its part in the contract, and the version and contract that core would use.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use kube::core::Version;
 use serde_json::Value;
@@ -37,6 +37,9 @@ pub enum Role {
     Cluster,
     Pool,
 }
+
+/// By group and kind.
+pub type Index<'a> = BTreeMap<(&'a str, &'a str), Crd<'a>>;
 
 #[derive(Clone, Copy)]
 pub struct Crd<'a>(pub &'a Value);
@@ -131,13 +134,13 @@ impl<'a> Crd<'a> {
     ///
     /// Nothing in a CRD states it, and providers put the contract label on all of theirs. So it goes by name, and
     /// needs a second sign wherever the name could mislead: `VirtualMachine` is no InfraMachine.
-    pub fn role(self, all: &[Crd<'a>]) -> Option<Role> {
+    pub fn role(self, all: &Index<'a>) -> Option<Role> {
         let group = self.group();
         let infrastructure = group.split('.').any(|part| part.starts_with("infra"));
         if !infrastructure && (group == "cluster.x-k8s.io" || group.ends_with(".cluster.x-k8s.io")) {
             return None;
         }
-        let sibling = |kind: &str| all.iter().copied().find(|other| other.group() == group && other.kind() == kind);
+        let sibling = |kind: &str| all.get(&(group, kind)).copied();
         let made = self.kind().strip_suffix("Template");
         if let Some(target) = made.filter(|kind| !kind.ends_with("Template")).and_then(sibling) {
             return target.role(all);
@@ -155,10 +158,11 @@ impl<'a> Crd<'a> {
         let reports = has("status.ready") || has("status.initialization");
         let plays = match infrastructure {
             true => {
-                let rival = |other: &Crd| {
-                    other.group() == group && other.kind() != self.kind() && other.kind().ends_with(suffix)
-                };
-                telling || templated || made.is_some() || !all.iter().any(rival)
+                let mut others = all.range((group, "")..).map(|(key, _)| key).take_while(|(other, _)| *other == group);
+                telling
+                    || templated
+                    || made.is_some()
+                    || !others.any(|(_, kind)| *kind != self.kind() && kind.ends_with(suffix))
             }
             false if labelled => telling || templated || has("spec.template.spec"),
             false => telling && reports,

@@ -116,7 +116,7 @@ fn is_kustomize_base(kind: &Kind, input: &Input) -> bool {
     let generated =
         kind.manifest.value["metadata"]["annotations"].get("controller-gen.kubebuilder.io/version").is_some();
     let mut labels = kind.manifest.value["metadata"]["labels"].as_object().into_iter().flatten();
-    let alone = input.manifests.iter().filter(|other| other.file == kind.manifest.file).count() == 1;
+    let alone = input.manifests.iter().filter(|other| other.file == kind.manifest.file).nth(1).is_none();
     generated && alone && !labels.any(|(key, _)| key.starts_with(LABEL_PREFIX))
 }
 
@@ -124,12 +124,12 @@ fn core_rbac(&Kind { manifest: at, crd, .. }: &Kind, input: &Input, out: &mut Fi
     if crd.group() == "infrastructure.cluster.x-k8s.io" {
         return out.add(CRD_CORE_RBAC, Verdict::Pass, at, "/spec/group", "core's own role covers the standard group");
     }
-    if !input.is_release() {
+    if input.release.is_empty() {
         return out.add(CRD_CORE_RBAC, Verdict::Skip, at, "/spec/group", "no RBAC was given; lint the components file");
     }
     let names =
         |list: &Value, name: &str| list.as_array().is_some_and(|list| list.iter().any(|v| v == name || v == "*"));
-    let roles = input.manifests.iter().filter(|role| {
+    let roles = input.release.iter().filter(|role| {
         role.kind() == "ClusterRole"
             && role.value["metadata"]["labels"]["cluster.x-k8s.io/aggregate-to-manager"] == "true"
     });

@@ -7,7 +7,10 @@ mod release;
 mod schema;
 mod templates;
 
-use std::{collections::BTreeSet, path::PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+};
 
 use anyhow::{Result, bail};
 use capi_testbed::manifest::{self, Manifest, Variables};
@@ -16,12 +19,9 @@ use crate::{
     report::{Facts, Finding, Verdict},
     rules::Rule,
 };
-use crd::{Crd, Role};
+use crd::{Crd, Index, Role};
 pub use fields::ADDRESS_TYPES;
 use schema::Mismatch;
-
-/// Kinds are compared with each other, so their number is bounded.
-const MAX_CRDS: usize = 2000;
 
 /// Reads files, folders and `-`. What a file's variables would be set to makes no difference to any rule.
 pub fn read(paths: &[PathBuf]) -> Result<Vec<Manifest>> {
@@ -38,16 +38,11 @@ pub fn read(paths: &[PathBuf]) -> Result<Vec<Manifest>> {
 pub fn lint(manifests: &[Manifest]) -> Result<Facts> {
     // A CRD with no names is a kustomize patch.
     let defines = |m: &&Manifest| m.kind() == "CustomResourceDefinition" && m.value["spec"]["names"].is_object();
-    let definitions: Vec<_> = manifests.iter().filter(defines).collect();
-    if definitions.len() > MAX_CRDS {
-        bail!("the files hold more than the limit of {MAX_CRDS} CRDs; lint one provider at a time");
-    }
-    let crds: Vec<_> = definitions.iter().map(|manifest| Crd(&manifest.value)).collect();
-    let classify = |(manifest, crd): (_, Crd<'_>)| Some((manifest, crd.role(&crds)?));
-    let kinds = definitions.iter().copied().zip(crds.iter().copied()).filter_map(classify);
-    let kinds: Vec<_> = kinds.map(|(manifest, role)| Kind { manifest, crd: Crd(&manifest.value), role }).collect();
+    let crds = || manifests.iter().filter(defines).map(|manifest| (manifest, Crd(&manifest.value)));
+    let index: Index = crds().map(|(_, crd)| ((crd.group(), crd.kind()), crd)).collect();
+    let kinds = crds().filter_map(|(manifest, crd)| Some(Kind { manifest, crd, role: crd.role(&index)? }));
 
-    let (input, mut out) = (Input { manifests, kinds }, Findings::default());
+    let (input, mut out) = (Input::new(manifests, kinds.collect()), Findings::default());
     for kind in &input.kinds {
         definition::check(kind, &input, &mut out);
         // With no schema, which `crd-installable` reports, every field would be missing.
@@ -64,18 +59,18 @@ pub fn lint(manifests: &[Manifest]) -> Result<Facts> {
             manifests.len()
         );
     }
-    Ok(Facts { findings: out.0, notes: notes(&input.kinds, &crds), ..Facts::default() })
+    Ok(Facts { findings: out.0, notes: notes(&input, &index), ..Facts::default() })
 }
 
-fn notes(kinds: &[Kind], crds: &[Crd]) -> Vec<String> {
+fn notes(input: &Input, index: &Index) -> Vec<String> {
     let describe = |kind: &Kind| match kind.crd.claim() {
         _ if kind.is_template() => kind.crd.kind().to_owned(),
         Some((contract, _)) => format!("{} ({}, contract {contract})", kind.crd.kind(), kind.crd.version_name()),
         None => format!("{} ({}, taken as contract {})", kind.crd.kind(), kind.crd.version_name(), kind.crd.contract()),
     };
-    let others = crds.iter().map(|crd| crd.kind()).filter(|name| kinds.iter().all(|kind| kind.crd.kind() != *name));
+    let others = index.keys().filter(|key| !input.by_name.contains_key(key)).map(|(_, kind)| *kind);
     let lists: [(_, BTreeSet<_>); 2] =
-        [("Checked", kinds.iter().map(describe).collect()), ("Left alone", others.map(str::to_owned).collect())];
+        [("Checked", input.kinds.iter().map(describe).collect()), ("Left alone", others.map(str::to_owned).collect())];
     let lists = lists.into_iter().filter(|(_, names)| !names.is_empty());
     lists.map(|(title, names)| format!("{title}: {}.", Vec::from_iter(names).join(", "))).collect()
 }
@@ -101,18 +96,27 @@ impl Kind<'_> {
 struct Input<'a> {
     manifests: &'a [Manifest],
     kinds: Vec<Kind<'a>>,
+    /// Places in `kinds`, by group and kind, and then by file.
+    by_name: BTreeMap<(&'a str, &'a str), BTreeMap<&'a str, usize>>,
+    /// The Deployments and ClusterRoles. With none, only CRDs were given, and what is absent may not be missing.
+    release: Vec<&'a Manifest>,
 }
 
-impl Input<'_> {
-    /// The kind called `name` in the group of `of`; from the same file, if several files have one.
-    fn sibling(&self, of: &Kind, name: &str) -> Option<&Kind<'_>> {
-        let found = self.kinds.iter().filter(|kind| kind.crd.group() == of.crd.group() && kind.crd.kind() == name);
-        found.max_by_key(|kind| kind.manifest.file == of.manifest.file)
+impl<'a> Input<'a> {
+    fn new(manifests: &'a [Manifest], kinds: Vec<Kind<'a>>) -> Self {
+        let mut by_name = BTreeMap::<_, BTreeMap<_, _>>::new();
+        for (place, Kind { manifest, crd, .. }) in kinds.iter().enumerate() {
+            by_name.entry((crd.group(), crd.kind())).or_default().insert(manifest.file.as_str(), place);
+        }
+        let release =
+            manifests.iter().filter(|manifest| ["Deployment", "ClusterRole"].contains(&manifest.kind())).collect();
+        Self { manifests, kinds, by_name, release }
     }
 
-    /// Whether more than CRDs were given, so that what is absent is really missing.
-    fn is_release(&self) -> bool {
-        self.manifests.iter().any(|manifest| ["Deployment", "ClusterRole"].contains(&manifest.kind()))
+    /// The kind called `name` in the group of `of`; from the same file, if several files have one.
+    fn sibling(&self, of: &Kind, name: &str) -> Option<&Kind<'a>> {
+        let files = self.by_name.get(&(of.crd.group(), name))?;
+        files.get(of.manifest.file.as_str()).or(files.values().next()).map(|place| &self.kinds[*place])
     }
 }
 

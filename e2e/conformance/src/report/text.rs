@@ -27,8 +27,10 @@ pub fn render(report: &Report, colour: bool) -> String {
             None => skips.push((reason, vec![outcome.id])),
         }
     }
-    blocks
-        .push(skips.iter().map(|(why, ids)| format!("{} {}\n  {why}\n", paint(33, "SKIP"), ids.join(", "))).collect());
+    let list = |ids: &[&str]| {
+        if report.error.is_some() && ids.len() > MAX_CAUSES { format!("{} rules", ids.len()) } else { ids.join(", ") }
+    };
+    blocks.push(skips.iter().map(|(why, ids)| format!("{} {}\n  {why}\n", paint(33, "SKIP"), list(ids))).collect());
     let stale = with(Verdict::Pass).filter(|outcome| outcome.waiver.is_some());
     blocks.push(stale.map(|outcome| format!("{} passes: its waiver can go.\n", outcome.id)).collect());
     if !report.remaining.is_empty() {

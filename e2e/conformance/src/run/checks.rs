@@ -9,7 +9,7 @@ use super::{
     Step, Stop,
     cloud::Cloud,
     lab::Lab,
-    snapshot::{Snapshot, title},
+    snapshot::{Snapshot, name, title},
 };
 use crate::{
     report::{Finding, Verdict},
@@ -27,6 +27,7 @@ impl Lab {
         let mut finding = Finding::new(rule, verdict, title(object), seen);
         if verdict == Verdict::Fail {
             finding.timeline = self.journal.read(|history| history.timeline(object));
+            finding.timeline.extend(self.run.own.iter().flat_map(|own| own.log_about(name(object))));
         }
         self.scene.findings.borrow_mut().push(finding);
     }

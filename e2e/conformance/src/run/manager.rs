@@ -13,6 +13,7 @@ use capi_testbed::{Manager, ManagerOptions, Options, Process};
 
 use crate::{config::Config, launch::Launched};
 
+const LOG_LINES: usize = 3;
 const POLL: Duration = Duration::from_millis(100);
 
 pub struct Own {
@@ -70,6 +71,14 @@ impl Own {
             }
             tokio::time::sleep(POLL).await;
         }
+    }
+
+    /// The last lines that name an object. If none does, the manager may never have got to work, so the very last.
+    pub fn log_about(&self, name: &str) -> Vec<String> {
+        let log = self.log();
+        let wanted = if log.contains(name) { name } else { "" };
+        let lines = log.lines().rev().filter(|line| !line.is_empty() && line.contains(wanted)).take(LOG_LINES);
+        Vec::from_iter(lines.map(|line| format!("    log  {line}"))).into_iter().rev().collect()
     }
 
     /// All that every life of the manager wrote.

@@ -161,9 +161,12 @@ impl Run {
         let findings = self.findings.borrow();
         let verdicts =
             |rule: &'static Rule| findings.iter().filter(move |found| found.rule == rule).map(|found| found.verdict);
-        let hopeless = |rule: &&'static Rule| verdicts(rule).min() == Some(Verdict::Fail);
-        [CLUSTER_PROVISIONS, MACHINE_PROVISIONS]
+        let hopeless = |rule: &&'static Rule| {
+            verdicts(rule).any(|v| v == Verdict::Fail) && verdicts(rule).all(|v| v != Verdict::Pass)
+        };
+        [CLUSTER_PROVISIONS]
             .into_iter()
+            .chain((scenario.machines > 0).then_some(MACHINE_PROVISIONS))
             .find(hopeless)
             .map_or(Ok(permit), |rule| Err(Stop::Failed(rule)))
     }
@@ -234,7 +237,11 @@ impl Run {
     async fn heartbeat(&self, active: &Active) {
         loop {
             tokio::time::sleep(HEARTBEAT).await;
-            self.control.say(&format!("running: {}", Vec::from_iter(active.borrow().iter().copied()).join(", ")));
+            let names = Vec::from_iter(active.borrow().iter().copied());
+            self.control.say(&match names.len() {
+                1..=6 => format!("running: {}", names.join(", ")),
+                count => format!("running: {count} scenarios"),
+            });
         }
     }
 

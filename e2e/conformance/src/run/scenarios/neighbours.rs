@@ -25,7 +25,7 @@ async fn two_clusters(lab: &Lab) -> Step {
     for (role, paused, working) in [("in-a", &second, &first), ("in-b", &first, &second)] {
         lab.set_paused(paused, true).await?;
         lab.let_pause_arrive(&paused.infra).await?;
-        let machine = lab.create(&lab.machine(role, working)).await?;
+        let machine = lab.create_owned(&lab.machine(role, working)).await?;
         lab.require(rule, &machine.infra, "provisioned beside a paused cluster", within, |seen| seen.provisioned)
             .await?;
         lab.set_paused(paused, false).await?;

@@ -103,16 +103,29 @@ async fn serve(objects: Objects, arguments: String) -> ! {
 
 impl Toy {
     async fn watch(self: Arc<Self>, api_version: &str, kind: &str, synced: tokio::sync::oneshot::Sender<()>) {
-        let api = self.objects.api(api_version, kind, "").await.unwrap();
         let mut synced = Some(synced);
+        // Only a watch that `StopsWatching` made can end, and it stays ended once there has been an instance.
+        while synced.is_some() || self.made.lock().is_empty() {
+            self.follow(api_version, kind, &mut synced).await;
+        }
+    }
+
+    async fn follow(&self, api_version: &str, kind: &str, synced: &mut Option<tokio::sync::oneshot::Sender<()>>) {
+        let api = self.objects.api(api_version, kind, "").await.unwrap();
         let mut events = if std::env::var("TOY_MISTAKE").is_ok_and(|mistake| mistake == "StopsWatching") {
-            let once =
-                api.watch(&Default::default(), "0").await.unwrap().filter_map(async |event| match event.ok()? {
-                    WatchEvent::Added(object) | WatchEvent::Modified(object) => Some(Ok(watcher::Event::Apply(object))),
-                    WatchEvent::Deleted(object) => Some(Ok(watcher::Event::Delete(object))),
-                    _ => None,
-                });
-            futures::stream::iter([Ok(watcher::Event::InitDone)]).chain(once).boxed()
+            let list = api.list(&Default::default()).await.unwrap();
+            let once = api.watch(&Default::default(), list.metadata.resource_version.as_ref().unwrap()).await.unwrap();
+            let once = once.filter_map(async |event| match event {
+                Ok(WatchEvent::Added(object) | WatchEvent::Modified(object)) => Some(watcher::Event::Apply(object)),
+                Ok(WatchEvent::Deleted(object)) => Some(watcher::Event::Delete(object)),
+                Ok(WatchEvent::Bookmark(_)) => None,
+                trouble => {
+                    eprintln!("watching: {trouble:?}");
+                    None
+                }
+            });
+            let listed = list.into_iter().map(watcher::Event::InitApply).chain([watcher::Event::InitDone]);
+            futures::stream::iter(listed).chain(once).map(Ok).boxed()
         } else {
             watcher(api, Default::default()).default_backoff().boxed()
         };
