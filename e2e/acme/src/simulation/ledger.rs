@@ -217,9 +217,12 @@ impl World {
     }
 
     fn judge_launch(&mut self, index: usize, id: String, at: Time) {
+        // Unless this is a double, a restart has made the cloud forget the key that would have stopped it.
+        let is_forgotten = self.ledger.owners.values().any(|owner| *owner == index);
         let (overlapped, life) = (self.ledger.overlapped, &mut self.ledger.lives[index]);
         let earlier = life.made.replace(id.clone());
-        life.excused = overlapped && life.deleted_at.is_some_and(|deleted| at > deleted + CLOUD_TIMEOUT);
+        life.excused =
+            overlapped && life.deleted_at.is_some_and(|deleted| is_forgotten || at > deleted + CLOUD_TIMEOUT);
         let (name, is_named, is_gone, excused) = (life.name.clone(), life.is_named, life.is_gone, life.excused);
         self.require(earlier.is_none(), ONCE, format_args!("{name} has {} and {id}", earlier.as_deref().unwrap_or("")));
         // After a restart the cloud has forgotten the key, and another manager's create may be on its way.
