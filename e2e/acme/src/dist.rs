@@ -39,8 +39,9 @@ pub fn repository(root: &Path, out: &Path, image: Option<&str>) -> Result<PathBu
 
 /// The manifest, with its one image replaced.
 pub fn with_image(manifest: &str, image: Option<&str>) -> Result<String> {
-    let old = manifest.lines().find_map(|line| line.trim().strip_prefix("image: ")).context("no line sets an image")?;
-    let name = old.trim_matches(['"', '\'']);
+    let old = manifest.lines().find_map(|line| line.trim().trim_start_matches("- ").strip_prefix("image: "));
+    let old = old.context("no line of the manifest sets an image")?;
+    let name = old.split_whitespace().next().unwrap_or(old).trim_matches(['"', '\'']);
     let name = name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or(name, |(name, _)| name);
     let new = image.map_or_else(|| format!("{name}:{}", VERSION.replace('+', "_")), str::to_owned);
 

@@ -1,8 +1,7 @@
-use std::path::PathBuf;
 use std::process::ExitCode;
 
-use acme_dev::{dist, generate, root, simulation};
-use clap::Parser;
+use acme_dev::{archive, generate, kind, reference, root, simulation};
+use clap::{CommandFactory, Parser};
 
 /// The project's own tools.
 #[derive(Parser)]
@@ -22,15 +21,14 @@ enum Command {
         #[arg(long)]
         check: bool,
     },
-    /// Write a release: a repository for clusterctl
-    Dist {
-        /// Where to write it
-        #[arg(long, value_name = "FOLDER", default_value = "dist")]
-        out: PathBuf,
-        /// The manager's image [default: the one in deploy/manager.yaml, with the version as its tag]
-        #[arg(long)]
-        image: Option<String>,
-    },
+    /// Write a release: a repository for clusterctl, and an archive of the three programs
+    #[command(
+        after_help = "Examples:\n  cargo dev dist\n  cargo dev dist --no-archive --image example.com/team/acme-manager:v1"
+    )]
+    Dist(archive::Options),
+    /// Run the provider and the cloud in a kind cluster of its own, under real Cluster API
+    #[command(after_help = "Examples:\n  cargo dev kind --dry-run\n  cargo dev kind\n  cargo dev kind --delete")]
+    Kind(kind::Options),
     /// Run the reconcilers through seeded schedules of faults, in virtual time
     Simulate(simulation::Options),
 }
@@ -50,11 +48,12 @@ async fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Demo { once } => acme_dev::demo::run(once).await,
         Command::NewProvider(args) => acme_dev::scaffold::run(root(), &args),
-        Command::Generate { check } => generate::write(root(), &generate::manifests(root())?, check),
-        Command::Dist { out, image } => {
-            println!("wrote {}", dist::repository(root(), &out, image.as_deref())?.display());
-            Ok(())
+        Command::Generate { check } => {
+            let files = [generate::manifests(root())?, reference::pages(Command::command())].concat();
+            generate::write(root(), &files, check)
         }
+        Command::Dist(options) => archive::run(root(), &options),
+        Command::Kind(options) => kind::run(root(), &options),
         Command::Simulate(options) => tokio::task::spawn_blocking(move || simulation::main(&options)).await?,
     }
 }

@@ -14,6 +14,7 @@ mod deletion;
 mod machine;
 mod manager;
 mod moving;
+mod packaging;
 mod real_capi;
 mod schema;
 mod simulation;
