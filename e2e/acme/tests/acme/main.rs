@@ -18,4 +18,5 @@ mod packaging;
 mod real_capi;
 mod schema;
 mod simulation;
+mod soak;
 mod tools;
