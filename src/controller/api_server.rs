@@ -48,15 +48,20 @@ impl ApiServer {
     pub async fn confirm<K: Object>(&self, cache: &Cache<K>, object: &K) -> Result<(), Report> {
         let live = self.get::<K>(object.ns(), object.name()).await?;
         live.iter().for_each(|live| cache.note(live));
-        match live {
-            Some(live) if live.meta().resource_version == object.meta().resource_version => Ok(()),
-            _ => report!(Stale, "the object has changed"),
-        }
+        let version = live.and_then(|live| live.meta().resource_version.clone());
+        if version == object.meta().resource_version { Ok(()) } else { report!(Stale, "the object has changed") }
     }
 
     /// A merge patch of only our own fields. It fails as stale if the object has changed since we read it.
     pub async fn patch<K: Object>(&self, cache: &Cache<K>, object: &K, mut patch: Value) -> Result<Arc<K>, Report> {
         let is_status = patch.get("status").is_some();
+        // Only the cache still has it, as deleting. Any patch but of its status removes our finalizer.
+        if object.meta().resource_version.is_none() {
+            if !is_status {
+                cache.forget(object);
+            }
+            return Ok(Arc::new(object.clone()));
+        }
         patch["metadata"]["resourceVersion"] = json!(object.meta().resource_version);
         let params = PatchParams { field_manager: Some(MANAGER.into()), ..Default::default() };
         let (api, patch) = (self.api::<K>(object.ns()), Patch::Merge(patch));

@@ -78,11 +78,27 @@ impl<K: Object> Cache<K> {
         }
     }
 
+    /// Drops an object that only this cache still had, unless another has taken its name.
+    pub fn forget(&self, gone: &K) {
+        if self.get(gone.ns(), gone.name()).is_some_and(|cached| cached.meta().uid == gone.meta().uid) {
+            self.writer.lock().apply_watcher_event(&Event::Delete(gone.clone()));
+        }
+    }
+
     /// Keeps the cache current for ever. `changed` runs once the cache shows the change.
     pub async fn watch(&self, api: Api<K>, config: watcher::Config, changed: impl Fn(Change<'_, K>)) {
+        // With a selector, an object that only leaves it looks deleted too.
+        let sees_all = config.label_selector.is_none();
         let mut events = pin!(watcher(api, config).default_backoff());
         while let Some(event) = events.next().await {
             match event {
+                // A delete ignores a finalizer that is stored while it runs (kubernetes/kubernetes#77988). So we keep
+                // the object, as deleting and with no version, until we have cleaned up after it.
+                Ok(Event::Delete(mut gone)) if sees_all && gone.has_our_finalizer() && !gone.is_deleting() => {
+                    gone.meta_mut().deletion_timestamp = Some(jiff::Timestamp::now().into());
+                    gone.meta_mut().resource_version = None;
+                    self.apply(&Event::Apply(gone), &changed);
+                }
                 Ok(event) => self.apply(&event, &changed),
                 Err(error) => tracing::warn!(kind = %K::kind(&()), "the watch failed and will restart: {error}"),
             }

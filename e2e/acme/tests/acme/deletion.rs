@@ -158,3 +158,45 @@ async fn a_damaged_launch_record_is_named_and_never_replaced() -> Result<()> {
     scene.kube.patch(&machine.infra, json!({"metadata": {"annotations": null}})).await?;
     scene.ready(&machine).await.map(drop)
 }
+
+/// The API server looks for finalizers before admission. A webhook that never answers holds a delete just there.
+#[tokio::test]
+async fn a_delete_that_overtakes_the_finalizer_leaks_nothing() -> Result<()> {
+    let scene = Scene::new().await?;
+    let machine = scene.new_machine("m", "c", json!({}));
+    scene.kube.create(&machine.infra).await?;
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+    let webhook = json!({
+        "name": "hold.example.com", "clientConfig": {"url": format!("https://{}", listener.local_addr()?)},
+        "rules": [{"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["DELETE"], "resources": ["acmemachines"]}],
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": scene.ns}},
+        "failurePolicy": "Ignore", "timeoutSeconds": 30, "sideEffects": "None", "admissionReviewVersions": ["v1"],
+    });
+    let configuration = json!({
+        "apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration",
+        "metadata": {"name": scene.ns}, "webhooks": [webhook],
+    });
+    scene.kube.create(&configuration).await?;
+    let api = scene.kube.api(acme_dev::rig::API_VERSION, "AcmeMachine", &scene.ns).await?;
+    let dry_run = kube::api::DeleteParams::default().dry_run();
+    let _in_force = loop {
+        tokio::select! {
+            call = listener.accept() => break call?,
+            passed = api.delete("m", &dry_run) => drop(passed?),
+        }
+    };
+
+    let launch_meanwhile = async {
+        let held = listener.accept().await?;
+        scene.kube.create(&machine.core).await?;
+        let launched = scene.ready(&machine).await;
+        drop((listener, held));
+        launched
+    };
+    let (launched, ()) = tokio::try_join!(launch_meanwhile, scene.kube.delete(&machine.infra))?;
+    scene.gone(&machine.infra).await?;
+    // The cluster would wait for a machine that the cache had not let go.
+    scene.delete(&scene.cluster).await?;
+    assert_eq!(scene.cloud.api.instance(instance_id(&launched)).await?.state, State::Terminated);
+    Ok(())
+}
