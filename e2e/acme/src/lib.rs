@@ -2,6 +2,7 @@
 #![doc(hidden)]
 
 pub mod archive;
+pub mod bench;
 pub mod demo;
 pub mod dist;
 pub mod generate;

@@ -31,6 +31,8 @@ enum Command {
     Kind(kind::Options),
     /// Run the reconcilers through seeded schedules of faults, in virtual time
     Simulate(simulation::Options),
+    /// Measure Acme beside the API server's floor, and beside other providers
+    Bench(acme_dev::bench::Options),
     /// Churn machines under faults, kills and a restart; fail if an instance is doubled, leaked or wrongly deleted
     Soak(acme_dev::soak::Options),
 }
@@ -57,6 +59,7 @@ async fn run(command: Command) -> anyhow::Result<()> {
         Command::Dist(options) => archive::run(root(), &options),
         Command::Kind(options) => kind::run(root(), &options),
         Command::Simulate(options) => tokio::task::spawn_blocking(move || simulation::main(&options)).await?,
+        Command::Bench(options) => acme_dev::bench::run(&options).await,
         Command::Soak(options) => acme_dev::soak::run(&options).await,
     }
 }

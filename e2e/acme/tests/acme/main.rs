@@ -4,6 +4,7 @@ mod browser;
 mod scene;
 
 mod api_faults;
+mod bench;
 mod cloud_faults;
 mod cluster;
 mod conformance;

@@ -1,0 +1,142 @@
+//! `cargo dev bench`: one driver against Acme, the API server's floor, and any other provider.
+
+mod chart;
+mod driver;
+mod floor;
+mod meter;
+pub mod results;
+mod run;
+mod system;
+mod table;
+pub mod targets;
+
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use capi_testbed::{Profile, build_binaries};
+pub use chart::chart;
+use clap::value_parser;
+pub use table::tables;
+use tokio::time::{Instant, timeout_at};
+
+use self::results::{Host, Results, Role, Scenario, Shape};
+use self::system::System;
+
+/// How many machines are timed one at a time.
+const IDLE_MACHINES: u32 = 15;
+
+#[derive(clap::Parser)]
+#[group(id = "bench")]
+pub struct Options {
+    /// How many machines to create at once
+    #[arg(long, value_name = "N", default_value_t = 1000, value_parser = value_parser!(u32).range(1..=100_000))]
+    machines: u32,
+    /// How many clusters to spread them over
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=10_000))]
+    clusters: u32,
+    /// How often to run each system. They take turns
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = value_parser!(u32).range(1..=100))]
+    runs: u32,
+    /// Also run Acme with a cluster for every ten machines, and once with ten times the machines
+    #[arg(long)]
+    scale: bool,
+    /// Another provider to measure, from its conformance config file. May be repeated
+    #[arg(long = "peer", value_name = "NAME=FILE", value_parser = pair)]
+    peers: Vec<(String, String)>,
+    /// One more argument for the manager of a peer, or of `Acme`. May be repeated
+    #[arg(long = "arg", value_name = "NAME=ARG", value_parser = pair)]
+    args: Vec<(String, String)>,
+    /// A variable for the peers' config files. May be repeated
+    #[arg(long = "var", value_name = "KEY=VALUE", value_parser = pair)]
+    variables: Vec<(String, String)>,
+    /// Build nothing, and take acme-manager and fakecloud from this folder
+    #[arg(long, value_name = "DIR")]
+    programs: Option<PathBuf>,
+    /// Give up after this long, and report the runs that have ended
+    #[arg(long, value_name = "TIME", default_value = "30m", value_parser = crate::duration)]
+    deadline: Duration,
+    /// Where to write the results. The chart goes beside them, as .svg
+    #[arg(long, value_name = "FILE", default_value = "target/bench.json")]
+    output: PathBuf,
+    /// Measure nothing: print the tables of these results, and draw their chart again
+    #[arg(long, value_name = "FILE", exclusive = true)]
+    from: Option<PathBuf>,
+}
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(name, _)| !name.is_empty());
+    pair.map(|(name, value)| (name.into(), value.into())).ok_or("give a name, then `=`, then its value")
+}
+
+pub async fn run(options: &Options) -> Result<()> {
+    if let Some(path) = &options.from {
+        return show(&Results::read(path)?, path);
+    }
+    let host = Host::this()?;
+    ensure!(options.clusters <= options.machines, "give no more --clusters than --machines");
+    ensure!(options.output.extension().is_some_and(|it| it == "json"), "give --output a name that ends in .json");
+    let peers = System::peers(options)?;
+    let programs = match &options.programs {
+        Some(folder) => std::path::absolute(folder)?,
+        None => release_programs()?,
+    };
+    let systems: Vec<_> = System::ours(&programs, options)?.into_iter().chain(peers).collect();
+
+    let mut results = Results { host, runs: Vec::new() };
+    let outcome = measure(options, &systems, &mut results).await;
+    if !results.runs.is_empty() {
+        show(&results, &options.output)?;
+        eprintln!("Wrote {}, and its chart beside it.", options.output.display());
+    }
+    outcome
+}
+
+/// Builds for release. A debug driver would raise the floor, so it hands over to its own release build.
+fn release_programs() -> Result<PathBuf> {
+    let driver = build_binaries(crate::root(), Profile::Release)?.path("acme-dev")?;
+    if std::env::current_exe()?.canonicalize()? != driver.canonicalize()? && cfg!(debug_assertions) {
+        let error = std::process::Command::new(&driver).args(std::env::args_os().skip(1)).exec();
+        return Err(error).with_context(|| format!("cannot run {}", driver.display()));
+    }
+    Ok(driver.with_file_name(""))
+}
+
+async fn measure(options: &Options, systems: &[System], results: &mut Results) -> Result<()> {
+    let deadline = Instant::now() + options.deadline;
+    let plan = plan(options, systems);
+    for (index, &(system, shape)) in plan.iter().enumerate() {
+        let what = format!("run {} of {}: {}, {shape}", index + 1, plan.len(), system.name);
+        eprintln!("Starting {what}");
+        let run = timeout_at(deadline, run::run(system, shape)).await;
+        let run = run.map_err(|_| anyhow!("the time ran out; raise --deadline, or lower --machines or --runs"));
+        results.runs.push(run.flatten().context(what)?);
+        results.write(&options.output)?;
+    }
+    Ok(())
+}
+
+/// Systems take turns, so that a slow spell of the machine hits them alike.
+fn plan<'a>(options: &Options, systems: &'a [System]) -> Vec<(&'a System, Shape)> {
+    let Options { machines, clusters, .. } = *options;
+    let scaled = systems.iter().filter(|system| options.scale && system.role == Role::Acme);
+    let spread = Shape { scenario: Scenario::Spread, machines, clusters: machines.div_ceil(10) };
+    let large = Shape { scenario: Scenario::Large, machines: machines * 10, clusters };
+    let idle = Shape { scenario: Scenario::Idle, machines: IDLE_MACHINES.min(machines), clusters: 1 };
+
+    let mut plan = Vec::new();
+    for _ in 0..options.runs {
+        plan.extend(systems.iter().map(|system| (system, Shape { scenario: Scenario::Fleet, machines, clusters })));
+        plan.extend(scaled.clone().map(|system| (system, spread)));
+    }
+    plan.extend(systems.iter().map(|system| (system, idle)));
+    plan.extend(scaled.map(|system| (system, large)));
+    plan
+}
+
+fn show(results: &Results, path: &Path) -> Result<()> {
+    print!("{}", tables(results));
+    let path = path.with_extension("svg");
+    std::fs::write(&path, chart(results)).with_context(|| format!("cannot write {}", path.display()))
+}

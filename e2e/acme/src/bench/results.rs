@@ -1,0 +1,240 @@
+//! What was measured, as the JSON file holds it. Tables, targets and the chart are all derived from this.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::{fmt, fs};
+
+use anyhow::{Context, Result};
+use fakecloud_sdk::Operation;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Results {
+    pub host: Host,
+    /// In the order in which they ran.
+    pub runs: Vec<Run>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Host {
+    pub cpu: String,
+    pub cores: usize,
+    pub memory_mib: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    Floor,
+    Acme,
+    Peer,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Scenario {
+    /// All machines at once.
+    Fleet,
+    /// The fleet, over many clusters.
+    Spread,
+    /// Ten times the fleet.
+    Large,
+    /// One machine at a time. The run ends once they are provisioned.
+    Idle,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Shape {
+    pub scenario: Scenario,
+    pub machines: u32,
+    pub clusters: u32,
+}
+
+impl fmt::Display for Shape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.scenario, self.clusters) {
+            (Scenario::Idle, _) => f.write_str("one machine at a time"),
+            (_, 1) => write!(f, "{} machines", self.machines),
+            (_, clusters) => write!(f, "{} machines in {clusters} clusters", self.machines),
+        }
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Run {
+    pub system: String,
+    pub role: Role,
+    #[serde(flatten)]
+    pub shape: Shape,
+    /// From the first create until the last machine is provisioned.
+    pub provision_seconds: f64,
+    /// From a machine's creation until it is provisioned.
+    pub p50_ms: f64,
+    pub p99_ms: f64,
+    /// From the first delete until the last machine is gone.
+    pub delete_seconds: f64,
+    /// The manager's peak resident memory, plus that of each helper, such as the cloud.
+    pub peak_mib: f64,
+    /// The helpers' share of that.
+    pub helpers_peak_mib: f64,
+    pub phases: Phases,
+}
+
+/// Each lasts until the provider is quiet, so no work falls between two of them.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Phases {
+    /// The manager starts, and provisions the clusters.
+    pub start: Phase,
+    pub provision: Phase,
+    pub rest: Phase,
+    pub restart: Phase,
+    pub delete: Phase,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Phase {
+    pub cpu_seconds: Cpu,
+    /// The provider's requests, by verb and then by resource.
+    pub requests: BTreeMap<String, BTreeMap<String, u64>>,
+    /// Those that were answered 409.
+    pub conflicts: u64,
+    pub cloud_calls: BTreeMap<Operation, u64>,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Cpu {
+    pub manager: f64,
+    pub helpers: f64,
+    /// kube-apiserver and etcd.
+    pub control_plane: f64,
+    pub driver: f64,
+}
+
+impl Cpu {
+    pub fn provider(&self) -> f64 {
+        self.manager + self.helpers
+    }
+}
+
+impl Phase {
+    fn changes(&self, counts: impl Fn(&str) -> bool) -> u64 {
+        let verbs = self.requests.iter().filter(|(verb, _)| !["get", "list", "watch"].contains(&verb.as_str()));
+        verbs.flat_map(|(_, resources)| resources).filter(|(resource, _)| counts(resource)).map(|(_, n)| n).sum()
+    }
+
+    /// Events and the Lease aside.
+    pub fn writes(&self) -> u64 {
+        self.changes(|resource| !["events", "leases"].contains(&resource))
+    }
+
+    pub fn events(&self) -> u64 {
+        self.changes(|resource| resource == "events")
+    }
+
+    pub fn verb(&self, verb: &str) -> u64 {
+        self.requests.get(verb).map_or(0, |resources| resources.values().sum())
+    }
+
+    pub fn cloud_calls_but_lists(&self) -> u64 {
+        let is_list = |call| matches!(call, Operation::ListInstances | Operation::ListLoadBalancers);
+        self.cloud_calls.iter().filter(|(call, _)| !is_list(**call)).map(|(_, count)| count).sum()
+    }
+}
+
+impl Run {
+    /// A sum over all phases.
+    pub fn total(&self, part: impl Fn(&Phase) -> f64) -> f64 {
+        let Phases { start, provision, rest, restart, delete } = &self.phases;
+        [start, provision, rest, restart, delete].into_iter().map(part).sum()
+    }
+
+    pub fn cpu_seconds(&self) -> f64 {
+        self.total(|phase| phase.cpu_seconds.provider())
+    }
+
+    pub fn per_machine(&self, count: u64) -> f64 {
+        count as f64 / f64::from(self.shape.machines)
+    }
+
+    pub fn writes_per_machine(&self) -> f64 {
+        self.per_machine(self.phases.provision.writes())
+    }
+
+    /// At rest and after the restart, Events included.
+    pub fn idle_writes(&self) -> f64 {
+        [&self.phases.rest, &self.phases.restart].map(|it| it.writes() + it.events()).iter().sum::<u64>() as f64
+    }
+
+    pub fn conflict_percent(&self) -> f64 {
+        100.0 * self.total(|phase| phase.conflicts as f64) / self.total(|phase| phase.writes() as f64).max(1.0)
+    }
+}
+
+pub type Measure = fn(&Run) -> f64;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Summary {
+    pub median: f64,
+    pub low: f64,
+    pub high: f64,
+}
+
+impl Results {
+    pub fn read(path: &Path) -> Result<Self> {
+        let text = fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let results = serde_json::from_str(text.trim_start_matches('\u{feff}'));
+        results.with_context(|| format!("{} is not what `cargo dev bench --output` writes", path.display()))
+    }
+
+    pub fn write(&self, path: &Path) -> Result<()> {
+        let text = serde_json::to_string_pretty(self)? + "\n";
+        let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, text));
+        written.with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    /// The first run of each system in a scenario.
+    pub fn systems(&self, scenario: Scenario) -> Vec<&Run> {
+        let mut firsts = Vec::<&Run>::new();
+        for run in self.runs.iter().filter(|run| run.shape.scenario == scenario) {
+            if firsts.iter().all(|first| first.system != run.system) {
+                firsts.push(run);
+            }
+        }
+        firsts
+    }
+
+    pub fn first(&self, scenario: Scenario, role: Role) -> Option<&Run> {
+        self.runs.iter().find(|run| run.shape.scenario == scenario && run.role == role)
+    }
+
+    /// Over one of these runs, and all its repeats.
+    pub fn summary(&self, like: &Run, measure: Measure) -> Summary {
+        let repeats =
+            self.runs.iter().filter(|it| it.system == like.system && it.shape.scenario == like.shape.scenario);
+        let mut values: Vec<_> = repeats.map(measure).collect();
+        values.sort_by(f64::total_cmp);
+        let last = values.len() - 1;
+        Summary { median: values[last / 2].midpoint(values[last.div_ceil(2)]), low: values[0], high: values[last] }
+    }
+
+    /// The peer that is hardest to beat in this measure.
+    pub fn best_peer(&self, measure: Measure) -> Option<&Run> {
+        let peers = self.systems(Scenario::Fleet).into_iter().filter(|run| run.role == Role::Peer);
+        peers.min_by(|a, b| self.summary(a, measure).median.total_cmp(&self.summary(b, measure).median))
+    }
+}
+
+/// Three significant digits, or a whole number.
+pub fn figure(value: f64) -> String {
+    let decimals = match value {
+        _ if value.fract() == 0.0 || value >= 100.0 => 0,
+        10.0.. => 1,
+        1.0.. => 2,
+        _ => 3,
+    };
+    format!("{value:.decimals$}")
+}

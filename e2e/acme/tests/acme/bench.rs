@@ -1,0 +1,57 @@
+//! The benchmark, small and on debug builds. It checks counts, never a time.
+#![cfg(target_os = "linux")]
+
+use std::fs;
+
+use acme_dev::bench::results::{Results, Role, Scenario};
+use acme_dev::bench::{self, Options};
+use acme_dev::root;
+use capi_testbed::{Profile, Scratch, build_binaries};
+use clap::Parser;
+
+use crate::scene::*;
+
+async fn bench(arguments: &[&str]) -> Result<()> {
+    bench::run(&Options::try_parse_from(["bench"].iter().chain(arguments))?).await
+}
+
+#[tokio::test]
+async fn a_machine_costs_three_writes_and_a_settled_fleet_none() -> Result<()> {
+    let (scratch, programs) = (Scratch::new()?, build_binaries(root(), Profile::Dev)?.path("acme-manager")?);
+    let output = scratch.path().join("results.json");
+    let paths =
+        [format!("--programs={}", programs.with_file_name("").display()), format!("--output={}", output.display())];
+    let small = ["--machines=10", "--clusters=2", "--runs=1", "--arg=Acme=--sync-period=2s"];
+    bench(&[&small[..], &[&paths[0], &paths[1]]].concat()).await?;
+
+    let results = Results::read(&output)?;
+    let [floor, acme] = [Role::Floor, Role::Acme].map(|role| &results.first(Scenario::Fleet, role).unwrap().phases);
+    let patches = json!({"acmemachines": 20, "acmemachines/status": 10});
+    assert_eq!(json!(floor.provision.requests["patch"]), patches);
+    assert_eq!(json!(acme.provision.requests["patch"]), patches);
+    assert_eq!((acme.provision.writes(), acme.provision.events(), acme.provision.conflicts), (30, 10, 0));
+    assert_eq!(acme.provision.cloud_calls[&Operation::CreateInstance], 10);
+    for quiet in [&acme.rest, &acme.restart] {
+        assert_eq!((quiet.writes(), quiet.events(), quiet.cloud_calls_but_lists()), (0, 0, 0));
+        assert!(quiet.cloud_calls[&Operation::ListInstances] > 0);
+    }
+    assert_eq!((floor.delete.writes(), acme.delete.writes()), (10, 10));
+    assert_eq!(acme.delete.cloud_calls[&Operation::TerminateInstance], 10);
+    assert!(fs::read_to_string(output.with_extension("svg"))?.contains(">Acme<"));
+    Ok(())
+}
+
+#[tokio::test]
+async fn wrong_flags_are_refused_before_anything_is_built() {
+    for (arguments, expected) in [
+        (&["--machines=2", "--clusters=3"][..], "no more --clusters than --machines"),
+        (&["--peer=Acme=a.yaml"], "the name Acme is taken"),
+        (&["--arg=CAPD=--v=1"], "--arg is for CAPD, but the managers are: Acme"),
+        (&["--peer=CAPD=absent.yaml"], "absent.yaml"),
+        (&["--output=results.svg"], "ends in .json"),
+        (&["--from=Cargo.toml"], "is not what `cargo dev bench --output` writes"),
+    ] {
+        let error = format!("{:#}", bench(arguments).await.unwrap_err());
+        assert!(error.contains(expected), "{error}");
+    }
+}
