@@ -103,6 +103,9 @@ impl World {
         life.is_named = instance_id(object).is_some() || object["spec"]["controlPlaneEndpoint"]["host"].is_string();
         life.deleted_at = life.deleted_at.or(objects::is_deleting(object).then_some(now));
         life.is_gone = removed;
+        // The providerID names what a restart lost. Only the token could find what a second manager made since.
+        let names_another = instance_id(object).zip(life.made.as_deref()).is_some_and(|(named, made)| named != made);
+        life.excused |= self.ledger.overlapped && names_another && record(object).is_none();
         if let Some(id) = life.made.clone().filter(|_| removed && !life.excused) {
             let state = self.state(&id);
             let name = objects::name(object);
