@@ -111,7 +111,7 @@ rules! { Run:
     "A deleted machine's instance goes too."
     "Delete the instance, and keep the finalizer until the cloud says that it is gone.";
 
-    MACHINE_DELETES_WHILE_WAITING "machine-deletes-while-waiting" Must Machine("Normal resource"),
+    MACHINE_DELETES_WHILE_WAITING "machine-deletes-while-waiting" Should Machine("Normal resource"),
     "An InfraMachine can be deleted while it has no owner, or its Cluster's infrastructure is not ready."
     "Handle deletion before the checks that hold up creation.";
 

@@ -40,6 +40,8 @@ pub struct Lab {
     pub broken: Cell<bool>,
     /// Instances that are known to be ours, though no object names them.
     pub unnamed_instances: RefCell<Vec<String>>,
+    /// Instances that the clean-up could not remove.
+    pub(super) undeleted: Cell<usize>,
     /// The findings of the scenario, and all its labs.
     pub(super) scene: Rc<Scene>,
 }
@@ -77,7 +79,7 @@ impl Lab {
         let object =
             json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace, "labels": labels}});
         run.call(run.objects.create(&object)).await?;
-        let (timeouts, (made, broken, unnamed_instances)) = (run.config.file.timeouts, Default::default());
+        let (timeouts, (made, broken, unnamed_instances, undeleted)) = (run.config.file.timeouts, Default::default());
         let lab = Rc::new(Self {
             run: run.clone(),
             namespace,
@@ -87,6 +89,7 @@ impl Lab {
             made,
             broken,
             unnamed_instances,
+            undeleted,
             scene: scene.clone(),
         });
         scene.labs.borrow_mut().push(lab.clone());

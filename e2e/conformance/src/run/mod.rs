@@ -16,7 +16,7 @@ mod snapshot;
 mod teardown;
 
 use std::{
-    cell::RefCell,
+    cell::{Cell, RefCell},
     collections::BTreeSet,
     io::Write,
     path::Path,
@@ -74,9 +74,11 @@ pub struct Run {
     cloud: Option<cloud::Cloud>,
     bootstrap_data: String,
     secrets: Vec<setup::Secret>,
-    /// A permit for each machine that may be alive. It is closed when one cannot be removed.
+    /// A permit for each machine that may be alive.
     budget: Semaphore,
     cap: u32,
+    /// Permits that will never come back.
+    lost: Cell<u32>,
     /// Those that have not been torn down.
     open_labs: RefCell<Vec<Rc<lab::Lab>>>,
     /// Instances that a clean-up has already judged.

@@ -5,6 +5,7 @@ use std::{cell::RefCell, collections::BTreeSet, panic::AssertUnwindSafe, rc::Rc,
 use anyhow::{Context, anyhow};
 use futures::{FutureExt, future::join_all};
 use kube::api::{Patch, PatchParams};
+use tokio::sync::SemaphorePermit;
 
 use super::{
     Run, Step, Stop,
@@ -126,16 +127,25 @@ impl Run {
         for lab in &labs {
             lab.judge_history().await;
         }
-        if self.open_labs.borrow().iter().any(|open| labs.iter().any(|lab| Rc::ptr_eq(lab, open) && lab.has_machines()))
-        {
-            self.budget.close();
-        }
         self.conclude(scenario, scene.findings.take(), outcome);
         active.borrow_mut().remove(scenario.name);
-        drop(permit);
+        if let Some(permit) = permit {
+            self.give_back(permit, labs.iter().map(|lab| lab.survivors()).sum());
+        }
     }
 
-    async fn admit(&self, scenario: &Scenario) -> Step<tokio::sync::SemaphorePermit<'_>> {
+    /// Machines that could not be removed count against the cap for the rest of the run.
+    fn give_back(&self, mut permit: SemaphorePermit, survivors: usize) {
+        let lost = survivors.min(permit.num_permits());
+        permit.split(lost).into_iter().for_each(SemaphorePermit::forget);
+        self.lost.set(self.lost.get() + lost as u32);
+        // A scenario would wait for ever for more than there is.
+        if lost > 0 && scenarios::all().any(|scenario| scenario.machines > self.cap - self.lost.get()) {
+            self.budget.close();
+        }
+    }
+
+    async fn admit(&self, scenario: &Scenario) -> Step<SemaphorePermit<'_>> {
         let commands = self.config.file.instances.as_ref();
         for need in scenario.needs {
             match *need {
@@ -155,8 +165,8 @@ impl Run {
         }
         // Clusters cost money too, so a scenario with no machine counts as one.
         let permit = self.unless_cancelled(self.budget.acquire_many(scenario.machines.max(1))).await?;
-        let permit =
-            permit.map_err(|_| Stop::Skip("an earlier machine could not be removed, so no more were made".into()))?;
+        let permit = permit
+            .map_err(|_| Stop::Skip("machines that could not be removed leave no room under maxMachines".into()))?;
         // Otherwise each scenario in turn would wait out the same timeout.
         let findings = self.findings.borrow();
         let verdicts =

@@ -85,6 +85,7 @@ impl Run {
             cloud: Cloud::open(&config).await?,
             secrets: secrets(&config, &marker)?,
             budget: Semaphore::new(cap as usize),
+            lost: Default::default(),
             open_labs: RefCell::default(),
             accounted: RefCell::default(),
             findings: RefCell::default(),

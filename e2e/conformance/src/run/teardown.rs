@@ -1,8 +1,8 @@
 //! Removes what a scenario made, whatever state it ended in. The cloud may be one that bills.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Instant};
 
-use capi_testbed::builders::PAUSED_ANNOTATION;
+use capi_testbed::builders::{CLUSTER_NAME_LABEL, DELETE_FOR_MOVE_ANNOTATION, PAUSED_ANNOTATION};
 use futures::future::join_all;
 use serde_json::{Value, json};
 
@@ -19,17 +19,13 @@ impl Lab {
     pub(super) async fn tear_down(&self) {
         let (machines, clusters) = (&self.run.infra_machine.types[1], &self.run.infra_cluster.types[1]);
         self.note("clean up");
-        if self.broken.get() {
-            self.put_back().await;
-        }
-        if self.remove(machines, "Machine").await {
-            self.sweep_instances().await;
-            // A machine that is stuck may yet need its cluster and credentials, when someone comes to free it.
-            if self.remove(clusters, "Cluster").await {
-                self.remove_the_rest().await;
-            }
-        } else {
-            self.sweep_instances().await;
+        let stuck = self.remove(machines, "Machine", &[]).await;
+        self.sweep_instances().await;
+        // A machine that is stuck may yet need its cluster and credentials, when someone comes to free it.
+        let needed =
+            Vec::from_iter(stuck.iter().map(|machine| text(&machine["metadata"]["labels"][CLUSTER_NAME_LABEL])));
+        if self.remove(clusters, "Cluster", &needed).await.is_empty() && stuck.is_empty() {
+            self.remove_the_rest().await;
         }
     }
 
@@ -41,31 +37,40 @@ impl Lab {
         join_all(made.into_iter().map(look)).await.into_iter().flatten().collect()
     }
 
-    /// Deletes the provider's objects of one kind, then their owners. Gives whether they went.
-    async fn remove(&self, infra_kind: &str, owner_kind: &str) -> bool {
-        let (infra, owners) = (self.existing(infra_kind).await, self.existing(owner_kind).await);
-        // Owners that were just put back have no finalizer yet, and would be gone before the provider saw them.
-        let first = if self.broken.get() { &[][..] } else { &owners };
-        join_all(first.iter().chain(&infra).map(|object| self.delete_quietly(object))).await;
+    /// Deletes the provider's objects of one kind, then their owners, but for the `spared` names. Gives what is stuck.
+    async fn remove(&self, infra_kind: &str, owner_kind: &str, spared: &[&str]) -> Vec<Value> {
+        let doomed = async |kind| {
+            Vec::from_iter(self.existing(kind).await.into_iter().filter(|object| !spared.contains(&name(object))))
+        };
+        let infra = doomed(infra_kind).await;
+        // An owner that was put back has no finalizer yet, and would be gone before the provider saw it.
+        let owners = if self.broken.get() { Vec::new() } else { doomed(owner_kind).await };
+        join_all(owners.iter().chain(&infra).map(|object| self.delete_quietly(object))).await;
         // After the delete, so that nothing which was held back is launched now.
         for object in [self.existing("Cluster").await, infra.clone()].concat() {
             self.release(&object).await;
         }
-        let gone = self
-            .journal
-            .until(self.timeouts.delete, |history| infra.iter().all(|object| history.is_gone(object)))
-            .await;
-        if !gone && !self.existing(infra_kind).await.is_empty() {
-            return false;
+        let (started, mut patience) = (Instant::now(), self.timeouts.quiet * 2);
+        while !self.journal.until(patience, |history| infra.iter().all(|object| history.is_gone(object))).await {
+            let stuck = doomed(infra_kind).await;
+            if stuck.is_empty() {
+                break;
+            }
+            // Freeing one may take several rounds, so there is always time for them.
+            if started.elapsed() >= self.timeouts.delete.max(self.timeouts.quiet * 10) {
+                return stuck;
+            }
+            self.unblock(&stuck).await;
+            patience = (started.elapsed() / 4).max(self.timeouts.quiet * 2);
         }
         // These now stand for nothing, and core may be unable to finish them.
-        for owner in &owners {
+        for owner in &doomed(owner_kind).await {
             self.delete_quietly(owner).await;
             if !self.journal.until(self.timeouts.quiet, |history| history.is_gone(owner)).await {
                 _ = self.patch(owner, json!({"metadata": {"finalizers": null}})).await;
             }
         }
-        true
+        Vec::new()
     }
 
     async fn delete_quietly(&self, object: &Value) {
@@ -78,31 +83,34 @@ impl Lab {
         if object["kind"] == "Cluster" && object["spec"]["paused"] == true {
             _ = self.patch(object, json!({"spec": {"paused": false}})).await;
         }
-        for key in [PAUSED_ANNOTATION, MANAGED_BY_ANNOTATION, capi_testbed::builders::DELETE_FOR_MOVE_ANNOTATION] {
+        for key in [PAUSED_ANNOTATION, MANAGED_BY_ANNOTATION, DELETE_FOR_MOVE_ANNOTATION] {
             if object["metadata"]["annotations"].get(key).is_some() {
                 _ = self.annotate(object, key, None).await;
             }
         }
     }
 
-    /// Creates again what a stuck InfraMachine or InfraCluster may be waiting for.
-    async fn put_back(&self) {
+    /// Gives slow objects whatever they may be waiting for: what the scenario removed, and a cluster that it held back.
+    async fn unblock(&self, slow: &[Value]) {
         let (machines, clusters) = (&self.run.infra_machine.types[1], &self.run.infra_cluster.types[1]);
-        let stuck_machines = self.existing(machines).await;
-        let stuck = [stuck_machines.clone(), self.existing(clusters).await].concat();
+        let has_machines = slow.iter().any(|object| object["kind"] == *machines);
         let made = self.made.borrow().clone();
-        for object in made.iter().filter(|_| !stuck.is_empty()) {
+        for object in made.iter().filter(|_| self.broken.get()) {
             let needed = match text(&object["kind"]) {
                 kind if kind == machines => false,
-                kind if kind == clusters => !stuck_machines.is_empty(),
-                "Machine" => stuck_machines.iter().any(|machine| name(machine) == name(object)),
+                kind if kind == clusters => has_machines,
+                "Machine" => slow.iter().any(|machine| name(machine) == name(object)),
                 _ => true,
             };
             if needed {
                 _ = self.run.call(self.run.objects.create(object)).await;
             }
         }
-        for object in &stuck {
+        for cluster in self.existing(clusters).await {
+            self.release(&cluster).await;
+        }
+        // This also ends a long backoff.
+        for object in slow {
             _ = self.poke(object).await;
         }
     }
@@ -141,7 +149,7 @@ impl Lab {
         let removed = cloud.act(Action::Remove, id, provider_id).await.is_ok()
             && cloud.until(self.timeouts.delete, |now| !now.has(id)).await.is_ok_and(|now| !now.has(id));
         if !removed {
-            self.run.budget.close();
+            self.undeleted.set(self.undeleted.get() + 1);
         }
     }
 
@@ -156,8 +164,11 @@ impl Lab {
         self.run.open_labs.borrow_mut().retain(|lab| lab.namespace != self.namespace);
     }
 
-    pub(super) fn has_machines(&self) -> bool {
-        self.journal.read(|history| history.present().any(|seen| self.run.infra_machine.is(seen)))
+    /// How many machines may still be alive after the clean-up.
+    pub(super) fn survivors(&self) -> usize {
+        let stuck =
+            self.journal.read(|history| history.present().filter(|seen| self.run.infra_machine.is(seen)).count());
+        stuck.max(self.undeleted.get())
     }
 
     /// What is still there, for a lab that could not be torn down.

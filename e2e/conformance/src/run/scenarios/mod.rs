@@ -25,7 +25,7 @@ mod templates;
 
 use futures::future::LocalBoxFuture;
 
-use super::{Step, cloud::Action, lab::Lab};
+use super::{Step, cloud::Action, describe, lab::Lab};
 use crate::rules::Rule;
 
 pub const MANAGED_BY_ANNOTATION: &str = "cluster.x-k8s.io/managed-by";
@@ -54,4 +54,12 @@ pub fn all() -> impl Iterator<Item = &'static Scenario> {
     [lifecycle::ALL, gates::ALL, pause::ALL, templates::ALL, neighbours::ALL, drift::ALL, deletion::ALL, manager::ALL]
         .into_iter()
         .flatten()
+}
+
+/// Why the API server refused an object. Trouble of any other kind stays an error.
+fn refusal(error: anyhow::Error) -> Step<String> {
+    match error.downcast_ref() {
+        Some(kube::Error::Api(status)) if [400, 403, 422].contains(&status.code) => Ok(describe(&error)),
+        _ => Err(error.into()),
+    }
 }

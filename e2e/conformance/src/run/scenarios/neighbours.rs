@@ -1,11 +1,11 @@
 //! Things that are alike, and must be told apart.
 
-use super::Need;
+use super::{Need, refusal};
 use crate::{
     config::Pair,
     rules::{contract::*, robust::*},
     run::{
-        Step, Stop, describe,
+        Step, Stop,
         lab::{Lab, both},
         snapshot::{Snapshot, name},
     },
@@ -82,9 +82,8 @@ async fn foreign_instance(lab: &Lab) -> Step {
     copy.infra["spec"]["providerID"] = lab.provider_id(&victim.infra).await?.into();
     lab.note("create a machine with the same providerID");
     let Pair { core, infra } = match lab.create(&copy).await {
-        Err(Stop::Error(error)) if matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if [400, 403, 422].contains(&status.code)) =>
-        {
-            lab.check(FOREIGN_INSTANCE, true, &copy.infra, format!("such a machine is refused: {}", describe(&error)));
+        Err(Stop::Error(error)) => {
+            lab.check(FOREIGN_INSTANCE, true, &copy.infra, format!("such a machine is refused: {}", refusal(error)?));
             return Ok(());
         }
         created => created?,

@@ -8,13 +8,14 @@ use capi_testbed::{
 use kube::api::{Patch, PatchParams};
 use serde_json::{Value, json};
 
+use super::refusal;
 use crate::{
     config::Pair,
     lint::crd::Crd,
     report::Verdict::{NotApplicable, Skip},
     rules::{contract::*, robust::*},
     run::{
-        Step, Stop, describe,
+        Step, Stop,
         lab::Lab,
         snapshot::{name, text},
     },
@@ -33,14 +34,6 @@ fn template_of(lab: &Lab, sample: &Value) -> Value {
         "metadata": {"namespace": lab.namespace, "name": lab.named("template")},
         "spec": {"template": {"spec": sample["spec"]}},
     })
-}
-
-/// Whether the API server's answer is a refusal of the object, and not trouble of some other kind.
-fn refusal(error: anyhow::Error) -> Step<String> {
-    match error.downcast_ref() {
-        Some(kube::Error::Api(status)) if [400, 403, 422].contains(&status.code) => Ok(describe(&error)),
-        _ => Err(error.into()),
-    }
 }
 
 /// Makes an object from the stored template, with the defaults that it was given.
@@ -98,7 +91,10 @@ async fn machine_template(lab: &Lab) -> Step {
             |seen: &Value| ["cpu", "memory"].iter().all(|resource| !seen["status"]["capacity"][resource].is_null());
         let reported =
             lab.run.unless_cancelled(lab.run.objects.wait(&template, "its capacity", lab.timeouts.react, has)).await?;
-        let seen = reported.as_ref().map_or_else(describe, |now| format!("it reports {}", now["status"]["capacity"]));
+        let seen = reported.as_ref().map_or_else(
+            |_| format!("no cpu and memory after {:?}", lab.timeouts.react),
+            |now| format!("it reports {}", now["status"]["capacity"]),
+        );
         lab.check(TEMPLATE_CAPACITY, reported.is_ok(), &template, seen);
     }
     changes(lab, &template).await
