@@ -157,5 +157,5 @@ rules! { Run:
 
     FLAG_WATCH_FILTER "flag-watch-filter" Should Machine("Multi tenancy"),
     "With `--watch-filter`, the manager serves objects with that `cluster.x-k8s.io/watch-filter` label and leaves the others alone."
-    "Add the flag, and check the label in each reconcile: an event from the Machine or Cluster passes a filter on your own kind.";
+    "Add the flag, and filter the events of every kind that you watch, or check the label in each reconcile.";
 }

@@ -162,8 +162,9 @@ async fn launch_unrecorded(lab: &Lab, machine: &Pair, writes: &Writes) -> Step<(
 async fn flags(lab: &Lab) -> Step {
     let outside = lab.neighbour().await?;
     let (inner, outer) = (labelled(lab.cluster("cluster")), labelled(outside.cluster("cluster")));
-    let (inner, outer) = both(lab.provision(&inner), outside.provision(&outer)).await?;
-    let flags = Flags { lab, outside: &outside, inner, outer };
+    let ((inner, unlabelled), outer) =
+        both(lab.provision_both(&inner, &lab.cluster("unlabelled")), outside.provision(&outer)).await?;
+    let flags = Flags { lab, outside: &outside, inner, unlabelled, outer };
     let wanted = Vec::from_iter([FLAG_NAMESPACE, FLAG_WATCH_FILTER].into_iter().filter(|rule| lab.wants(rule)));
     if wanted.len() == 2 && flags.try_with(&wanted, "both").await?.is_ok() {
         return Ok(());
@@ -187,6 +188,8 @@ struct Flags<'a> {
     lab: &'a Lab,
     outside: &'a Lab,
     inner: Pair,
+    /// The label is for whole clusters: in a labelled one, an event may wake any machine.
+    unlabelled: Pair,
     outer: Pair,
 }
 
@@ -208,7 +211,7 @@ impl Flags<'_> {
         for &rule in rules {
             let (home, machine) = match rule == FLAG_NAMESPACE {
                 true => (self.outside, labelled(self.outside.machine(&format!("outside-{round}"), &self.outer))),
-                false => (lab, lab.machine(&format!("unlabelled-{round}"), &self.inner)),
+                false => (lab, lab.machine(&format!("unlabelled-{round}"), &self.unlabelled)),
             };
             subjects.push((rule, home, home.create_owned(&machine).await?));
         }

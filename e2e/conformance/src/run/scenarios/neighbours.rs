@@ -81,7 +81,7 @@ async fn foreign_instance(lab: &Lab) -> Step {
     let mut copy = lab.machine("copy", &cluster);
     copy.infra["spec"]["providerID"] = lab.provider_id(&victim.infra).await?.into();
     lab.note("create a machine with the same providerID");
-    let Pair { core, infra } = match lab.create(&copy).await {
+    let Pair { core, infra } = match lab.create_owned(&copy).await {
         Err(Stop::Error(error)) => {
             lab.check(FOREIGN_INSTANCE, true, &copy.infra, format!("such a machine is refused: {}", refusal(error)?));
             return Ok(());
@@ -91,6 +91,7 @@ async fn foreign_instance(lab: &Lab) -> Step {
     lab.wait(&infra, lab.timeouts.react, |seen| seen.touched_since(&infra)).await?;
     lab.hold().await?;
     lab.delete(&core).await?;
+    lab.delete(&infra).await?;
     // It may also refuse to go, which spares the instance just as well.
     lab.wait_gone(&infra, lab.timeouts.delete).await?;
     lab.hold().await?;
