@@ -16,7 +16,7 @@ pub struct TokenError(String);
 /// The first word of the first line that is not blank or a `#` comment. A BOM, UTF-16 and CRLF are fine.
 pub fn parse_token(bytes: &[u8]) -> Result<SecretString, TokenError> {
     let text = decode(bytes);
-    let mut lines = text.lines().map(str::trim).filter(|line| !line.starts_with('#'));
+    let mut lines = text.split(['\n', '\r']).map(str::trim).filter(|line| !line.starts_with('#'));
     match lines.find_map(|line| line.split_whitespace().next()) {
         None => Err(TokenError("it holds no token".into())),
         Some(token) if token.len() > limits::TOKEN_BYTES => {

@@ -98,3 +98,13 @@ fn a_bad_start_is_one_line_with_the_cause_and_the_fix() {
         assert!(error.contains(cause) && error.contains(fix) && !error.contains("secret"), "{args}: {error}");
     }
 }
+
+#[test]
+fn a_token_is_read_as_people_save_it() {
+    use secrecy::ExposeSecret;
+
+    let utf16: Vec<u8> = "\u{feff}abc\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for saved in [&b"abc"[..], b"\xEF\xBB\xBFabc\r\n", b"\n  abc team\n", b"# a note\rabc\r", &utf16] {
+        assert_eq!(fakecloud_sdk::parse_token(saved).unwrap().expose_secret(), "abc");
+    }
+}
