@@ -250,10 +250,11 @@ impl Lab {
     pub async fn force_remove(&self, object: &Value) -> Step {
         self.broken.set(true);
         self.note(format!("remove {} {} by force", text(&object["kind"]), name(object)));
-        self.annotate(object, builders::PAUSED_ANNOTATION, Some("")).await?;
+        // Garbage collection may get there first, at any of these steps.
+        let paused = self.annotate(object, builders::PAUSED_ANNOTATION, Some("")).await;
         self.run.call(self.run.objects.delete(object)).await?;
         let stripped = self.patch(object, json!({"metadata": {"finalizers": null}})).await;
-        if self.wait_gone(object, self.timeouts.react).await? { Ok(()) } else { stripped.map(drop) }
+        if self.wait_gone(object, self.timeouts.react).await? { Ok(()) } else { paused.and(stripped).map(drop) }
     }
 
     pub async fn until(&self, within: Duration, holds: impl FnMut(&History) -> bool) -> Step<bool> {
