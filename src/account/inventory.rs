@@ -41,9 +41,7 @@ impl<T: Clone> Known<T> {
 
     fn replace(&mut self, list: impl Iterator<Item = (String, T)>, as_of: Option<Instant>) {
         self.0.retain(|_, (_, learned)| *learned > as_of);
-        for (id, item) in list {
-            self.0.entry(id).or_insert((item, None));
-        }
+        list.for_each(|(id, item)| _ = self.0.entry(id).or_insert((item, None)));
     }
 }
 

@@ -37,7 +37,3 @@ pub fn is_paused(object: &impl Resource, cluster: Option<&Cluster>) -> bool {
     cluster.is_some_and(|cluster| cluster.spec.paused)
         || [PAUSED_ANNOTATION, DELETE_FOR_MOVE_ANNOTATION].iter().any(|key| object.annotations().contains_key(*key))
 }
-
-pub fn is_externally_managed(object: &impl Resource) -> bool {
-    object.annotations().contains_key(MANAGED_BY_ANNOTATION)
-}

@@ -17,8 +17,8 @@ pub async fn act(step: Step, seen: &mut Observation, ctx: &Context) -> Result<()
         }
         Step::WriteRecord(account) => {
             seen.cluster = ctx.patch(cluster, Record::new(account, cluster.secret()).patch(cluster)).await?;
-            // The write proved our copy current, and a new token has made nothing.
-            (seen.fresh, seen.balancer) = (Ok(()), Ok(None));
+            // A new token has made nothing.
+            seen.balancer = Ok(None);
         }
         Step::CreateBalancer(record) => {
             let mark = record.mark(cluster, capi::cluster_name(cluster).unwrap_or_default());

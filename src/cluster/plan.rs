@@ -2,8 +2,10 @@
 //!
 //! A name in brackets is the clause's row in `docs/contract.md`. Each `?` asks for a fact that is not yet known.
 
+use kube::ResourceExt;
+
 use super::observe::{Need, Observation};
-use crate::capi::{self, Endpoint};
+use crate::capi::{self, Cluster, Endpoint};
 use crate::cloud::{HAS_LOAD_BALANCERS, State};
 use crate::controller::{Halt, Object, Outcome, Record, report};
 
@@ -23,7 +25,7 @@ pub type Plan = Result<Step, Halt<Need>>;
 pub fn plan(seen: &Observation) -> Plan {
     let cluster = &*seen.cluster;
     // [watch-filter] [externally-managed]
-    if !seen.selected || capi::is_externally_managed(cluster) {
+    if !seen.selected || cluster.annotations().contains_key(capi::MANAGED_BY_ANNOTATION) {
         return Err(Halt::Finish(Outcome::Ignored));
     }
     // [cluster-pause]
@@ -49,7 +51,7 @@ pub fn plan(seen: &Observation) -> Plan {
     }
     match (record, cluster.endpoint()) {
         _ if needs_record => Ok(Step::WriteRecord(seen.account.clone()?)),
-        (Some(record), None) => create(seen, record),
+        (Some(record), None) => create(seen, owner, record),
         (Some(_), Some(_)) => follow(seen),
         // [own-endpoint] An endpoint without a launch record is the user's.
         (None, None) if owner.spec.control_plane_endpoint.host.is_none() => {
@@ -60,10 +62,12 @@ pub fn plan(seen: &Observation) -> Plan {
 }
 
 /// [endpoint]
-fn create(seen: &Observation, record: Record) -> Plan {
+fn create(seen: &Observation, owner: &Cluster, record: Record) -> Plan {
     match seen.balancer.as_ref()? {
         Some(balancer) if balancer.endpoint.host.is_some() => Ok(Step::SetEndpoint(balancer.endpoint.clone())),
         Some(_) => report!(Provisioning, "The load balancer has no address yet."),
+        // A delete that is under way ignores a new finalizer. Core marks the Cluster before it starts one.
+        None if owner.is_deleting() => report!(WaitingForCluster, "The Cluster is being deleted."),
         None => seen.fresh.clone().map(|()| Step::CreateBalancer(record)),
     }
 }

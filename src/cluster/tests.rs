@@ -70,6 +70,8 @@ fn a_new_cluster_stores_its_record_before_it_makes_a_balancer() {
     assert_eq!(planned(&new[1..], None, |_| ()), Ok(Step::AddFinalizer));
     let cached = |seen: &mut Observation| seen.fresh = Err(Halt::Observe(Need::Fresh));
     assert_eq!(planned(&[NO_ENDPOINT], None, cached), Err(Halt::Observe(Need::Fresh)));
+    let deleted = serde_json::from_value(json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}})).unwrap();
+    assert_eq!(reason(planned(&[NO_ENDPOINT], None, |seen| seen.owner = Ok(Some(deleted)))), Reason::WaitingForCluster);
     assert_eq!(planned(&[NO_ENDPOINT], None, |_| ()), Ok(Step::CreateBalancer(record())));
     assert_eq!(planned(&[NO_ENDPOINT], Some(State::Pending), |_| ()), Ok(Step::SetEndpoint(endpoint())));
 }

@@ -63,9 +63,8 @@ impl<K: Object> Cache<K> {
         objects.iter().filter(|object| test(object)).for_each(|object| self.queue.wake(namespace, object.name()));
     }
 
-    /// Until this returns, a miss does not mean that the object is absent.
+    /// Until this returns, a miss does not mean that the object is absent. It cannot fail while we own the writer.
     pub async fn synced(&self) {
-        // It fails only if the writer is dropped, and we own the writer.
         let _ = self.store.wait_until_ready().await;
     }
 
@@ -92,7 +91,7 @@ impl<K: Object> Cache<K> {
         let mut events = pin!(watcher(api, config).default_backoff());
         while let Some(event) = events.next().await {
             match event {
-                // A delete ignores a finalizer that is stored while it runs (kubernetes/kubernetes#77988). So we keep
+                // A delete ignores a finalizer that is stored while it runs. So we keep
                 // the object, as deleting and with no version, until we have cleaned up after it.
                 Ok(Event::Delete(mut gone)) if sees_all && gone.has_our_finalizer() && !gone.is_deleting() => {
                     gone.meta_mut().deletion_timestamp = Some(jiff::Timestamp::now().into());

@@ -20,6 +20,7 @@ pub type Fact<T> = Result<T, Halt<Need>>;
 pub enum Need {
     Relatives,
     Fresh,
+    IsWanted,
     Account,
     BootstrapData,
     Named,
@@ -37,6 +38,8 @@ pub struct Observation {
     pub relatives: Fact<Relatives>,
     /// Known once the API server itself, not the cache, has shown the machine as we have it.
     pub fresh: Fact<()>,
+    /// False if the API server itself shows the Machine deleted.
+    pub is_wanted: Fact<bool>,
     /// The account that the credentials work for.
     pub account: Fact<String>,
     pub bootstrap_data: Fact<SecretSlice<u8>>,
@@ -65,6 +68,7 @@ impl Observation {
             selected,
             relatives: Err(Halt::Observe(Need::Relatives)),
             fresh: Err(Halt::Observe(Need::Fresh)),
+            is_wanted: Err(Halt::Observe(Need::IsWanted)),
             account: Err(Halt::Observe(Need::Account)),
             bootstrap_data: Err(Halt::Observe(Need::BootstrapData)),
             named: Err(Halt::Observe(Need::Named)),
@@ -131,6 +135,11 @@ pub async fn observe(need: Need, seen: &mut Observation, ctx: &Context, memory: 
                 relatives.cluster = ctx.api.get(seen.machine.ns(), &name).await?;
             }
             seen.fresh = Ok(());
+        }
+        Need::IsWanted => {
+            let name = capi::owner(&*seen.machine, "Machine").unwrap_or_default();
+            let owner = ctx.api.get::<Stored<Machine>>(seen.machine.ns(), name).await?;
+            seen.is_wanted = Ok(owner.is_some_and(|owner| !owner.is_deleting()));
         }
         // The plan hears of these two failures, since it adds the finalizer all the same.
         Need::Account => seen.account = account::id_of(seen.connect(ctx).await).await.map_err(Halt::from),

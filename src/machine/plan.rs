@@ -94,6 +94,10 @@ fn launch(seen: &Observation, owner: &Machine, cluster: &Cluster) -> Plan {
     // [launch-once] The record is stored first, and a create never follows from a cached read alone.
     let Some(record) = record else { return Ok(Step::WriteRecord(seen.account.clone()?)) };
     seen.fresh.as_ref()?;
+    // [no-leak] A delete that is under way ignores a new finalizer. Core marks the Machine before it starts one.
+    if !*seen.is_wanted.as_ref()? {
+        report!(WaitingForMachine, "The Machine is being deleted, so nothing is launched.");
+    }
     Ok(Step::Launch(record))
 }
 

@@ -64,7 +64,7 @@ fn running() -> Case {
     let mut seen = Observation::new(true, Arc::default());
     (seen.fresh, seen.account, seen.bootstrap_data) = (Ok(()), Ok("a".into()), Ok(vec![].into()));
     (seen.named, seen.launched, seen.balancers) = (ours(State::Running), ours(State::Running), Ok(vec![]));
-    seen.absence_is_final = Ok(false);
+    (seen.absence_is_final, seen.is_wanted) = (Ok(false), Ok(true));
     Case {
         machine: json!({"metadata": metadata, "spec": {"providerID": provider_id("a", "1")}}),
         owner: json!({"metadata": {}, "spec": {"bootstrap": {"dataSecretName": "data"}}}),
@@ -224,6 +224,7 @@ fn a_launch_needs_the_record_a_search_by_token_and_a_fresh_read() {
     unlaunched().annotated(LAUNCH_ANNOTATION, "{").reports(Reason::Unreadable);
     unlaunched().with(|it| it.seen.launched = unknown(Need::Launched)).halts(Halt::Observe(Need::Launched));
     unlaunched().with(|it| it.seen.fresh = unknown(Need::Fresh)).halts(Halt::Observe(Need::Fresh));
+    unlaunched().with(|it| it.seen.is_wanted = Ok(false)).reports(Reason::WaitingForMachine);
     unlaunched().takes(Step::Launch(record()));
     for state in [State::Pending, State::Terminated] {
         let found = unlaunched().with(|it| (it.seen.launched, it.owner["spec"]) = (ours(state), json!({})));

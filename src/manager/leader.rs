@@ -6,7 +6,6 @@ use anyhow::bail;
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
-use kube::api::PostParams;
 use kube::{Api, Client};
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
@@ -100,8 +99,8 @@ impl<'a> Leader<'a> {
         });
         let metadata = ObjectMeta { name: Some(self.name.clone()), ..ObjectMeta::default() };
         match lease {
-            Some(lease) => self.api.replace(&self.name, &params(), &Lease { spec, ..lease }).await?,
-            None => self.api.create(&params(), &Lease { spec, metadata }).await?,
+            Some(lease) => self.api.replace(&self.name, &Default::default(), &Lease { spec, ..lease }).await?,
+            None => self.api.create(&Default::default(), &Lease { spec, metadata }).await?,
         };
         Ok(true)
     }
@@ -111,12 +110,8 @@ impl<'a> Leader<'a> {
         let release = async {
             let mut lease = self.api.get(&self.name).await.ok()?;
             lease.spec.as_mut()?.holder_identity.take_if(|holder| *holder == self.identity)?;
-            self.api.replace(&self.name, &params(), &lease).await.ok()
+            self.api.replace(&self.name, &Default::default(), &lease).await.ok()
         };
         let _ = timeout(self.flags.retry_period, release).await;
     }
-}
-
-fn params() -> PostParams {
-    PostParams { field_manager: Some(MANAGER.into()), ..PostParams::default() }
 }

@@ -53,8 +53,6 @@ impl Metrics {
 
     pub fn encode(&self) -> String {
         let mut text = String::new();
-        // Writing to a String cannot fail.
-        let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
-        text
+        prometheus_client::encoding::text::encode(&mut text, &self.registry).map_or(String::new(), |()| text)
     }
 }

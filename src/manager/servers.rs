@@ -34,7 +34,7 @@ pub async fn start(ctx: &Arc<Context>, client: &Client) -> anyhow::Result<()> {
             None => (StatusCode::SERVICE_UNAVAILABLE, "the caches are not synced yet"),
         };
         let routes = Router::new().route("/healthz", get("ok")).route("/readyz", get(ready));
-        tokio::spawn(axum::serve(listener, routes).into_future());
+        tokio::spawn(serve(listener, routes, None));
     }
     if let Some(listener) = bind("--diagnostics-address", &ctx.flags.diagnostics_address).await? {
         let (ctx, client, is_open) = (ctx.clone(), client.clone(), ctx.flags.insecure_diagnostics);
@@ -45,10 +45,7 @@ pub async fn start(ctx: &Arc<Context>, client: &Client) -> anyhow::Result<()> {
             Ok::<_, StatusCode>(([(header::CONTENT_TYPE, OPEN_METRICS)], ctx.metrics.encode()))
         };
         let routes = Router::new().route("/metrics", get(metrics));
-        match is_open {
-            true => drop(tokio::spawn(axum::serve(listener, routes).into_future())),
-            false => drop(tokio::spawn(serve_tls(listener, routes, self_signed()?))),
-        }
+        tokio::spawn(serve(listener, routes, (!is_open).then(self_signed).transpose()?));
     }
     Ok(())
 }
@@ -92,7 +89,8 @@ fn self_signed() -> anyhow::Result<TlsAcceptor> {
     Ok(Arc::new(config.with_single_cert(vec![made.cert.into()], made.signing_key.into())?).into())
 }
 
-async fn serve_tls(mut listener: TcpListener, routes: Router, tls: TlsAcceptor) {
+async fn serve(mut listener: TcpListener, routes: Router, tls: Option<TlsAcceptor>) -> std::io::Result<()> {
+    let Some(tls) = tls else { return axum::serve(listener, routes).await };
     loop {
         let (stream, _) = Listener::accept(&mut listener).await;
         let (tls, service) = (tls.clone(), TowerToHyperService::new(routes.clone()));

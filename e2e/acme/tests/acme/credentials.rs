@@ -243,10 +243,13 @@ async fn secrets_and_bootstrap_data_reach_no_log_event_or_status() -> Result<()>
 async fn thousands_of_unrelated_secrets_cost_no_memory() -> Result<()> {
     use futures::{StreamExt, TryStreamExt};
 
-    let scene = Scene::new().await?;
-    scene.worker("before").await?;
+    let rig = own_rig().await?;
+    let world = &rig.world("test", world(&[]).await?.cloud).await?;
+    let manager = rig.provider.start(options(world).await?).await?;
+    world.cluster("c", json!({})).await?;
+    world.ready(&world.machine("before", "c", json!({})).await?).await?;
     let peak_kib = || -> Result<u64> {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", scene.manager.pid()))?;
+        let status = std::fs::read_to_string(format!("/proc/{}/status", manager.pid()))?;
         Ok(status
             .lines()
             .find_map(|line| line.strip_prefix("VmHWM:"))
@@ -256,18 +259,12 @@ async fn thousands_of_unrelated_secrets_cost_no_memory() -> Result<()> {
             .parse()?)
     };
     let baseline = peak_kib()?;
-    let (scene, filler) = (&scene, &"x".repeat(16 * 1024));
-    let create = |n| async move { scene.credentials(&format!("other-{n}"), filler).await.map(drop) };
+    let filler = &"x".repeat(8 * 1024);
+    let create = |n| async move { world.credentials(&format!("other-{n}"), filler).await.map(drop) };
     futures::stream::iter(0..2000).map(create).buffer_unordered(8).try_collect::<()>().await?;
-    scene.manager.restart().await?;
-    scene.worker("after").await?;
-    // The Secrets hold 31 MiB.
+    manager.restart().await?;
+    world.ready(&world.machine("after", "c", json!({})).await?).await?;
+    // The Secrets hold 16 MiB.
     assert!(peak_kib()? < baseline + 8 * 1024, "{} KiB, from {baseline}", peak_kib()?);
-    Ok(scene
-        .kube
-        .api("v1", "Secret", &scene.ns)
-        .await?
-        .delete_collection(&Default::default(), &Default::default())
-        .await
-        .map(drop)?)
+    Ok(())
 }

@@ -200,3 +200,19 @@ async fn a_delete_that_overtakes_the_finalizer_leaks_nothing() -> Result<()> {
     assert_eq!(scene.cloud.api.instance(instance_id(&launched)).await?.state, State::Terminated);
     Ok(())
 }
+
+#[tokio::test]
+async fn nothing_is_launched_for_a_machine_whose_deletion_the_cache_has_not_seen() -> Result<()> {
+    let (scene, _proxy, writes) = proxied(&[]).await?;
+    let record = writes
+        .hold(When::next(|write| String::from_utf8_lossy(&write.body).contains(LAUNCH_ANNOTATION)), Moment::After);
+    let machine = scene.machine("m", "c", json!({})).await?;
+    record.sprung(PATIENCE).await?;
+    // The pause keeps core from going on to delete the AcmeMachine.
+    scene.kube.patch(&machine.core, json!({"metadata": {"annotations": {builders::PAUSED_ANNOTATION: ""}}})).await?;
+    scene.kube.delete(&machine.core).await?;
+    record.release();
+    scene.wait(&machine.infra, "its refusal to launch", |now| message(now).contains("being deleted")).await?;
+    assert_eq!(scene.cloud.calls(Operation::CreateInstance).await?, 0);
+    Ok(())
+}
