@@ -9,7 +9,7 @@ use crate::Instance;
 use crate::boot::{Registration, items};
 
 const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
-const ETCD_IMAGE: &str = "registry.k8s.io/etcd:3.6.4-0";
+const ETCD_IMAGE: &str = "example.com/kubernetes/etcd:3.6.4-0";
 
 /// Each condition's type, and its status and reason on a healthy Node.
 const CONDITIONS: [(&str, &str, &str); 4] = [
@@ -133,7 +133,7 @@ impl Kubelet {
     fn mirror_pod(&self, component: &str) -> Value {
         let image = match component {
             "etcd" => ETCD_IMAGE.to_owned(),
-            _ => format!("registry.k8s.io/{component}:{}", self.version),
+            _ => format!("example.com/kubernetes/{component}:{}", self.version),
         };
         json!({
             "metadata": {
