@@ -205,7 +205,8 @@ fn the_gates_come_in_the_contracts_order() {
     new().takes(Step::WriteRecord("a".into()));
 
     let ours = json!({"apiGroup": AcmeCluster::group(&()), "kind": AcmeCluster::kind(&()), "name": "c"});
-    let waits: [(&dyn Fn(&mut Case), _); 5] = [
+    type Change<'a> = &'a dyn Fn(&mut Case);
+    let waits: [(Change, _); 5] = [
         (&|it| it.cluster["status"] = json!({}), Reason::WaitingForClusterInfrastructure),
         (&|it| it.cluster["spec"]["infrastructureRef"] = ours.clone(), Reason::WaitingForClusterInfrastructure),
         (&|it| it.owner["spec"] = json!({}), Reason::WaitingForBootstrapData),
