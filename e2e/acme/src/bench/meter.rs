@@ -19,6 +19,8 @@ const QUIET: Duration = Duration::from_millis(1500);
 const GLANCE: Duration = Duration::from_millis(300);
 /// A provider that uses less of a core than this is at rest.
 const IDLE_SHARE: f64 = 0.1;
+/// The same for the control plane, which goes on digesting new CRDs for seconds.
+const PLANE_IDLE_SHARE: f64 = 0.3;
 
 fn proc_field(file: &str, name: &str) -> Result<String> {
     let text = fs::read_to_string(format!("/proc/{file}")).with_context(|| format!("cannot read /proc/{file}"))?;
@@ -31,7 +33,8 @@ fn mib(file: &str, name: &str) -> Result<f64> {
 }
 
 pub fn round(value: f64) -> f64 {
-    (value * 1000.0).round() / 1000.0
+    // An empty sum is a negative zero.
+    (value * 1000.0).round().abs() / 1000.0
 }
 
 pub fn peak_mib(process: &Process) -> Result<f64> {
@@ -143,9 +146,11 @@ impl<'a> Meter<'a> {
         while quiet < QUIET {
             sleep(GLANCE).await;
             self.read_audit_log()?;
-            let (writes, cpu) = (self.phase.writes() + self.phase.events(), self.cpu_now()?.provider());
-            let is_quiet = last.replace((writes, cpu)).is_some_and(|(old_writes, old_cpu)| {
-                writes == old_writes && cpu - old_cpu < GLANCE.as_secs_f64() * IDLE_SHARE
+            let (writes, cpu) = (self.phase.writes() + self.phase.events(), self.cpu_now()?);
+            let is_quiet = last.replace((writes, cpu)).is_some_and(|(old_writes, old)| {
+                writes == old_writes
+                    && cpu.provider() - old.provider() < GLANCE.as_secs_f64() * IDLE_SHARE
+                    && cpu.control_plane - old.control_plane < GLANCE.as_secs_f64() * PLANE_IDLE_SHARE
             });
             quiet = if is_quiet { quiet + GLANCE } else { Duration::ZERO };
         }

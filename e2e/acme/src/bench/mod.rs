@@ -39,7 +39,7 @@ pub struct Options {
     /// How often to run each system. They take turns
     #[arg(long, value_name = "N", default_value_t = 3, value_parser = value_parser!(u32).range(1..=100))]
     runs: u32,
-    /// Also run Acme with a cluster for every ten machines, and once with ten times the machines
+    /// Also run Acme once with a cluster for every ten machines, and once with ten times the machines
     #[arg(long)]
     scale: bool,
     /// Another provider to measure, from its conformance config file. May be repeated
@@ -128,10 +128,9 @@ fn plan<'a>(options: &Options, systems: &'a [System]) -> Vec<(&'a System, Shape)
     let mut plan = Vec::new();
     for _ in 0..options.runs {
         plan.extend(systems.iter().map(|system| (system, Shape { scenario: Scenario::Fleet, machines, clusters })));
-        plan.extend(scaled.clone().map(|system| (system, spread)));
     }
     plan.extend(systems.iter().map(|system| (system, idle)));
-    plan.extend(scaled.map(|system| (system, large)));
+    plan.extend(scaled.flat_map(|system| [(system, spread), (system, large)]));
     plan
 }
 
