@@ -5,6 +5,7 @@ kind: ClusterRole
 metadata:
   name: acme-system-aggregate-to-core
   labels:
+    cluster.x-k8s.io/provider: infrastructure-acme
     cluster.x-k8s.io/aggregate-to-manager: "true"
 rules:
   - apiGroups: [infrastructure.cluster.x-k8s.io]
@@ -16,6 +17,7 @@ kind: ClusterRole
 metadata:
   name: acme-system-aggregate-to-control-plane
   labels:
+    cluster.x-k8s.io/provider: infrastructure-acme
     kubeadm.controlplane.cluster.x-k8s.io/aggregate-to-manager: "true"
 rules:
   - apiGroups: [infrastructure.cluster.x-k8s.io]
