@@ -74,14 +74,16 @@ fn create(seen: &Observation, owner: &Cluster, record: Record) -> Plan {
 
 fn follow(seen: &Observation) -> Plan {
     let balancer = if super::is_lost(&seen.cluster) { &None } else { seen.balancer.as_ref()? };
+    let is_at_endpoint = balancer.as_ref().map(|found| &found.endpoint) == seen.cluster.endpoint();
     match balancer.as_ref().map(|balancer| &balancer.state) {
-        Some(State::Running) => ready(seen, "The load balancer is running."),
+        Some(State::Running) if is_at_endpoint => ready(seen, "The load balancer is running."),
         Some(State::Pending) => report!(Provisioning, "The load balancer is starting."),
-        Some(state) if state.is_live() => report!(UnknownState, "The load balancer is {state:?}. See the cloud."),
+        Some(State::Other(state)) => report!(UnknownState, "The load balancer is {state}. See the cloud."),
+        Some(State::Stopped) => report!(Stopped, "The load balancer is stopped. Start it."),
         None if !super::is_lost(&seen.cluster) && !*seen.absence_is_final.as_ref()? => {
             report!(NotFound, "The cloud does not show the load balancer. Looking again.")
         }
-        // [lost-balancer] Cluster API would ignore a new address, so a new balancer would serve nobody.
+        // [lost-balancer] Cluster API would ignore a new address, so a balancer at any other serves nobody.
         _ => report!(Gone, "The load balancer is gone, and its address cannot change. Replace the cluster."),
     }
 }

@@ -89,6 +89,8 @@ fn readiness_follows_the_balancer_and_a_lost_one_is_never_replaced() {
         assert_eq!(reason(planned(&[], state, |_| ())), expected);
     }
     assert_eq!(reason(planned(&[], None, |seen| seen.absence_is_final = Ok(true))), Reason::Gone);
+    let elsewhere = [("spec.controlPlaneEndpoint.port", json!(2))];
+    assert_eq!(reason(planned(&elsewhere, Some(State::Running), |_| ())), Reason::Gone);
 }
 
 #[test]
