@@ -1,6 +1,6 @@
 //! What an account was last seen to hold. It spares settled objects any call of their own.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use tokio::time::Instant;
 
@@ -20,7 +20,7 @@ pub struct Inventory {
 
 /// By id. The time is that of our last direct call about the item, if we made one.
 #[derive(Default)]
-pub struct Known<T>(HashMap<String, (T, Option<Instant>)>);
+pub struct Known<T>(BTreeMap<String, (T, Option<Instant>)>);
 
 impl<T: Clone> Known<T> {
     pub fn get(&self, id: &str) -> Option<&T> {

@@ -112,10 +112,11 @@ async fn balancer(seen: &Observation, ctx: &Context) -> Result<Option<Balancer>,
     let Some(record) = Record::of(&*seen.cluster)? else { return Ok(None) };
     let is_ours = |balancer: &Balancer| record.launched(&*seen.cluster, balancer.mark.as_ref());
     let session = seen.connect(ctx).await?;
-    let running = session.known_balancers(|known| is_ours(known) && known.state == State::Running);
-    // A deletion cannot be undone, so it never goes by what we remember.
-    if let Some(known) = running.and_then(|mut running| running.pop()).filter(|_| !seen.cluster.is_deleting()) {
-        return Ok(Some(known));
+    // A deletion, or a verdict of "lost", cannot be undone. So we go by what we remember only when all is well.
+    let is_well = |it: &Balancer| it.state == State::Running && Some(&it.endpoint) == seen.cluster.endpoint();
+    let known = session.known_balancers(|known| is_ours(known) && is_well(known)).and_then(|mut known| known.pop());
+    if known.is_some() && !seen.cluster.is_deleting() {
+        return Ok(known);
     }
     let found = session.balancers(Filter::Token(&record.token)).await?;
     Ok(found.into_iter().filter(is_ours).min_by_key(|balancer| balancer.state == State::Terminated))

@@ -108,9 +108,7 @@ fn delete(seen: &Observation) -> Plan {
     match seen.balancer.as_ref()? {
         Some(found) if found.state.is_live() => seen.fresh.clone().map(|()| Step::DeleteBalancer(found.id.clone())),
         Some(found) if found.state == State::Terminating => report!(Deleting, "The load balancer is ending."),
-        None if !*seen.absence_is_final.as_ref()? => {
-            report!(Deleting, "The cloud shows no load balancer. Waiting out any create that is still on its way.")
-        }
+        None if !*seen.absence_is_final.as_ref()? => report!(Deleting, "Waiting out any create still on its way."),
         _ => Ok(Step::RemoveFinalizer),
     }
 }
