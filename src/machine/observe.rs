@@ -38,7 +38,7 @@ pub struct Observation {
     pub relatives: Fact<Relatives>,
     /// Known once the API server itself, not the cache, has shown the machine as we have it.
     pub fresh: Fact<()>,
-    /// False if the API server itself shows the Machine deleted.
+    /// False if the API server itself shows the Machine deleted, or another of its name.
     pub is_wanted: Fact<bool>,
     /// The account that the credentials work for.
     pub account: Fact<String>,
@@ -139,7 +139,8 @@ pub async fn observe(need: Need, seen: &mut Observation, ctx: &Context, memory: 
         Need::IsWanted => {
             let name = capi::owner(&*seen.machine, "Machine").unwrap_or_default();
             let owner = ctx.api.get::<Stored<Machine>>(seen.machine.ns(), name).await?;
-            seen.is_wanted = Ok(owner.is_some_and(|owner| !owner.is_deleting()));
+            let known = seen.owner().map(|known| known.uid());
+            seen.is_wanted = Ok(owner.is_some_and(|owner| !owner.is_deleting() && Some(owner.uid()) == known));
         }
         // The plan hears of these two failures, since it adds the finalizer all the same.
         Need::Account => seen.account = account::id_of(seen.connect(ctx).await).await.map_err(Halt::from),
