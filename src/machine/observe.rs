@@ -202,15 +202,15 @@ async fn launched(seen: &Observation, ctx: &Context) -> Result<Option<Instance>,
 /// Found by their marks, so that a machine needs no AcmeCluster.
 async fn balancers(seen: &Observation, ctx: &Context) -> Result<Vec<Balancer>, Report> {
     let (namespace, Some(cluster)) = (seen.machine.ns(), seen.cluster_name()) else { return Ok(Vec::new()) };
+    let is_deleting = seen.machine.is_deleting();
     let is_the_clusters = |balancer: &Balancer| {
         balancer.state.is_live()
             && balancer.mark.as_ref().is_some_and(|mark| mark.namespace == namespace && mark.cluster == cluster)
-            // Another management cluster may use the same names in the same account.
-            && seen.infra_cluster().is_none_or(|infra| infra.endpoint() == Some(&balancer.endpoint))
+            // Another management cluster may use the same names. Leaving its balancer does no harm; joining would.
+            && (is_deleting || seen.infra_cluster().is_none_or(|it| it.endpoint() == Some(&balancer.endpoint)))
     };
     let session = seen.connect(ctx).await?;
-    let is_settled = seen.was_provisioned() && !seen.machine.is_deleting();
-    if let Some(known) = session.known_balancers(is_the_clusters).filter(|_| is_settled) {
+    if let Some(known) = session.known_balancers(is_the_clusters).filter(|_| seen.was_provisioned() && !is_deleting) {
         return Ok(known);
     }
     Ok(session.balancers(Filter::Cluster { namespace, cluster }).await?.into_iter().filter(is_the_clusters).collect())

@@ -41,8 +41,9 @@ fn a_cloud_that_ignores_keys_is_caught_and_the_schedule_shrinks_to_the_cause() -
 
 #[test]
 fn rare_races_stay_closed() {
-    // A second balancer after a cloud restart; a remembered first one; an old Machine of the same name in the cache.
-    for seed in [33963, 27727, 43728] {
+    // A second balancer after a cloud restart; a remembered first one; an old Machine of the same name in the cache;
+    // an AcmeCluster in the cache that has no endpoint yet.
+    for seed in [33963, 27727, 43728, 56370] {
         let options = acme_dev::simulation::Options { schedules: 1, seed, jobs: None };
         acme_dev::simulation::Simulator::new().unwrap().batch(&options).unwrap();
     }
