@@ -11,6 +11,7 @@ use flate2::write::GzEncoder;
 use sha2::{Digest, Sha256};
 
 use crate::dist::{self, PROVIDER, VERSION};
+use crate::notices;
 
 /// The folders of the three programs' packages.
 const PACKAGES: [&str; 3] = [".", "fakecloud", "e2e/conformance"];
@@ -46,7 +47,7 @@ pub fn run(root: &Path, options: &Options) -> Result<()> {
 
     let programs = Scratch::new()?;
     PACKAGES.iter().try_for_each(|package| install(&root.join(package), programs.path()))?;
-    let mut files = vec![root.join("LICENSE")];
+    let mut files = vec![root.join("LICENSE"), programs.write("THIRD-PARTY-NOTICES", notices::third_party(root)?)?];
     for entry in fs::read_dir(release)?.chain(fs::read_dir(programs.path().join("bin"))?) {
         files.push(entry?.path());
     }

@@ -20,8 +20,8 @@ pub fn manifests(root: &Path) -> Result<Vec<File>> {
 }
 
 pub fn render(manager: &str, crds: Vec<Value>) -> Result<Vec<File>> {
-    let manager =
-        manager.trim_start_matches('\u{feff}').lines().filter(|line| !line.trim_start().starts_with("# EDIT"));
+    let manager = manager.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    let manager = manager.lines().filter(|line| !line.trim_start().starts_with("# EDIT"));
     let manager = manager.skip_while(|line| line.starts_with('#'));
     let mut components = manager.fold(NOTICE.to_owned(), |text, line| text + line + "\n");
     let mut files = Vec::new();

@@ -7,6 +7,7 @@ pub mod demo;
 pub mod dist;
 pub mod generate;
 pub mod kind;
+pub mod notices;
 pub mod reference;
 pub mod rig;
 pub mod scaffold;

@@ -9,7 +9,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 
-use acme_dev::{archive, dist, reference, root};
+use acme_dev::{archive, dist, notices, reference, root};
 use anyhow::Context;
 use capi_testbed::manifest::{self, Manifest, Variables};
 use capi_testbed::{Program, Scratch, free_port};
@@ -182,6 +182,15 @@ fn an_archive_unpacks_to_its_files_and_their_checksums_and_is_the_same_each_time
     let sums = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad  program\n\
         e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855  text\n";
     assert_eq!(fs::read_to_string(folder.join("SHA256SUMS"))?, sums);
+    Ok(())
+}
+
+#[test]
+fn the_notices_name_each_library_with_its_licence_and_its_text() -> Result<()> {
+    let notices = notices::third_party(root())?;
+    let (list, texts) = notices.split_once("\n========").unwrap();
+    assert!(list.lines().any(|line| line.starts_with("tokio 1.") && line.ends_with(": MIT")), "{list}");
+    assert!(texts.contains("Tokio Contributors") && !list.contains("fakecloud"), "{list}");
     Ok(())
 }
 

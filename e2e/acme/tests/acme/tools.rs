@@ -138,6 +138,16 @@ fn generate_check_fails_on_drift_and_writes_nothing() -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn the_components_are_the_same_however_their_source_was_saved() -> Result<()> {
+    let source = fs::read_to_string(root().join("deploy/manager.yaml"))?;
+    let render = |text: &str| acme_dev::generate::render(text, Vec::new());
+    for saved in [format!("\u{feff}{source}"), source.replace('\n', "\r\n"), source.replace('\n', "\r")] {
+        assert_eq!(render(&saved)?, render(&source)?);
+    }
+    Ok(())
+}
+
 /// In the docs, `src/FILE::NAME` is a function, and `MODULE::NAME` is a test in this folder.
 #[test]
 fn every_function_and_test_that_the_docs_name_exists() -> Result<()> {
