@@ -58,13 +58,8 @@ impl Accounts {
     fn get(&self, key: Key, flags: &Flags) -> Arc<Account> {
         let new = || {
             let (inventory, identity, listing, orphans) = Default::default();
-            Arc::new(Account {
-                throttle: throttle::Throttle::new(flags.cloud_qps),
-                inventory,
-                identity,
-                listing,
-                orphans,
-            })
+            let throttle = throttle::Throttle::new(flags.cloud_qps);
+            Arc::new(Account { throttle, inventory, identity, listing, orphans })
         };
         self.known.lock().entry(key).or_insert_with(new).clone()
     }

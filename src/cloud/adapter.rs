@@ -95,7 +95,14 @@ impl Cloud for Adapter {
     }
 
     async fn instances(&self, filter: Filter<'_>) -> Result<Vec<Instance>> {
-        Ok(self.0.instances(&tags::of_filter(filter)).await?.into_iter().map(Instance::from).collect())
+        // Page by page, since the SDK's form of a whole fleet is several times the size of ours.
+        let (tags, mut found, mut token) = (tags::of_filter(filter), Vec::new(), None::<String>);
+        loop {
+            let page = self.0.instances_page(&tags, token.as_deref()).await?;
+            found.extend(page.items.into_iter().map(Instance::from));
+            let Some(next) = page.next_page_token else { return Ok(found) };
+            token = Some(next);
+        }
     }
 
     async fn update(&self, instance: &Instance, spec: &AcmeMachineSpec) -> Result<Instance> {

@@ -1,7 +1,6 @@
 //! A watched copy of one kind, which also shows our own writes at once.
 
-use std::pin::pin;
-use std::sync::Arc;
+use std::{pin::pin, sync::Arc};
 
 use futures::StreamExt;
 use kube::Api;

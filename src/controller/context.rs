@@ -9,8 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::RwLock;
 
-use super::api_server::Found;
-use super::{ApiServer, Cache, Next, Object, Outcome, Reason, Reconciler, Report, Stored};
+use super::{ApiServer, Cache, Next, Object, Outcome, Reason, Reconciler, Report, Stored, api_server::Found};
 use crate::account::Accounts;
 use crate::api::{AcmeCluster, AcmeMachine, AcmeMachineTemplate};
 use crate::capi::{self, Cluster, Conditions, Machine};

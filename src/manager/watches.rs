@@ -14,7 +14,8 @@ pub async fn run(ctx: Arc<Context>, client: Client) {
     fn api<K: Object>(ctx: &Context, client: &Client) -> Api<K> {
         ctx.flags.namespace().map_or_else(|| Api::all(client.clone()), |name| Api::namespaced(client.clone(), name))
     }
-    let (ctx, client, caches, all) = (&*ctx, &client, &ctx.caches, Config::default);
+    // Small pages, since each is held whole, as text, while it is parsed.
+    let (ctx, client, caches, all) = (&*ctx, &client, &ctx.caches, || Config::default().page_size(100));
     tokio::join!(
         caches.machines.watch(api(ctx, client), all(), |change| machine_changed(ctx, &change)),
         caches.clusters.watch(api(ctx, client), all(), |change| cluster_changed(ctx, &change)),
