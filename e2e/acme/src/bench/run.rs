@@ -77,7 +77,7 @@ async fn drive(system: &System, shape: Shape, launched: &Launched, manager: Opti
         p99_ms: percentile(99),
         delete_seconds: round(deletion.as_secs_f64()),
         peak_mib: round(manager_peak + helpers_peak),
-        helpers_peak_mib: helpers_peak,
+        helpers_peak_mib: round(helpers_peak),
         phases,
     })
 }

@@ -41,6 +41,16 @@ async fn a_machine_costs_three_writes_and_a_settled_fleet_none() -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn the_published_tables_and_chart_are_those_of_the_stored_runs() -> Result<()> {
+    let results = Results::read(&root().join("docs/performance.json"))?;
+    let read = |name| fs::read_to_string(root().join("docs").join(name)).map(|text| text.replace("\r\n", "\n"));
+    let tables = bench::tables(&results);
+    assert!(tables.contains("CAPD") && read("performance.md")?.contains(&tables), "the page should hold:\n{tables}");
+    assert_eq!(read("performance.svg")?, bench::chart(&results));
+    Ok(())
+}
+
 #[tokio::test]
 async fn wrong_flags_are_refused_before_anything_is_built() {
     for (arguments, expected) in [
