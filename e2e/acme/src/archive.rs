@@ -2,10 +2,9 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use capi_testbed::Scratch;
+use capi_testbed::{Scratch, cargo_in};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use sha2::{Digest, Sha256};
@@ -57,16 +56,11 @@ pub fn run(root: &Path, options: &Options) -> Result<()> {
 
 /// Alone, as users install it: a build of the whole workspace would turn on the features that its tests need.
 fn install(package: &Path, into: &Path) -> Result<()> {
-    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
-    cargo.current_dir(package).args(["install", "--locked", "--no-track", "--path", ".", "--root"]).arg(into);
-    // On PATH, or cargo would advise adding it. Build scripts watch the variables that `cargo run` gave us.
+    let mut cargo = cargo_in(package);
+    cargo.args(["install", "--locked", "--no-track", "--path", ".", "--root"]).arg(into);
+    // On PATH, or cargo would advise adding it.
     let path = std::env::var_os("PATH").unwrap_or_default();
     cargo.env("PATH", std::env::join_paths(std::env::split_paths(&path).chain([into.join("bin")]))?);
-    for (name, _) in std::env::vars_os() {
-        if name.to_str().is_some_and(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")) {
-            cargo.env_remove(name);
-        }
-    }
     ensure!(cargo.status().context("cannot run cargo")?.success(), "cannot build {}", package.display());
     Ok(())
 }

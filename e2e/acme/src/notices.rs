@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use capi_testbed::cargo_in;
 use serde::Deserialize;
 
 #[derive(Deserialize)]
@@ -25,8 +25,8 @@ struct Package {
 
 /// Every library that the workspace uses on this platform with its licence, and then each distinct text once.
 pub fn third_party(root: &Path) -> Result<String> {
-    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
-    cargo.current_dir(root).args(["metadata", "--locked", "--format-version=1", "--filter-platform=host-tuple"]);
+    let mut cargo = cargo_in(root);
+    cargo.args(["metadata", "--locked", "--format-version=1", "--filter-platform=host-tuple"]);
     let output = cargo.output().context("cannot run cargo")?;
     ensure!(output.status.success(), "cargo metadata failed\n{}", String::from_utf8_lossy(&output.stderr));
     let Metadata { packages } = serde_json::from_slice(&output.stdout)?;

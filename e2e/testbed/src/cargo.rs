@@ -43,20 +43,27 @@ pub fn build_binaries(folder: impl AsRef<Path>, profile: Profile) -> Result<Bina
         .map_err(|e| anyhow!(e))
 }
 
-fn build(folder: &Path, profile: Profile) -> Result<Binaries> {
+/// Cargo, in `folder`, as a user would start it.
+pub fn cargo_in(folder: &Path) -> Command {
     let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
-    cargo.current_dir(folder).args(["build", "--workspace", "--bins", "--message-format=json-render-diagnostics"]);
-    if profile == Profile::Release {
-        cargo.arg("--release");
-    }
-    if std::io::stderr().is_terminal() {
-        cargo.stderr(Stdio::inherit());
-    }
+    cargo.current_dir(folder);
     // Build scripts watch these, so the values inherited from `cargo run` or `cargo test` would cause rebuilds.
     for (name, _) in std::env::vars_os() {
         if name.to_str().is_some_and(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")) {
             cargo.env_remove(name);
         }
+    }
+    cargo
+}
+
+fn build(folder: &Path, profile: Profile) -> Result<Binaries> {
+    let mut cargo = cargo_in(folder);
+    cargo.args(["build", "--workspace", "--bins", "--message-format=json-render-diagnostics"]);
+    if profile == Profile::Release {
+        cargo.arg("--release");
+    }
+    if std::io::stderr().is_terminal() {
+        cargo.stderr(Stdio::inherit());
     }
     let output = cargo.output().with_context(|| format!("cannot run cargo in {}", folder.display()))?;
     ensure!(output.status.success(), "cargo build failed\n{}", String::from_utf8_lossy(&output.stderr));

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use acme_dev::root;
-use capi_testbed::{Profile, Scratch, build_binaries};
+use capi_testbed::{Profile, Scratch, build_binaries, cargo_in};
 use regex::Regex;
 
 use crate::scene::*;
@@ -47,23 +47,15 @@ fn a_generated_provider_builds_and_passes_its_own_tests_and_the_harness() -> Res
     }
 
     // It shares this workspace's build folders, so only the new packages are compiled.
-    let metadata = Command::new(env!("CARGO"))
-        .args(["metadata", "--no-deps", "--format-version=1"])
-        .current_dir(root())
-        .output()?;
+    let metadata = cargo_in(root()).args(["metadata", "--no-deps", "--format-version=1"]).output()?;
     let metadata: Value = serde_json::from_slice(&metadata.stdout)?;
     let cargo = |args: &[&str]| {
-        let mut command = Command::new(env!("CARGO"));
-        for (name, _) in
-            std::env::vars().filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
-        {
-            command.env_remove(name);
-        }
+        let mut command = cargo_in(&into);
         command
             .env("CARGO_TARGET_DIR", metadata["target_directory"].as_str().unwrap())
             .env("CARGO_NET_OFFLINE", "true");
         command.env("CARGO_BUILD_BUILD_DIR", metadata["build_directory"].as_str().unwrap());
-        succeeded(command.current_dir(&into).args(args).output()?)
+        succeeded(command.args(args).output()?)
     };
     cargo(&["dev", "generate", "--check"])?;
     let report = cargo(&["dev", "conformance", "run", "conformance.yaml", "--strict"])?;
