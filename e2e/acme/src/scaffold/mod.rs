@@ -76,7 +76,7 @@ fn files(root: &Path, names: &Names, source: &Source) -> Result<BTreeMap<PathBuf
     let mut ours: Vec<(String, String)> = OWN_FILES.iter().map(|&(path, text)| (path.into(), text.into())).collect();
     let deploy = ["manager", "metadata", "cluster-template", "cluster-template-topology", "clusterclass-acme"];
     let mut same = deploy.map(|name| format!("deploy/{name}.yaml")).to_vec();
-    same.extend(["rustfmt.toml", ".gitignore", ".dockerignore", "LICENSE"].map(String::from));
+    same.extend([".gitignore", ".dockerignore", "LICENSE"].map(String::from));
     list_rust_files(root, "src", &mut same)?;
     for path in same {
         ours.push((path.clone(), read(&path)?));

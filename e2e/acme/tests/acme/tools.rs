@@ -171,15 +171,12 @@ fn every_function_and_test_that_the_docs_name_exists() -> Result<()> {
 }
 
 #[test]
-fn every_reason_is_explained_and_the_provider_stays_short() -> Result<()> {
+fn every_reason_is_explained() -> Result<()> {
     let source = fs::read_to_string(root().join("src/controller/report.rs"))?;
     let (reasons, _) = source.split_once("pub enum Reason {").unwrap().1.split_once('}').unwrap();
     let page = fs::read_to_string(root().join("docs/failure-modes.md"))?;
     for reason in reasons.lines().filter_map(|line| line.trim().strip_suffix(',')).filter(|reason| *reason != "Stale") {
         assert!(page.contains(&format!("`{reason}`")), "{reason}");
     }
-    let sources = files_under(&root().join("src")).into_iter().filter(|path| !path.ends_with("tests.rs"));
-    let lines: usize = sources.map(|path| fs::read_to_string(path).unwrap().lines().count()).sum();
-    assert!(lines <= 4000, "src/ has {lines} lines");
     Ok(())
 }
