@@ -35,21 +35,39 @@ impl Host {
             "clients cannot connect to {bind}; name the load balancers' host with --balancer-host"
         );
         let advertised = options.balancer_host.unwrap_or_else(|| bind.to_string());
-        let is_name =
-            !advertised.is_empty() && advertised.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c));
+        let is_name = !advertised.is_empty()
+            && advertised
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-.".contains(c));
         anyhow::ensure!(
             is_name || advertised.parse::<IpAddr>().is_ok(),
             "--balancer-host takes a DNS name or an IP address, with no scheme or port; {advertised:?} is neither"
         );
-        Ok(Self { bind, guests: fakecloud_guest::Guests::new(bind, &advertised), advertised })
+        Ok(Self {
+            bind,
+            guests: fakecloud_guest::Guests::new(bind, &advertised),
+            advertised,
+        })
     }
 }
 
 impl Guests for Host {
     fn booted(&mut self, boot: Boot<'_>) {
-        let Boot { account, instance, instance_type, kubernetes_version, user_data } = boot;
+        let Boot {
+            account,
+            instance,
+            instance_type,
+            kubernetes_version,
+            user_data,
+        } = boot;
         tracing::debug!(account, instance = instance.id, "booted");
-        let address = |kind| instance.addresses.iter().find(|a| a.kind == kind).map(|a| a.address.clone());
+        let address = |kind| {
+            instance
+                .addresses
+                .iter()
+                .find(|a| a.kind == kind)
+                .map(|a| a.address.clone())
+        };
         let metadata = fakecloud_guest::Instance {
             provider_id: format!("acme://{account}/{}/{}", instance.zone, instance.id),
             private_ip: address(AddressKind::Private).unwrap_or_default(),
@@ -85,7 +103,15 @@ impl Guests for Host {
     }
 
     fn logs(&mut self, instance: &Instance) -> Vec<String> {
-        let Instance { id, image, instance_type, zone, state, state_reason, .. } = instance;
+        let Instance {
+            id,
+            image,
+            instance_type,
+            zone,
+            state,
+            state_reason,
+            ..
+        } = instance;
         let mut lines = vec![format!("{image} on a {instance_type} instance in {zone}")];
         lines.extend((*state == State::Pending).then(|| "booting".into()));
         lines.extend(self.guests.console(id));
@@ -93,15 +119,29 @@ impl Guests for Host {
         lines
     }
 
-    fn open_balancer(&mut self, _: &str, id: &str, request: &CreateLoadBalancer) -> Result<(String, u16), Refusal> {
+    fn open_balancer(
+        &mut self,
+        _: &str,
+        id: &str,
+        request: &CreateLoadBalancer,
+    ) -> Result<(String, u16), Refusal> {
         let wanted = request.port.unwrap_or(0);
-        let port = self.guests.open_balancer(id, wanted).map_err(|error| match error.kind() {
-            ErrorKind::AddrInUse => Refusal::new(Code::PortInUse, format!("port {wanted} is in use; choose another")),
-            ErrorKind::PermissionDenied => {
-                Refusal::invalid("port", format!("the cloud may not listen on port {wanted}"))
-            }
-            _ => Refusal::new(Code::Unavailable, format!("cannot listen on {}: {error}", self.bind)),
-        })?;
+        let port = self
+            .guests
+            .open_balancer(id, wanted)
+            .map_err(|error| match error.kind() {
+                ErrorKind::AddrInUse => Refusal::new(
+                    Code::PortInUse,
+                    format!("port {wanted} is in use; choose another"),
+                ),
+                ErrorKind::PermissionDenied => {
+                    Refusal::invalid("port", format!("the cloud may not listen on port {wanted}"))
+                }
+                _ => Refusal::new(
+                    Code::Unavailable,
+                    format!("cannot listen on {}: {error}", self.bind),
+                ),
+            })?;
         Ok((self.advertised.clone(), port))
     }
 

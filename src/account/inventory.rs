@@ -32,7 +32,8 @@ impl<T: Clone> Known<T> {
     }
 
     pub fn learn(&mut self, id: &str, item: &T) {
-        self.0.insert(id.into(), (item.clone(), Some(Instant::now())));
+        self.0
+            .insert(id.into(), (item.clone(), Some(Instant::now())));
     }
 
     pub fn forget(&mut self, id: &str) {
@@ -47,16 +48,30 @@ impl<T: Clone> Known<T> {
 
 impl Inventory {
     /// A list may show the cloud as it was at `as_of`. What we have learned since then is better.
-    pub fn replace(&mut self, instances: Vec<Instance>, balancers: Vec<Balancer>, as_of: Option<Instant>) {
-        self.instances.replace(instances.into_iter().map(|item| (item.id.clone(), item)), as_of);
-        self.balancers.replace(balancers.into_iter().map(|item| (item.id.clone(), item)), as_of);
+    pub fn replace(
+        &mut self,
+        instances: Vec<Instance>,
+        balancers: Vec<Balancer>,
+        as_of: Option<Instant>,
+    ) {
+        self.instances.replace(
+            instances.into_iter().map(|item| (item.id.clone(), item)),
+            as_of,
+        );
+        self.balancers.replace(
+            balancers.into_iter().map(|item| (item.id.clone(), item)),
+            as_of,
+        );
         (self.listed, self.failures) = (true, 0);
     }
 
     pub fn list_failed(&mut self) {
         self.failures += 1;
         if self.failures >= FAILURES {
-            *self = Self { failures: FAILURES, ..Self::default() };
+            *self = Self {
+                failures: FAILURES,
+                ..Self::default()
+            };
         }
     }
 }

@@ -52,14 +52,25 @@ struct Account {
 
 impl Accounts {
     pub fn new(connect: Box<Connect>) -> Self {
-        Self { connect, known: Mutex::default(), own: Mutex::default(), consistency_window: Mutex::default() }
+        Self {
+            connect,
+            known: Mutex::default(),
+            own: Mutex::default(),
+            consistency_window: Mutex::default(),
+        }
     }
 
     fn get(&self, key: Key, flags: &Flags) -> Arc<Account> {
         let new = || {
             let (inventory, identity, listing, orphans) = Default::default();
             let throttle = throttle::Throttle::new(flags.cloud_qps);
-            Arc::new(Account { throttle, inventory, identity, listing, orphans })
+            Arc::new(Account {
+                throttle,
+                inventory,
+                identity,
+                listing,
+                orphans,
+            })
         };
         self.known.lock().entry(key).or_insert_with(new).clone()
     }

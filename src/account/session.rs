@@ -54,15 +54,23 @@ impl Session<'_> {
     /// The instance as last seen, unless it was on its way to another state.
     pub fn settled_instance(&self, id: &str) -> Option<Instance> {
         let inventory = self.account.inventory.lock();
-        inventory.instances.get(id).filter(|known| !matches!(known.state, State::Pending | State::Terminating)).cloned()
+        inventory
+            .instances
+            .get(id)
+            .filter(|known| !matches!(known.state, State::Pending | State::Terminating))
+            .cloned()
     }
 
     pub async fn instance(&self, id: &str) -> Result<Option<Instance>> {
-        Ok(self.call("get_instance", self.cloud.instance(id)).await?.map(|found| self.learn_instance(found)))
+        Ok(self
+            .call("get_instance", self.cloud.instance(id))
+            .await?
+            .map(|found| self.learn_instance(found)))
     }
 
     pub async fn instances(&self, filter: Filter<'_>) -> Result<Vec<Instance>> {
-        self.call("find_instances", self.cloud.instances(filter)).await
+        self.call("find_instances", self.cloud.instances(filter))
+            .await
     }
 
     pub async fn launch(&self, launch: &Launch<'_>) -> Result<Instance> {
@@ -70,7 +78,10 @@ impl Session<'_> {
     }
 
     pub async fn update(&self, instance: &Instance, spec: &AcmeMachineSpec) -> Result<Instance> {
-        Ok(self.learn_instance(self.call("update", self.cloud.update(instance, spec)).await?))
+        Ok(self.learn_instance(
+            self.call("update", self.cloud.update(instance, spec))
+                .await?,
+        ))
     }
 
     pub async fn terminate(&self, id: &str) -> Result<State> {
@@ -81,60 +92,112 @@ impl Session<'_> {
     /// Those of the account's balancers that pass the test, as last seen. `None` if they have not been listed.
     pub fn known_balancers(&self, test: impl Fn(&Balancer) -> bool) -> Option<Vec<Balancer>> {
         let inventory = self.account.inventory.lock();
-        let known: Vec<_> = inventory.balancers.values().filter(|known| test(known)).cloned().collect();
+        let known: Vec<_> = inventory
+            .balancers
+            .values()
+            .filter(|known| test(known))
+            .cloned()
+            .collect();
         (inventory.listed || !known.is_empty()).then_some(known)
     }
 
     pub async fn balancers(&self, filter: Filter<'_>) -> Result<Vec<Balancer>> {
-        self.call("find_balancers", self.cloud.balancers(filter)).await
+        self.call("find_balancers", self.cloud.balancers(filter))
+            .await
     }
 
     pub async fn create_balancer(&self, mark: &Mark, port: Option<u16>) -> Result<Balancer> {
-        Ok(self.learn_balancer(self.call("create_balancer", self.cloud.create_balancer(mark, port)).await?))
+        Ok(self.learn_balancer(
+            self.call("create_balancer", self.cloud.create_balancer(mark, port))
+                .await?,
+        ))
     }
 
     pub async fn delete_balancer(&self, id: &str) -> Result<Balancer> {
-        Ok(self.learn_balancer(self.call("delete_balancer", self.cloud.delete_balancer(id)).await?))
+        Ok(self.learn_balancer(
+            self.call("delete_balancer", self.cloud.delete_balancer(id))
+                .await?,
+        ))
     }
 
     pub async fn register(&self, balancer: &str, instance: &str) -> Result<Balancer> {
-        Ok(self.learn_balancer(self.call("register", self.cloud.register(balancer, instance)).await?))
+        Ok(self.learn_balancer(
+            self.call("register", self.cloud.register(balancer, instance))
+                .await?,
+        ))
     }
 
     pub async fn deregister(&self, balancer: &str, instance: &str) -> Result<Balancer> {
-        Ok(self.learn_balancer(self.call("deregister", self.cloud.deregister(balancer, instance)).await?))
+        Ok(self.learn_balancer(
+            self.call("deregister", self.cloud.deregister(balancer, instance))
+                .await?,
+        ))
     }
 
     /// Lists the account, and keeps the result.
     pub(super) async fn refresh(&self, filter: Filter<'_>) -> Result<()> {
         let as_of = Instant::now().checked_sub(*self.ctx.accounts.consistency_window.lock());
-        let instances = self.call(LIST_INSTANCES, self.cloud.instances(filter)).await?;
-        let balancers = self.call("list_balancers", self.cloud.balancers(filter)).await?;
-        self.account.inventory.lock().replace(instances, balancers, as_of);
+        let instances = self
+            .call(LIST_INSTANCES, self.cloud.instances(filter))
+            .await?;
+        let balancers = self
+            .call("list_balancers", self.cloud.balancers(filter))
+            .await?;
+        self.account
+            .inventory
+            .lock()
+            .replace(instances, balancers, as_of);
         Ok(())
     }
 
     fn learn_instance(&self, instance: Instance) -> Instance {
-        self.account.inventory.lock().instances.learn(&instance.id, &instance);
+        self.account
+            .inventory
+            .lock()
+            .instances
+            .learn(&instance.id, &instance);
         instance
     }
 
     fn learn_balancer(&self, balancer: Balancer) -> Balancer {
-        self.account.inventory.lock().balancers.learn(&balancer.id, &balancer);
+        self.account
+            .inventory
+            .lock()
+            .balancers
+            .learn(&balancer.id, &balancer);
         balancer
     }
 
-    async fn call<T>(&self, operation: &'static str, call: impl Future<Output = Result<T>>) -> Result<T> {
+    async fn call<T>(
+        &self,
+        operation: &'static str,
+        call: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
         self.account.throttle.admit().await?;
         // The whole fleet takes many pages.
-        let deadline = self.ctx.flags.cloud_timeout * if operation == LIST_INSTANCES { 10 } else { 1 };
-        let (started, late) = (Instant::now(), |_| Err(Error::new(ErrorKind::Unavailable, "no answer in time")));
+        let deadline =
+            self.ctx.flags.cloud_timeout * if operation == LIST_INSTANCES { 10 } else { 1 };
+        let (started, late) = (Instant::now(), |_| {
+            Err(Error::new(ErrorKind::Unavailable, "no answer in time"))
+        });
         let result = timeout(deadline, call).await.unwrap_or_else(late);
-        self.ctx.metrics.called(operation, result.as_ref().err().map(|error| error.kind), started.elapsed());
+        self.ctx.metrics.called(
+            operation,
+            result.as_ref().err().map(|error| error.kind),
+            started.elapsed(),
+        );
         if let Err(error) = &result {
-            tracing::debug!(operation, request_id = error.request_id, "a call to the cloud failed: {error}");
-            let asked = error.retry_after.or((error.kind == ErrorKind::Throttled).then_some(Duration::from_secs(1)));
-            asked.into_iter().for_each(|wait| self.account.throttle.hold_back(wait));
+            tracing::debug!(
+                operation,
+                request_id = error.request_id,
+                "a call to the cloud failed: {error}"
+            );
+            let asked = error
+                .retry_after
+                .or((error.kind == ErrorKind::Throttled).then_some(Duration::from_secs(1)));
+            asked
+                .into_iter()
+                .for_each(|wait| self.account.throttle.hold_back(wait));
         }
         result
     }

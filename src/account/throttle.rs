@@ -22,14 +22,21 @@ pub struct Throttle {
 
 impl Throttle {
     pub fn new(calls_per_second: NonZeroU32) -> Self {
-        Self { interval: Duration::from_secs(1) / calls_per_second.get(), next_call: None.into(), line: ().into() }
+        Self {
+            interval: Duration::from_secs(1) / calls_per_second.get(),
+            next_call: None.into(),
+            line: ().into(),
+        }
     }
 
     pub async fn admit(&self) -> Result<(), Error> {
         let _turn = self.line.lock().await;
         while let Err(wait) = self.try_admit() {
             if wait > PATIENCE {
-                return Err(Error::new(ErrorKind::Throttled, "the cloud asked us to wait"));
+                return Err(Error::new(
+                    ErrorKind::Throttled,
+                    "the cloud asked us to wait",
+                ));
             }
             sleep(wait).await;
         }
@@ -47,7 +54,10 @@ impl Throttle {
 
     /// With jitter, since other clients of the account were told the same.
     pub fn hold_back(&self, wait: Duration) {
-        let until = Instant::now() + wait.min(LONGEST_RETRY_AFTER).mul_f64(rand::random_range(1.0..1.2));
+        let until = Instant::now()
+            + wait
+                .min(LONGEST_RETRY_AFTER)
+                .mul_f64(rand::random_range(1.0..1.2));
         let mut next_call = self.next_call.lock();
         *next_call = next_call.max(Some(until));
     }

@@ -6,15 +6,44 @@ use crate::capi::{Conditions, Endpoint, FailureDomain, Initialization};
 
 /// What the cluster's machines share.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[kube(group = "infrastructure.cluster.x-k8s.io", version = "v1alpha1", kind = "AcmeCluster", namespaced)]
-#[kube(status = "AcmeClusterStatus", derive = "Default", doc = "The endpoint, zones and credentials of one Cluster.")]
 #[kube(
-    printcolumn(name = "Cluster", type_ = "string", json_path = r".metadata.labels.cluster\.x-k8s\.io/cluster-name"),
-    printcolumn(name = "State", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].reason"),
+    group = "infrastructure.cluster.x-k8s.io",
+    version = "v1alpha1",
+    kind = "AcmeCluster",
+    namespaced
+)]
+#[kube(
+    status = "AcmeClusterStatus",
+    derive = "Default",
+    doc = "The endpoint, zones and credentials of one Cluster."
+)]
+#[kube(
+    printcolumn(
+        name = "Cluster",
+        type_ = "string",
+        json_path = r".metadata.labels.cluster\.x-k8s\.io/cluster-name"
+    ),
+    printcolumn(
+        name = "State",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type=='Ready')].reason"
+    ),
     printcolumn(name = "Ready", type_ = "boolean", json_path = ".status.ready"),
-    printcolumn(name = "Host", type_ = "string", json_path = ".spec.controlPlaneEndpoint.host"),
-    printcolumn(name = "Port", type_ = "integer", json_path = ".spec.controlPlaneEndpoint.port"),
-    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+    printcolumn(
+        name = "Host",
+        type_ = "string",
+        json_path = ".spec.controlPlaneEndpoint.host"
+    ),
+    printcolumn(
+        name = "Port",
+        type_ = "integer",
+        json_path = ".spec.controlPlaneEndpoint.port"
+    ),
+    printcolumn(
+        name = "Age",
+        type_ = "date",
+        json_path = ".metadata.creationTimestamp"
+    )
 )]
 #[serde(rename_all = "camelCase")]
 pub struct AcmeClusterSpec {
@@ -29,7 +58,10 @@ pub struct AcmeClusterSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct IdentityRef {
     /// A Secret in the same namespace, with the cloud's token under the key `token`.
-    #[schemars(length(min = 1, max = 253), pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
+    #[schemars(
+        length(min = 1, max = 253),
+        pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$")
+    )]
     pub name: String,
 }
 
@@ -55,11 +87,17 @@ pub struct AcmeClusterStatus {
 impl AcmeCluster {
     /// The Secret that `identityRef` names.
     pub fn secret(&self) -> Option<&str> {
-        self.spec.identity_ref.as_ref().map(|identity| identity.name.as_str())
+        self.spec
+            .identity_ref
+            .as_ref()
+            .map(|identity| identity.name.as_str())
     }
 
     /// The endpoint, once it has a host.
     pub fn endpoint(&self) -> Option<&Endpoint> {
-        self.spec.control_plane_endpoint.as_ref().filter(|endpoint| endpoint.host.is_some())
+        self.spec
+            .control_plane_endpoint
+            .as_ref()
+            .filter(|endpoint| endpoint.host.is_some())
     }
 }

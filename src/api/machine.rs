@@ -11,15 +11,40 @@ pub const MUTABLE_MACHINE_FIELDS: &[&str] = &["tags"];
 
 /// The instance to launch. Only tags may change after creation.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[kube(group = "infrastructure.cluster.x-k8s.io", version = "v1alpha1", kind = "AcmeMachine", namespaced)]
-#[kube(status = "AcmeMachineStatus", derive = "Default", doc = "One instance at the Acme cloud, for one Machine.")]
 #[kube(
-    printcolumn(name = "Cluster", type_ = "string", json_path = r".metadata.labels.cluster\.x-k8s\.io/cluster-name"),
-    printcolumn(name = "State", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].reason"),
+    group = "infrastructure.cluster.x-k8s.io",
+    version = "v1alpha1",
+    kind = "AcmeMachine",
+    namespaced
+)]
+#[kube(
+    status = "AcmeMachineStatus",
+    derive = "Default",
+    doc = "One instance at the Acme cloud, for one Machine."
+)]
+#[kube(
+    printcolumn(
+        name = "Cluster",
+        type_ = "string",
+        json_path = r".metadata.labels.cluster\.x-k8s\.io/cluster-name"
+    ),
+    printcolumn(
+        name = "State",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type=='Ready')].reason"
+    ),
     printcolumn(name = "Ready", type_ = "boolean", json_path = ".status.ready"),
-    printcolumn(name = "Address", type_ = "string", json_path = ".status.addresses[0].address"),
+    printcolumn(
+        name = "Address",
+        type_ = "string",
+        json_path = ".status.addresses[0].address"
+    ),
     printcolumn(name = "ProviderID", type_ = "string", json_path = ".spec.providerID"),
-    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+    printcolumn(
+        name = "Age",
+        type_ = "date",
+        json_path = ".metadata.creationTimestamp"
+    )
 )]
 #[serde(rename_all = "camelCase")]
 pub struct AcmeMachineSpec {

@@ -1,5 +1,8 @@
 //! Our custom resources. Doc comments here are what `kubectl explain` shows; run `cargo dev generate` after a change.
-#![expect(clippy::duplicated_attributes, reason = "several printer columns have the same type")]
+#![expect(
+    clippy::duplicated_attributes,
+    reason = "several printer columns have the same type"
+)]
 
 mod cluster;
 mod machine;

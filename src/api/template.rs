@@ -13,7 +13,12 @@ use crate::capi::{Conditions, NodeInfo, Template};
 
 /// The machines to make. It cannot change: make a new template, and point to that.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[kube(group = "infrastructure.cluster.x-k8s.io", version = "v1alpha1", kind = "AcmeMachineTemplate", namespaced)]
+#[kube(
+    group = "infrastructure.cluster.x-k8s.io",
+    version = "v1alpha1",
+    kind = "AcmeMachineTemplate",
+    namespaced
+)]
 #[kube(status = "AcmeMachineTemplateStatus", derive = "Default")]
 #[kube(doc = "The AcmeMachines of a MachineDeployment or a control plane.")]
 pub struct AcmeMachineTemplateSpec {
@@ -37,7 +42,12 @@ pub struct AcmeMachineTemplateStatus {
 
 /// The clusters to make. It cannot change: make a new template, and point to that.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[kube(group = "infrastructure.cluster.x-k8s.io", version = "v1alpha1", kind = "AcmeClusterTemplate", namespaced)]
+#[kube(
+    group = "infrastructure.cluster.x-k8s.io",
+    version = "v1alpha1",
+    kind = "AcmeClusterTemplate",
+    namespaced
+)]
 #[kube(doc = "The AcmeClusters of a ClusterClass.")]
 pub struct AcmeClusterTemplateSpec {
     /// What each AcmeCluster is made from.

@@ -13,7 +13,14 @@ impl Conditions {
     }
 
     /// Leaves other conditions alone, and keeps the transition time unless the status changes.
-    pub fn set(&mut self, kind: &str, status: &str, reason: &str, message: &str, generation: Option<i64>) {
+    pub fn set(
+        &mut self,
+        kind: &str,
+        status: &str,
+        reason: &str,
+        message: &str,
+        generation: Option<i64>,
+    ) {
         let unchanged = self.get(kind).filter(|old| old.status == status);
         let condition = Condition {
             type_: kind.into(),
@@ -21,7 +28,9 @@ impl Conditions {
             reason: reason.into(),
             message: message.into(),
             observed_generation: generation,
-            last_transition_time: unchanged.map_or(Time(Timestamp::now()), |old| old.last_transition_time.clone()),
+            last_transition_time: unchanged.map_or(Time(Timestamp::now()), |old| {
+                old.last_transition_time.clone()
+            }),
         };
         match self.0.iter_mut().find(|old| old.type_ == kind) {
             Some(old) => *old = condition,

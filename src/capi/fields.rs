@@ -12,7 +12,9 @@ pub struct Initialization {
 }
 
 impl Initialization {
-    pub const DONE: Option<Self> = Some(Self { provisioned: Some(true) });
+    pub const DONE: Option<Self> = Some(Self {
+        provisioned: Some(true),
+    });
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -25,7 +27,9 @@ pub struct Address {
     pub address: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 pub enum AddressKind {
     InternalIP,
     ExternalIP,

@@ -23,7 +23,10 @@ pub const MANAGED_BY_ANNOTATION: &str = "cluster.x-k8s.io/managed-by";
 /// The name of the object's owner of this core kind. Version and UID are ignored: upgrades and restores change them.
 pub fn owner<'a>(object: &'a impl Resource, kind: &str) -> Option<&'a str> {
     let is_core = |api_version: &str| api_version.split('/').next() == Some(GROUP);
-    let owner = object.owner_references().iter().find(|owner| owner.kind == kind && is_core(&owner.api_version));
+    let owner = object
+        .owner_references()
+        .iter()
+        .find(|owner| owner.kind == kind && is_core(&owner.api_version));
     owner.map(|owner| owner.name.as_str())
 }
 
@@ -35,5 +38,7 @@ pub fn cluster_name(object: &impl Resource) -> Option<&str> {
 /// `clusterctl move` deletes what it has copied. Its annotation protects the instance even if we miss the pause.
 pub fn is_paused(object: &impl Resource, cluster: Option<&Cluster>) -> bool {
     cluster.is_some_and(|cluster| cluster.spec.paused)
-        || [PAUSED_ANNOTATION, DELETE_FOR_MOVE_ANNOTATION].iter().any(|key| object.annotations().contains_key(*key))
+        || [PAUSED_ANNOTATION, DELETE_FOR_MOVE_ANNOTATION]
+            .iter()
+            .any(|key| object.annotations().contains_key(*key))
 }

@@ -6,7 +6,13 @@ use serde::{Deserialize, Serialize};
 use super::Endpoint;
 
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[kube(group = "cluster.x-k8s.io", version = "v1beta2", kind = "Cluster", status = "ClusterStatus", namespaced)]
+#[kube(
+    group = "cluster.x-k8s.io",
+    version = "v1beta2",
+    kind = "Cluster",
+    status = "ClusterStatus",
+    namespaced
+)]
 #[kube(schema = "disabled", derive = "Default")]
 #[serde(default, rename_all = "camelCase")]
 pub struct ClusterSpec {
@@ -29,12 +35,20 @@ pub struct ClusterInitialization {
 
 impl Cluster {
     pub fn infrastructure_provisioned(&self) -> bool {
-        self.status.as_ref().is_some_and(|status| status.initialization.infrastructure_provisioned)
+        self.status
+            .as_ref()
+            .is_some_and(|status| status.initialization.infrastructure_provisioned)
     }
 }
 
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[kube(group = "cluster.x-k8s.io", version = "v1beta2", kind = "Machine", status = "MachineStatus", namespaced)]
+#[kube(
+    group = "cluster.x-k8s.io",
+    version = "v1beta2",
+    kind = "Machine",
+    status = "MachineStatus",
+    namespaced
+)]
 #[kube(schema = "disabled", derive = "Default")]
 #[serde(default, rename_all = "camelCase")]
 pub struct MachineSpec {

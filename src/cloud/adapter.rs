@@ -18,7 +18,9 @@ pub struct Credentials(SecretString);
 
 impl Credentials {
     pub fn from_secret(data: &BTreeMap<String, ByteString>) -> anyhow::Result<Self> {
-        let token = data.get("token").ok_or_else(|| anyhow::anyhow!("it has no key `token`"))?;
+        let token = data
+            .get("token")
+            .ok_or_else(|| anyhow::anyhow!("it has no key `token`"))?;
         Ok(Self(sdk::parse_token(&token.0)?))
     }
 
@@ -45,7 +47,9 @@ impl Connector {
     /// This cloud checks it for us. With one that cannot, ask who the credentials belong to first.
     pub fn connect(&self, credentials: &Credentials, account: Option<&str>) -> Box<dyn Cloud> {
         let client = self.0.clone().with_token(credentials.0.clone());
-        Box::new(Adapter(account.into_iter().fold(client, sdk::Client::with_account)))
+        Box::new(Adapter(
+            account.into_iter().fold(client, sdk::Client::with_account),
+        ))
     }
 }
 
@@ -60,7 +64,10 @@ struct Adapter(sdk::Client);
 impl Cloud for Adapter {
     async fn identity(&self) -> Result<Identity> {
         let account = self.0.account().await?;
-        Ok(Identity { account: account.id, consistency_window: Duration::from_millis(account.consistency_window_ms) })
+        Ok(Identity {
+            account: account.id,
+            consistency_window: Duration::from_millis(account.consistency_window_ms),
+        })
     }
 
     async fn zones(&self) -> Result<Vec<String>> {
@@ -68,11 +75,36 @@ impl Cloud for Adapter {
     }
 
     async fn capacity(&self, spec: &AcmeMachineSpec) -> Result<Capacity> {
-        let sdk::CreateInstance { instance_type, disk_gib, .. } = request(spec);
-        let found = self.0.catalogue().await?.instance_types.into_iter().find(|found| found.name == instance_type);
-        let unknown = || Error::new(ErrorKind::InvalidSpec, format!("the cloud has no instanceType {instance_type:?}"));
-        let sdk::InstanceType { cpus, memory_mib, architecture, .. } = found.ok_or_else(unknown)?;
-        Ok(Capacity { cpus, memory_mib, disk_gib, architecture })
+        let sdk::CreateInstance {
+            instance_type,
+            disk_gib,
+            ..
+        } = request(spec);
+        let found = self
+            .0
+            .catalogue()
+            .await?
+            .instance_types
+            .into_iter()
+            .find(|found| found.name == instance_type);
+        let unknown = || {
+            Error::new(
+                ErrorKind::InvalidSpec,
+                format!("the cloud has no instanceType {instance_type:?}"),
+            )
+        };
+        let sdk::InstanceType {
+            cpus,
+            memory_mib,
+            architecture,
+            ..
+        } = found.ok_or_else(unknown)?;
+        Ok(Capacity {
+            cpus,
+            memory_mib,
+            disk_gib,
+            architecture,
+        })
     }
 
     async fn launch(&self, launch: &Launch<'_>) -> Result<Instance> {
@@ -81,10 +113,17 @@ impl Cloud for Adapter {
             zone: launch.zone.map(Into::into),
             kubernetes_version: launch.kubernetes_version.map(Into::into),
             user_data: sdk::UserData(launch.bootstrap_data.expose_secret().into()),
-            tags: tags::of_spec(launch.spec).into_iter().chain(tags::of_mark(&launch.mark)).collect(),
+            tags: tags::of_spec(launch.spec)
+                .into_iter()
+                .chain(tags::of_mark(&launch.mark))
+                .collect(),
             ..request(launch.spec)
         };
-        Ok(self.0.create_instance(&launch.mark.key(), &request).await?.into())
+        Ok(self
+            .0
+            .create_instance(&launch.mark.key(), &request)
+            .await?
+            .into())
     }
 
     async fn instance(&self, id: &str) -> Result<Option<Instance>> {
@@ -100,15 +139,26 @@ impl Cloud for Adapter {
         loop {
             let page = self.0.instances_page(&tags, token.as_deref()).await?;
             found.extend(page.items.into_iter().map(Instance::from));
-            let Some(next) = page.next_page_token else { return Ok(found) };
+            let Some(next) = page.next_page_token else {
+                return Ok(found);
+            };
             token = Some(next);
         }
     }
 
     async fn update(&self, instance: &Instance, spec: &AcmeMachineSpec) -> Result<Instance> {
         let set = tags::of_spec(spec);
-        let remove = instance.settings.keys().filter(|key| !set.contains_key(*key)).cloned().collect();
-        Ok(self.0.update_tags(&instance.id, &sdk::UpdateTags { set, remove }).await?.into())
+        let remove = instance
+            .settings
+            .keys()
+            .filter(|key| !set.contains_key(*key))
+            .cloned()
+            .collect();
+        Ok(self
+            .0
+            .update_tags(&instance.id, &sdk::UpdateTags { set, remove })
+            .await?
+            .into())
     }
 
     async fn terminate(&self, id: &str) -> Result<State> {
@@ -116,12 +166,26 @@ impl Cloud for Adapter {
     }
 
     async fn balancers(&self, filter: Filter<'_>) -> Result<Vec<Balancer>> {
-        Ok(self.0.load_balancers(&tags::of_filter(filter)).await?.into_iter().map(Balancer::from).collect())
+        Ok(self
+            .0
+            .load_balancers(&tags::of_filter(filter))
+            .await?
+            .into_iter()
+            .map(Balancer::from)
+            .collect())
     }
 
     async fn create_balancer(&self, mark: &Mark, port: Option<u16>) -> Result<Balancer> {
-        let request = sdk::CreateLoadBalancer { name: mark.name.clone(), port, tags: tags::of_mark(mark) };
-        Ok(self.0.create_load_balancer(&mark.key(), &request).await?.into())
+        let request = sdk::CreateLoadBalancer {
+            name: mark.name.clone(),
+            port,
+            tags: tags::of_mark(mark),
+        };
+        Ok(self
+            .0
+            .create_load_balancer(&mark.key(), &request)
+            .await?
+            .into())
     }
 
     async fn delete_balancer(&self, id: &str) -> Result<Balancer> {
@@ -139,7 +203,15 @@ impl Cloud for Adapter {
 
 /// The spec's immutable fields, with their defaults. The pattern names every field, so a new one cannot be missed.
 fn request(spec: &AcmeMachineSpec) -> sdk::CreateInstance {
-    let AcmeMachineSpec { provider_id: _, instance_type, image, disk_gib, public_ip, spot, tags: _ } = spec;
+    let AcmeMachineSpec {
+        provider_id: _,
+        instance_type,
+        image,
+        disk_gib,
+        public_ip,
+        spot,
+        tags: _,
+    } = spec;
     sdk::CreateInstance {
         instance_type: instance_type.as_deref().unwrap_or("small").into(),
         image: image.as_deref().unwrap_or("acme-linux").into(),
@@ -152,9 +224,13 @@ fn request(spec: &AcmeMachineSpec) -> sdk::CreateInstance {
 
 impl From<sdk::Error> for Error {
     fn from(error: sdk::Error) -> Self {
-        let sdk::Error::Api(error) = error else { return Self::new(ErrorKind::Unavailable, error.to_string()) };
+        let sdk::Error::Api(error) = error else {
+            return Self::new(ErrorKind::Unavailable, error.to_string());
+        };
         let kind = match (error.code, error.field.as_deref()) {
-            (Code::InvalidParameter, Some("instanceType" | "image" | "diskGiB")) => ErrorKind::InvalidSpec,
+            (Code::InvalidParameter, Some("instanceType" | "image" | "diskGiB")) => {
+                ErrorKind::InvalidSpec
+            }
             (Code::InvalidParameter, Some("zone")) => ErrorKind::UnknownZone,
             (Code::IdempotencyConflict, _) => ErrorKind::AlreadyExists,
             (Code::Unauthorized, _) => ErrorKind::Unauthorized,
@@ -166,7 +242,12 @@ impl From<sdk::Error> for Error {
             (code, _) if code.status() < 500 => ErrorKind::Refused,
             _ => ErrorKind::Unavailable,
         };
-        Self { kind, message: error.message, request_id: Some(error.request_id), retry_after: error.retry_after }
+        Self {
+            kind,
+            message: error.message,
+            request_id: Some(error.request_id),
+            retry_after: error.retry_after,
+        }
     }
 }
 
@@ -186,8 +267,14 @@ impl From<sdk::State> for State {
 impl From<sdk::Instance> for Instance {
     fn from(instance: sdk::Instance) -> Self {
         let address = |sdk::Address { kind, address }| match kind {
-            sdk::AddressKind::Private => Address { kind: AddressKind::InternalIP, address },
-            sdk::AddressKind::Public => Address { kind: AddressKind::ExternalIP, address },
+            sdk::AddressKind::Private => Address {
+                kind: AddressKind::InternalIP,
+                address,
+            },
+            sdk::AddressKind::Public => Address {
+                kind: AddressKind::ExternalIP,
+                address,
+            },
         };
         Self {
             id: instance.id,
@@ -207,7 +294,10 @@ impl From<sdk::LoadBalancer> for Balancer {
         Self {
             id: balancer.id,
             state: balancer.state.into(),
-            endpoint: Endpoint { host: Some(balancer.host), port: Some(balancer.port.into()) },
+            endpoint: Endpoint {
+                host: Some(balancer.host),
+                port: Some(balancer.port.into()),
+            },
             targets: balancer.targets,
             mark: tags::to_mark(&balancer.tags),
         }

@@ -35,6 +35,11 @@ pub enum ErrorKind {
 
 impl Error {
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), request_id: None, retry_after: None }
+        Self {
+            kind,
+            message: message.into(),
+            request_id: None,
+            retry_after: None,
+        }
     }
 }

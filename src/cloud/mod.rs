@@ -50,19 +50,31 @@ pub trait Cloud: Send + Sync {
 
     /// As [`Cloud::launch`].
     async fn create_balancer(&self, _mark: &Mark, _port: Option<u16>) -> Result<Balancer> {
-        Err(Error::new(ErrorKind::Refused, "this cloud has no load balancers"))
+        Err(Error::new(
+            ErrorKind::Refused,
+            "this cloud has no load balancers",
+        ))
     }
 
     async fn delete_balancer(&self, _id: &str) -> Result<Balancer> {
-        Err(Error::new(ErrorKind::Refused, "this cloud has no load balancers"))
+        Err(Error::new(
+            ErrorKind::Refused,
+            "this cloud has no load balancers",
+        ))
     }
 
     async fn register(&self, _balancer: &str, _instance: &str) -> Result<Balancer> {
-        Err(Error::new(ErrorKind::Refused, "this cloud has no load balancers"))
+        Err(Error::new(
+            ErrorKind::Refused,
+            "this cloud has no load balancers",
+        ))
     }
 
     /// Succeeds too if the instance is not registered, or is gone.
     async fn deregister(&self, _balancer: &str, _instance: &str) -> Result<Balancer> {
-        Err(Error::new(ErrorKind::Refused, "this cloud has no load balancers"))
+        Err(Error::new(
+            ErrorKind::Refused,
+            "this cloud has no load balancers",
+        ))
     }
 }

@@ -17,15 +17,36 @@ const TOKEN: &str = "capi.acme/token";
 const USER_KEYS: &str = "capi.acme/user-keys";
 
 pub fn of_mark(mark: &Mark) -> Tags {
-    let Mark { namespace, name, cluster, token } = mark;
-    let tags = [(MANAGED_BY, MANAGER), (NAMESPACE, namespace), (NAME, name), (CLUSTER, cluster), (TOKEN, token)];
-    tags.into_iter().map(|(key, value)| (key.into(), value.into())).collect()
+    let Mark {
+        namespace,
+        name,
+        cluster,
+        token,
+    } = mark;
+    let tags = [
+        (MANAGED_BY, MANAGER),
+        (NAMESPACE, namespace),
+        (NAME, name),
+        (CLUSTER, cluster),
+        (TOKEN, token),
+    ];
+    tags.into_iter()
+        .map(|(key, value)| (key.into(), value.into()))
+        .collect()
 }
 
 pub fn to_mark(tags: &Tags) -> Option<Mark> {
     let tag = |key| tags.get(key).cloned();
-    let (cluster, token) = (tag(CLUSTER).unwrap_or_default(), tag(TOKEN).unwrap_or_default());
-    Some(Mark { namespace: tag(NAMESPACE)?, name: tag(NAME)?, cluster, token })
+    let (cluster, token) = (
+        tag(CLUSTER).unwrap_or_default(),
+        tag(TOKEN).unwrap_or_default(),
+    );
+    Some(Mark {
+        namespace: tag(NAMESPACE)?,
+        name: tag(NAME)?,
+        cluster,
+        token,
+    })
 }
 
 pub fn of_filter(filter: Filter<'_>) -> Vec<(&str, &str)> {
@@ -39,19 +60,35 @@ pub fn of_filter(filter: Filter<'_>) -> Vec<(&str, &str)> {
 
 /// The spec's tags. The schema refuses our prefix too, but ownership must not rest on a schema.
 pub fn wanted(spec: &AcmeMachineSpec) -> Tags {
-    let tags = spec.tags.iter().flatten().filter(|(key, _)| !key.starts_with(PREFIX));
-    tags.map(|(key, value)| (key.clone(), value.clone())).collect()
+    let tags = spec
+        .tags
+        .iter()
+        .flatten()
+        .filter(|(key, _)| !key.starts_with(PREFIX));
+    tags.map(|(key, value)| (key.clone(), value.clone()))
+        .collect()
 }
 
 /// The spec's tags, and the list of their keys.
 pub fn of_spec(spec: &AcmeMachineSpec) -> Tags {
     let mut tags = wanted(spec);
-    tags.insert(USER_KEYS.into(), tags.keys().map(String::as_str).collect::<Vec<_>>().join(","));
+    tags.insert(
+        USER_KEYS.into(),
+        tags.keys()
+            .map(String::as_str)
+            .collect::<Vec<_>>()
+            .join(","),
+    );
     tags
 }
 
 /// Those of an instance's tags that came from its spec.
 pub fn from_spec(tags: &Tags) -> Tags {
-    let keys = tags.get(USER_KEYS).into_iter().flat_map(|keys| keys.split(',')).filter(|key| !key.starts_with(PREFIX));
-    keys.filter_map(|key| Some((key.to_owned(), tags.get(key)?.clone()))).collect()
+    let keys = tags
+        .get(USER_KEYS)
+        .into_iter()
+        .flat_map(|keys| keys.split(','))
+        .filter(|key| !key.starts_with(PREFIX));
+    keys.filter_map(|key| Some((key.to_owned(), tags.get(key)?.clone())))
+        .collect()
 }

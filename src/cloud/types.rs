@@ -38,7 +38,10 @@ impl Mark {
 pub enum Filter<'a> {
     All,
     Namespace(&'a str),
-    Cluster { namespace: &'a str, cluster: &'a str },
+    Cluster {
+        namespace: &'a str,
+        cluster: &'a str,
+    },
     Token(&'a str),
 }
 
@@ -113,7 +116,11 @@ pub struct ProviderId<'a> {
 impl<'a> ProviderId<'a> {
     pub fn parse(text: &'a str) -> Option<Self> {
         let mut parts = text.strip_prefix("acme://")?.splitn(3, '/');
-        Some(Self { account: parts.next()?, zone: parts.next()?, id: parts.next()? })
+        Some(Self {
+            account: parts.next()?,
+            zone: parts.next()?,
+            id: parts.next()?,
+        })
     }
 }
 

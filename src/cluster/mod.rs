@@ -25,12 +25,19 @@ impl Reconciler for Stored<AcmeCluster> {
 
     async fn reconcile(self: Arc<Self>, ctx: &Context, memory: &mut Memory) -> Next {
         let mut seen = Observation::new(ctx.selects(&*self), self);
-        let outcome = converge(&mut seen, ctx, memory).await.unwrap_or_else(Outcome::Report);
-        ctx.finish(&seen.cluster, status::derive(&seen, &outcome), outcome).await
+        let outcome = converge(&mut seen, ctx, memory)
+            .await
+            .unwrap_or_else(Outcome::Report);
+        ctx.finish(&seen.cluster, status::derive(&seen, &outcome), outcome)
+            .await
     }
 }
 
-async fn converge(seen: &mut Observation, ctx: &Context, memory: &mut Memory) -> Result<Outcome, Report> {
+async fn converge(
+    seen: &mut Observation,
+    ctx: &Context,
+    memory: &mut Memory,
+) -> Result<Outcome, Report> {
     for _ in 0..MAX_STEPS {
         match plan::plan(seen) {
             Err(Halt::Observe(need)) => observe::observe(need, seen, ctx, memory).await?,
@@ -38,7 +45,10 @@ async fn converge(seen: &mut Observation, ctx: &Context, memory: &mut Memory) ->
             Err(Halt::Finish(outcome)) => return Ok(outcome),
         }
     }
-    report!(CloudRefused, "The cloud accepts a change to the load balancer, but does not apply it.")
+    report!(
+        CloudRefused,
+        "The cloud accepts a change to the load balancer, but does not apply it."
+    )
 }
 
 /// True if we made the cluster a load balancer, and have not found it gone.
@@ -47,6 +57,9 @@ pub fn has_balancer(cluster: &Stored<AcmeCluster>) -> bool {
 }
 
 fn is_lost(cluster: &AcmeCluster) -> bool {
-    let ready = cluster.status.as_ref().and_then(|status| status.conditions.as_ref()?.get("Ready"));
+    let ready = cluster
+        .status
+        .as_ref()
+        .and_then(|status| status.conditions.as_ref()?.get("Ready"));
     ready.is_some_and(|ready| ready.reason == Reason::Gone.to_string())
 }

@@ -62,19 +62,36 @@ impl Observation {
     /// The load balancer keeps to the Secret and the account in its launch record.
     pub async fn connect<'a>(&self, ctx: &'a Context) -> Result<Session<'a>, Report> {
         let record = Record::of(&*self.cluster)?;
-        let secret = record.as_ref().map_or(self.cluster.secret(), |record| record.secret.as_deref());
-        account::connect(ctx, self.cluster.ns(), secret, record.as_ref().map(|record| &*record.account)).await
+        let secret = record
+            .as_ref()
+            .map_or(self.cluster.secret(), |record| record.secret.as_deref());
+        account::connect(
+            ctx,
+            self.cluster.ns(),
+            secret,
+            record.as_ref().map(|record| &*record.account),
+        )
+        .await
     }
 }
 
-pub async fn observe(need: Need, seen: &mut Observation, ctx: &Context, memory: &mut Memory) -> Result<(), Report> {
+pub async fn observe(
+    need: Need,
+    seen: &mut Observation,
+    ctx: &Context,
+    memory: &mut Memory,
+) -> Result<(), Report> {
     let cluster = seen.cluster.clone();
     let (namespace, name) = (cluster.ns(), capi::cluster_name(&*cluster));
     match need {
-        Need::Owner => seen.owner = Ok(ctx.find(&ctx.caches.core_clusters, namespace, name).await?),
+        Need::Owner => {
+            seen.owner = Ok(ctx.find(&ctx.caches.core_clusters, namespace, name).await?)
+        }
         Need::HasMachines => {
-            let belongs = |it: &Stored<AcmeMachine>| it.ns() == namespace && capi::cluster_name(it) == name;
-            let any = ctx.caches.machines.any(belongs) || ctx.api.list(namespace).await?.iter().any(belongs);
+            let belongs =
+                |it: &Stored<AcmeMachine>| it.ns() == namespace && capi::cluster_name(it) == name;
+            let any = ctx.caches.machines.any(belongs)
+                || ctx.api.list(namespace).await?.iter().any(belongs);
             seen.has_machines = Ok(any && name.is_some());
         }
         Need::Fresh => {
@@ -85,7 +102,11 @@ pub async fn observe(need: Need, seen: &mut Observation, ctx: &Context, memory: 
             }
             seen.fresh = Ok(());
         }
-        Need::Account => seen.account = account::id_of(seen.connect(ctx).await).await.map_err(Halt::from),
+        Need::Account => {
+            seen.account = account::id_of(seen.connect(ctx).await)
+                .await
+                .map_err(Halt::from)
+        }
         Need::Zones => seen.zones = Ok(zones(seen, ctx).await?),
         Need::Balancer => {
             let balancer = balancer(seen, ctx).await?;
@@ -93,7 +114,11 @@ pub async fn observe(need: Need, seen: &mut Observation, ctx: &Context, memory: 
             seen.balancer = Ok(balancer);
         }
         Need::AbsenceIsFinal => {
-            seen.absence_is_final = Ok(seen.connect(ctx).await?.absence_is_final(memory, seen.started).await?);
+            seen.absence_is_final = Ok(seen
+                .connect(ctx)
+                .await?
+                .absence_is_final(memory, seen.started)
+                .await?);
         }
     }
     Ok(())
@@ -102,22 +127,40 @@ pub async fn observe(need: Need, seen: &mut Observation, ctx: &Context, memory: 
 /// The cloud is asked once. After that, the status remembers.
 async fn zones(seen: &Observation, ctx: &Context) -> Result<Vec<String>, Report> {
     let session = seen.connect(ctx).await?;
-    match seen.cluster.status.as_ref().filter(|status| status.initialization.is_some()) {
-        Some(status) => Ok(status.failure_domains.iter().flatten().map(|domain| domain.name.clone()).collect()),
+    match seen
+        .cluster
+        .status
+        .as_ref()
+        .filter(|status| status.initialization.is_some())
+    {
+        Some(status) => Ok(status
+            .failure_domains
+            .iter()
+            .flatten()
+            .map(|domain| domain.name.clone())
+            .collect()),
         None => Ok(session.zones().await?),
     }
 }
 
 async fn balancer(seen: &Observation, ctx: &Context) -> Result<Option<Balancer>, Report> {
-    let Some(record) = Record::of(&*seen.cluster)? else { return Ok(None) };
+    let Some(record) = Record::of(&*seen.cluster)? else {
+        return Ok(None);
+    };
     let is_ours = |balancer: &Balancer| record.launched(&*seen.cluster, balancer.mark.as_ref());
     let session = seen.connect(ctx).await?;
     // A deletion, or a verdict of "lost", cannot be undone. So we go by what we remember only when all is well.
-    let is_well = |it: &Balancer| it.state == State::Running && Some(&it.endpoint) == seen.cluster.endpoint();
-    let known = session.known_balancers(|known| is_ours(known) && is_well(known)).and_then(|mut known| known.pop());
+    let is_well =
+        |it: &Balancer| it.state == State::Running && Some(&it.endpoint) == seen.cluster.endpoint();
+    let known = session
+        .known_balancers(|known| is_ours(known) && is_well(known))
+        .and_then(|mut known| known.pop());
     if known.is_some() && !seen.cluster.is_deleting() {
         return Ok(known);
     }
     let found = session.balancers(Filter::Token(&record.token)).await?;
-    Ok(found.into_iter().filter(is_ours).min_by_key(|balancer| balancer.state == State::Terminated))
+    Ok(found
+        .into_iter()
+        .filter(is_ours)
+        .min_by_key(|balancer| balancer.state == State::Terminated))
 }

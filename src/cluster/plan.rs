@@ -25,7 +25,11 @@ pub type Plan = Result<Step, Halt<Need>>;
 pub fn plan(seen: &Observation) -> Plan {
     let cluster = &*seen.cluster;
     // [watch-filter] [externally-managed]
-    if !seen.selected || cluster.annotations().contains_key(capi::MANAGED_BY_ANNOTATION) {
+    if !seen.selected
+        || cluster
+            .annotations()
+            .contains_key(capi::MANAGED_BY_ANNOTATION)
+    {
         return Err(Halt::Finish(Outcome::Ignored));
     }
     // [cluster-pause]
@@ -41,12 +45,17 @@ pub fn plan(seen: &Observation) -> Plan {
     }
     // [cluster-owner]
     let Some(owner) = owner.filter(|_| capi::owner(cluster, "Cluster").is_some()) else {
-        report!(WaitingForCluster, "No Cluster owns this yet. One must name it in spec.infrastructureRef.");
+        report!(
+            WaitingForCluster,
+            "No Cluster owns this yet. One must name it in spec.infrastructureRef."
+        );
     };
     // [cluster-finalizer] It comes before all else. When the credentials work, it rides along with the record.
     let record = Record::of(cluster)?;
     let needs_record = HAS_LOAD_BALANCERS && record.is_none() && cluster.endpoint().is_none();
-    if !cluster.has_our_finalizer() && (!needs_record || matches!(seen.account, Err(Halt::Finish(_)))) {
+    if !cluster.has_our_finalizer()
+        && (!needs_record || matches!(seen.account, Err(Halt::Finish(_))))
+    {
         return Ok(Step::AddFinalizer);
     }
     match (record, cluster.endpoint()) {
@@ -55,7 +64,10 @@ pub fn plan(seen: &Observation) -> Plan {
         (Some(_), Some(_)) => follow(seen),
         // [own-endpoint] An endpoint without a launch record is the user's.
         (None, None) if owner.spec.control_plane_endpoint.host.is_none() => {
-            report!(WaitingForEndpoint, "Set spec.controlPlaneEndpoint, here or on the Cluster.")
+            report!(
+                WaitingForEndpoint,
+                "Set spec.controlPlaneEndpoint, here or on the Cluster."
+            )
         }
         (None, _) => ready(seen, "The endpoint is the user's own."),
     }
@@ -64,7 +76,9 @@ pub fn plan(seen: &Observation) -> Plan {
 /// [endpoint]
 fn create(seen: &Observation, owner: &Cluster, record: Record) -> Plan {
     match seen.balancer.as_ref()? {
-        Some(balancer) if balancer.endpoint.host.is_some() => Ok(Step::SetEndpoint(balancer.endpoint.clone())),
+        Some(balancer) if balancer.endpoint.host.is_some() => {
+            Ok(Step::SetEndpoint(balancer.endpoint.clone()))
+        }
         Some(_) => report!(Provisioning, "The load balancer has no address yet."),
         // A delete that is under way ignores a new finalizer. Core marks the Cluster before it starts one.
         None if owner.is_deleting() => report!(WaitingForCluster, "The Cluster is being deleted."),
@@ -73,18 +87,30 @@ fn create(seen: &Observation, owner: &Cluster, record: Record) -> Plan {
 }
 
 fn follow(seen: &Observation) -> Plan {
-    let balancer = if super::is_lost(&seen.cluster) { &None } else { seen.balancer.as_ref()? };
+    let balancer = if super::is_lost(&seen.cluster) {
+        &None
+    } else {
+        seen.balancer.as_ref()?
+    };
     let is_at_endpoint = balancer.as_ref().map(|found| &found.endpoint) == seen.cluster.endpoint();
     match balancer.as_ref().map(|balancer| &balancer.state) {
         Some(State::Running) if is_at_endpoint => ready(seen, "The load balancer is running."),
         Some(State::Pending) => report!(Provisioning, "The load balancer is starting."),
-        Some(State::Other(state)) => report!(UnknownState, "The load balancer is {state}. See the cloud."),
+        Some(State::Other(state)) => {
+            report!(UnknownState, "The load balancer is {state}. See the cloud.")
+        }
         Some(State::Stopped) => report!(Stopped, "The load balancer is stopped. Start it."),
         None if !super::is_lost(&seen.cluster) && !*seen.absence_is_final.as_ref()? => {
-            report!(NotFound, "The cloud does not show the load balancer. Looking again.")
+            report!(
+                NotFound,
+                "The cloud does not show the load balancer. Looking again."
+            )
         }
         // [lost-balancer] Cluster API would ignore a new address, so a balancer at any other serves nobody.
-        _ => report!(Gone, "The load balancer is gone, and its address cannot change. Replace the cluster."),
+        _ => report!(
+            Gone,
+            "The load balancer is gone, and its address cannot change. Replace the cluster."
+        ),
     }
 }
 
@@ -100,15 +126,25 @@ fn delete(seen: &Observation) -> Plan {
         return Err(Halt::Finish(Outcome::Ignored));
     }
     if *seen.has_machines.as_ref()? {
-        report!(WaitingForMachines, "The cluster still has AcmeMachines. They must be deleted first.");
+        report!(
+            WaitingForMachines,
+            "The cluster still has AcmeMachines. They must be deleted first."
+        );
     }
     if Record::of(&*seen.cluster)?.is_none() {
         return Ok(Step::RemoveFinalizer);
     }
     match seen.balancer.as_ref()? {
-        Some(found) if found.state.is_live() => seen.fresh.clone().map(|()| Step::DeleteBalancer(found.id.clone())),
-        Some(found) if found.state == State::Terminating => report!(Deleting, "The load balancer is ending."),
-        None if !*seen.absence_is_final.as_ref()? => report!(Deleting, "Waiting out any create still on its way."),
+        Some(found) if found.state.is_live() => seen
+            .fresh
+            .clone()
+            .map(|()| Step::DeleteBalancer(found.id.clone())),
+        Some(found) if found.state == State::Terminating => {
+            report!(Deleting, "The load balancer is ending.")
+        }
+        None if !*seen.absence_is_final.as_ref()? => {
+            report!(Deleting, "Waiting out any create still on its way.")
+        }
         _ => Ok(Step::RemoveFinalizer),
     }
 }

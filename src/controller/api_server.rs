@@ -26,7 +26,10 @@ pub struct ApiServer {
 
 impl ApiServer {
     pub fn new(client: Client) -> Self {
-        Self { client, slots: Semaphore::new(IN_FLIGHT) }
+        Self {
+            client,
+            slots: Semaphore::new(IN_FLIGHT),
+        }
     }
 
     /// Reads past the cache.
@@ -36,11 +39,17 @@ impl ApiServer {
         if !name.starts_with(char::is_alphanumeric) || !name.chars().all(is_plain) {
             return Ok(None);
         }
-        Ok(self.send(self.api(namespace).get_opt(name)).await?.map(Arc::new))
+        Ok(self
+            .send(self.api(namespace).get_opt(name))
+            .await?
+            .map(Arc::new))
     }
 
     pub async fn list<K: Object>(&self, namespace: &str) -> Result<Vec<K>, Report> {
-        Ok(self.send(self.api(namespace).list(&Default::default())).await?.items)
+        Ok(self
+            .send(self.api(namespace).list(&Default::default()))
+            .await?
+            .items)
     }
 
     /// Fails as stale unless the object is stored just as we have it.
@@ -48,11 +57,20 @@ impl ApiServer {
         let live = self.get::<K>(object.ns(), object.name()).await?;
         live.iter().for_each(|live| cache.note(live));
         let version = live.and_then(|live| live.meta().resource_version.clone());
-        if version == object.meta().resource_version { Ok(()) } else { report!(Stale, "the object has changed") }
+        if version == object.meta().resource_version {
+            Ok(())
+        } else {
+            report!(Stale, "the object has changed")
+        }
     }
 
     /// A merge patch of only our own fields. It fails as stale if the object has changed since we read it.
-    pub async fn patch<K: Object>(&self, cache: &Cache<K>, object: &K, mut patch: Value) -> Result<Arc<K>, Report> {
+    pub async fn patch<K: Object>(
+        &self,
+        cache: &Cache<K>,
+        object: &K,
+        mut patch: Value,
+    ) -> Result<Arc<K>, Report> {
         let is_status = patch.get("status").is_some();
         // Only the cache still has it, as deleting. Any patch but of its status removes our finalizer.
         if object.meta().resource_version.is_none() {
@@ -62,10 +80,16 @@ impl ApiServer {
             return Ok(Arc::new(object.clone()));
         }
         patch["metadata"]["resourceVersion"] = json!(object.meta().resource_version);
-        let params = PatchParams { field_manager: Some(MANAGER.into()), ..Default::default() };
+        let params = PatchParams {
+            field_manager: Some(MANAGER.into()),
+            ..Default::default()
+        };
         let (api, patch) = (self.api::<K>(object.ns()), Patch::Merge(patch));
         let written = match is_status {
-            true => self.send(api.patch_status(object.name(), &params, &patch)).await?,
+            true => {
+                self.send(api.patch_status(object.name(), &params, &patch))
+                    .await?
+            }
             false => self.send(api.patch(object.name(), &params, &patch)).await?,
         };
         cache.note(&written);
@@ -83,9 +107,19 @@ impl ApiServer {
             return;
         }
         let event = Event {
-            metadata: ObjectMeta { name: Some(uuid::Uuid::new_v4().to_string()), ..Default::default() },
+            metadata: ObjectMeta {
+                name: Some(uuid::Uuid::new_v4().to_string()),
+                ..Default::default()
+            },
             regarding: Some(object.object_ref(&())),
-            type_: Some(if reason.is_warning() { "Warning" } else { "Normal" }.into()),
+            type_: Some(
+                if reason.is_warning() {
+                    "Warning"
+                } else {
+                    "Normal"
+                }
+                .into(),
+            ),
             reason: Some(reason.to_string()),
             note: Some(message.clone()),
             action: Some("Reconcile".into()),
@@ -95,7 +129,10 @@ impl ApiServer {
             ..Default::default()
         };
         // An Event is a courtesy: losing one must not fail the reconcile.
-        if let Err(error) = self.send(self.api(object.ns()).create(&Default::default(), &event)).await {
+        if let Err(error) = self
+            .send(self.api(object.ns()).create(&Default::default(), &event))
+            .await
+        {
             tracing::debug!("an Event was lost: {}", error.message);
         }
     }
@@ -108,11 +145,16 @@ impl ApiServer {
         let _slot = self.slots.acquire().await;
         let cause = match tokio::time::timeout(TIMEOUT, request).await {
             Ok(Ok(reply)) => return Ok(reply),
-            Ok(Err(kube::Error::Api(no))) if no.is_conflict() || no.is_not_found() => report!(Stale, "{}", no.message),
+            Ok(Err(kube::Error::Api(no))) if no.is_conflict() || no.is_not_found() => {
+                report!(Stale, "{}", no.message)
+            }
             Ok(Err(kube::Error::Api(status))) => status.message,
             Ok(Err(error)) => error.to_string(),
             Err(_) => "no answer in time".into(),
         };
-        report!(ApiServerError, "A request to the API server failed: {cause}")
+        report!(
+            ApiServerError,
+            "A request to the API server failed: {cause}"
+        )
     }
 }

@@ -27,7 +27,8 @@ pub enum Change<'a, K> {
 
 impl<'a, K> Change<'a, K> {
     pub fn object(&self) -> &'a K {
-        let (Self::Added(object) | Self::Updated { new: object, .. } | Self::Removed(object)) = self;
+        let (Self::Added(object) | Self::Updated { new: object, .. } | Self::Removed(object)) =
+            self;
         object
     }
 
@@ -40,7 +41,11 @@ impl<'a, K> Change<'a, K> {
 impl<K: Object> Default for Cache<K> {
     fn default() -> Self {
         let writer = Writer::default();
-        Self { store: writer.as_reader(), writer: Mutex::new(writer), queue: Queue::default() }
+        Self {
+            store: writer.as_reader(),
+            writer: Mutex::new(writer),
+            queue: Queue::default(),
+        }
     }
 }
 
@@ -59,7 +64,10 @@ impl<K: Object> Cache<K> {
 
     pub fn wake_where(&self, namespace: &str, test: impl Fn(&K) -> bool) {
         let objects = self.store.state_filter(|object| object.ns() == namespace);
-        objects.iter().filter(|object| test(object)).for_each(|object| self.queue.wake(namespace, object.name()));
+        objects
+            .iter()
+            .filter(|object| test(object))
+            .for_each(|object| self.queue.wake(namespace, object.name()));
     }
 
     /// Until this returns, a miss does not mean that the object is absent. It cannot fail while we own the writer.
@@ -71,20 +79,33 @@ impl<K: Object> Cache<K> {
     pub fn note(&self, object: &K) {
         let mut writer = self.writer.lock();
         // An object that the watch has removed must not come back.
-        if self.get(object.ns(), object.name()).is_some_and(|cached| supersedes(object, &cached)) {
+        if self
+            .get(object.ns(), object.name())
+            .is_some_and(|cached| supersedes(object, &cached))
+        {
             writer.apply_watcher_event(&Event::Apply(object.clone()));
         }
     }
 
     /// Drops an object that only this cache still had, unless another has taken its name.
     pub fn forget(&self, gone: &K) {
-        if self.get(gone.ns(), gone.name()).is_some_and(|cached| cached.meta().uid == gone.meta().uid) {
-            self.writer.lock().apply_watcher_event(&Event::Delete(gone.clone()));
+        if self
+            .get(gone.ns(), gone.name())
+            .is_some_and(|cached| cached.meta().uid == gone.meta().uid)
+        {
+            self.writer
+                .lock()
+                .apply_watcher_event(&Event::Delete(gone.clone()));
         }
     }
 
     /// Keeps the cache current for ever. `changed` runs once the cache shows the change.
-    pub async fn watch(&self, api: Api<K>, config: watcher::Config, changed: impl Fn(Change<'_, K>)) {
+    pub async fn watch(
+        &self,
+        api: Api<K>,
+        config: watcher::Config,
+        changed: impl Fn(Change<'_, K>),
+    ) {
         // With a selector, an object that only leaves it looks deleted too.
         let sees_all = config.label_selector.is_none();
         let mut events = pin!(watcher(api, config).default_backoff());
@@ -92,13 +113,17 @@ impl<K: Object> Cache<K> {
             match event {
                 // A delete ignores a finalizer that is stored while it runs. So we keep
                 // the object, as deleting and with no version, until we have cleaned up after it.
-                Ok(Event::Delete(mut gone)) if sees_all && gone.has_our_finalizer() && !gone.is_deleting() => {
+                Ok(Event::Delete(mut gone))
+                    if sees_all && gone.has_our_finalizer() && !gone.is_deleting() =>
+                {
                     gone.meta_mut().deletion_timestamp = Some(jiff::Timestamp::now().into());
                     gone.meta_mut().resource_version = None;
                     self.apply(&Event::Apply(gone), &changed);
                 }
                 Ok(event) => self.apply(&event, &changed),
-                Err(error) => tracing::warn!(kind = %K::kind(&()), "the watch failed and will restart: {error}"),
+                Err(error) => {
+                    tracing::warn!(kind = %K::kind(&()), "the watch failed and will restart: {error}")
+                }
             }
         }
     }
@@ -115,7 +140,10 @@ impl<K: Object> Cache<K> {
                     return;
                 }
                 store();
-                changed(old.as_deref().map_or(Change::Added(new), |old| Change::Updated { old, new }));
+                changed(
+                    old.as_deref()
+                        .map_or(Change::Added(new), |old| Change::Updated { old, new }),
+                );
             }
             Event::Delete(old) => {
                 store();
@@ -126,8 +154,13 @@ impl<K: Object> Cache<K> {
             Event::InitDone => {
                 let before = self.all();
                 store();
-                before.iter().filter(|old| cached(old).is_none()).for_each(|old| changed(Change::Removed(old)));
-                self.all().iter().for_each(|new| changed(Change::Added(new)));
+                before
+                    .iter()
+                    .filter(|old| cached(old).is_none())
+                    .for_each(|old| changed(Change::Removed(old)));
+                self.all()
+                    .iter()
+                    .for_each(|new| changed(Change::Added(new)));
             }
         }
     }
@@ -135,6 +168,16 @@ impl<K: Object> Cache<K> {
 
 /// True if `this` is the same object as `other`, and no older. One kind's resource versions are ordered numbers.
 fn supersedes<K: Object>(this: &K, other: &K) -> bool {
-    let version = |object: &K| object.meta().resource_version.as_ref()?.parse::<u128>().ok();
-    this.meta().uid == other.meta().uid && version(this).zip(version(other)).is_some_and(|(this, other)| this >= other)
+    let version = |object: &K| {
+        object
+            .meta()
+            .resource_version
+            .as_ref()?
+            .parse::<u128>()
+            .ok()
+    };
+    this.meta().uid == other.meta().uid
+        && version(this)
+            .zip(version(other))
+            .is_some_and(|(this, other)| this >= other)
 }

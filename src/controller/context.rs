@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::RwLock;
 
-use super::{ApiServer, Cache, Next, Object, Outcome, Reason, Reconciler, Report, Stored, api_server::Found};
+use super::{
+    ApiServer, Cache, Next, Object, Outcome, Reason, Reconciler, Report, Stored, api_server::Found,
+};
 use crate::account::Accounts;
 use crate::api::{AcmeCluster, AcmeMachine, AcmeMachineTemplate};
 use crate::capi::{self, Cluster, Conditions, Machine};
@@ -40,24 +42,48 @@ pub struct Caches {
 impl Context {
     pub fn new(flags: Flags, client: kube::Client, accounts: Accounts) -> Self {
         let (metrics, caches, working) = Default::default();
-        Self { flags, api: ApiServer::new(client), accounts, metrics, caches, working }
+        Self {
+            flags,
+            api: ApiServer::new(client),
+            accounts,
+            metrics,
+            caches,
+            working,
+        }
     }
 
     /// False if `--watch-filter` leaves the object to another manager.
     pub fn selects(&self, object: &impl Object) -> bool {
-        let label = object.labels().get(capi::WATCH_FILTER_LABEL).map(String::as_str);
-        self.flags.watch_filter().is_none_or(|filter| label == Some(filter))
+        let label = object
+            .labels()
+            .get(capi::WATCH_FILTER_LABEL)
+            .map(String::as_str);
+        self.flags
+            .watch_filter()
+            .is_none_or(|filter| label == Some(filter))
     }
 
     /// The Secret that the `identityRef` of the object's cluster names.
     pub fn cluster_secret(&self, object: &impl Object) -> Option<String> {
-        let cluster = self.caches.core_clusters.get(object.ns(), capi::cluster_name(object)?)?;
+        let cluster = self
+            .caches
+            .core_clusters
+            .get(object.ns(), capi::cluster_name(object)?)?;
         let name = cluster.spec.infrastructure_ref.to::<AcmeCluster>()?;
-        self.caches.clusters.get(object.ns(), name)?.secret().map(Into::into)
+        self.caches
+            .clusters
+            .get(object.ns(), name)?
+            .secret()
+            .map(Into::into)
     }
 
     /// Watches are not in step with each other, so a miss for an object that another one names is checked.
-    pub async fn find<K: Object>(&self, cache: &Cache<K>, ns: &str, name: Option<&str>) -> Found<K> {
+    pub async fn find<K: Object>(
+        &self,
+        cache: &Cache<K>,
+        ns: &str,
+        name: Option<&str>,
+    ) -> Found<K> {
         match name.and_then(|name| cache.get(ns, name)) {
             None => self.api.get(ns, name.unwrap_or_default()).await,
             found => Ok(found),
@@ -86,8 +112,12 @@ impl Context {
                 tracing::info!("the status was not written: {}", error.message);
                 return Next::Retry;
             }
-            let old = Conditions::deserialize(&json!(object.status())["conditions"]).unwrap_or_default();
-            let is_news = |new: &&Report| old.get("Ready").is_none_or(|old| old.reason != new.reason.to_string());
+            let old =
+                Conditions::deserialize(&json!(object.status())["conditions"]).unwrap_or_default();
+            let is_news = |new: &&Report| {
+                old.get("Ready")
+                    .is_none_or(|old| old.reason != new.reason.to_string())
+            };
             if let Some(report) = report.as_ref().filter(is_news) {
                 self.api.announce(object, report).await;
             }

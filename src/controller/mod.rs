@@ -43,12 +43,18 @@ pub trait Object: Namespaced + Clone + Debug + DeserializeOwned + Send + Sync + 
     }
 
     fn has_our_finalizer(&self) -> bool {
-        self.finalizers().iter().any(|finalizer| finalizer == FINALIZER)
+        self.finalizers()
+            .iter()
+            .any(|finalizer| finalizer == FINALIZER)
     }
 
     /// A patch that adds or removes our finalizer. It holds the whole list, since a merge patch replaces lists.
     fn finalizer_patch(&self, present: bool) -> Value {
-        let others = self.finalizers().iter().map(String::as_str).filter(|other| *other != FINALIZER);
+        let others = self
+            .finalizers()
+            .iter()
+            .map(String::as_str)
+            .filter(|other| *other != FINALIZER);
         json!({"metadata": {"finalizers": others.chain(present.then_some(FINALIZER)).collect::<Vec<_>>()}})
     }
 }

@@ -31,7 +31,11 @@ pub struct Memory {
 
 impl Memory {
     fn delay(&mut self, next: Next) -> Option<Duration> {
-        self.failures = if next == Next::Retry { self.failures.saturating_add(1) } else { 0 };
+        self.failures = if next == Next::Retry {
+            self.failures.saturating_add(1)
+        } else {
+            0
+        };
         self.looks = self.looks.saturating_add((next == Next::LookAgain).into());
         let seconds = match next {
             Next::Rest => return None,
@@ -39,7 +43,9 @@ impl Memory {
             Next::Retry => (0.125 * 2_f64.powi(self.failures)).min(30.0),
         };
         // Jitter keeps objects that failed together from coming back together.
-        Some(Duration::from_secs_f64(seconds * rand::random_range(0.6..1.0)))
+        Some(Duration::from_secs_f64(
+            seconds * rand::random_range(0.6..1.0),
+        ))
     }
 }
 
@@ -49,7 +55,11 @@ pub trait Reconciler: Object {
     /// The Secret whose credentials a reconcile would use.
     fn lane(&self, ctx: &Context) -> Option<String>;
 
-    fn reconcile(self: Arc<Self>, ctx: &Context, memory: &mut Memory) -> impl Future<Output = Next> + Send;
+    fn reconcile(
+        self: Arc<Self>,
+        ctx: &Context,
+        memory: &mut Memory,
+    ) -> impl Future<Output = Next> + Send;
 }
 
 /// Namespace and name.
@@ -83,7 +93,11 @@ impl Queue {
             self.has_unstarted.notify_one();
             woken
         };
-        self.tasks.lock().entry((namespace.into(), name.into())).or_insert_with_key(start).clone()
+        self.tasks
+            .lock()
+            .entry((namespace.into(), name.into()))
+            .or_insert_with_key(start)
+            .clone()
     }
 
     /// Reconciles `K`s for ever. Until it is called, wakes only pile up.
@@ -91,7 +105,10 @@ impl Queue {
         let queue = &K::cache(ctx).queue;
         loop {
             queue.has_unstarted.notified().await;
-            queue.lanes.lock().retain(|_, lane| Arc::strong_count(lane) > 1);
+            queue
+                .lanes
+                .lock()
+                .retain(|_, lane| Arc::strong_count(lane) > 1);
             for (key, woken) in queue.unstarted.lock().drain(..) {
                 tokio::spawn(tend::<K>(ctx.clone(), key, woken));
             }
@@ -107,7 +124,12 @@ async fn tend<K: Reconciler>(ctx: Arc<Context>, key: Key, woken: Arc<Notify>) {
     let new_lane = || Arc::new(Semaphore::new(ctx.flags.concurrency.get().into()));
     loop {
         let secret = latest().and_then(|object| Some((key.0.clone(), object.lane(&ctx)?)));
-        let lane = queue.lanes.lock().entry(secret).or_insert_with(new_lane).clone();
+        let lane = queue
+            .lanes
+            .lock()
+            .entry(secret)
+            .or_insert_with(new_lane)
+            .clone();
         let turn = (lane.acquire().await, ctx.working.read().await);
         take_wake();
         let mut next = Next::Rest;
@@ -115,11 +137,15 @@ async fn tend<K: Reconciler>(ctx: Arc<Context>, key: Key, woken: Arc<Notify>) {
             if uid != object.meta().uid {
                 (memory, uid) = (Memory::default(), object.meta().uid.clone());
             }
-            let span = tracing::error_span!("reconcile", object = format!("{} {}/{}", K::kind(&()), key.0, key.1));
+            let span = tracing::error_span!(
+                "reconcile",
+                object = format!("{} {}/{}", K::kind(&()), key.0, key.1)
+            );
             let started = Instant::now();
             // Boxed, so that the many tasks that only wait stay small.
             next = Box::pin(object.reconcile(&ctx, &mut memory).instrument(span)).await;
-            ctx.metrics.reconciled(&K::kind(&()), next, started.elapsed());
+            ctx.metrics
+                .reconciled(&K::kind(&()), next, started.elapsed());
         }
         drop(turn);
         match memory.delay(next) {

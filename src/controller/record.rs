@@ -23,15 +23,24 @@ pub struct Record {
 
 impl Record {
     pub fn new(account: String, secret: Option<&str>) -> Self {
-        Self { token: Uuid::new_v4().to_string(), account, secret: secret.map(Into::into) }
+        Self {
+            token: Uuid::new_v4().to_string(),
+            account,
+            secret: secret.map(Into::into),
+        }
     }
 
     /// A damaged record is an error, not an absence: a new token could launch a second time.
     pub fn of(object: &impl Object) -> Result<Option<Self>, Report> {
-        let Some(text) = object.annotations().get(LAUNCH_ANNOTATION) else { return Ok(None) };
+        let Some(text) = object.annotations().get(LAUNCH_ANNOTATION) else {
+            return Ok(None);
+        };
         match serde_json::from_str::<Self>(text) {
             Ok(record) if Uuid::try_parse(&record.token).is_ok() => Ok(Some(record)),
-            _ => report!(Unreadable, "Restore the damaged {LAUNCH_ANNOTATION}, or remove it if nothing was launched."),
+            _ => report!(
+                Unreadable,
+                "Restore the damaged {LAUNCH_ANNOTATION}, or remove it if nothing was launched."
+            ),
         }
     }
 
@@ -44,7 +53,12 @@ impl Record {
 
     pub fn mark(&self, object: &impl Object, cluster: &str) -> Mark {
         let (namespace, name) = (object.ns().into(), object.name().into());
-        Mark { namespace, name, cluster: cluster.into(), token: self.token.clone() }
+        Mark {
+            namespace,
+            name,
+            cluster: cluster.into(),
+            token: self.token.clone(),
+        }
     }
 
     /// True if the mark is on something that this record launched for this object.

@@ -84,13 +84,18 @@ impl Reason {
         let mut message = message.into();
         // The limit on an Event's note.
         message.truncate(message.floor_char_boundary(1024));
-        Report { reason: self, message }
+        Report {
+            reason: self,
+            message,
+        }
     }
 
     pub fn next(self) -> Next {
         use Reason::*;
         match self {
-            Ready | WaitingForMachine | WaitingForCluster | WaitingForClusterInfrastructure => Next::Rest,
+            Ready | WaitingForMachine | WaitingForCluster | WaitingForClusterInfrastructure => {
+                Next::Rest
+            }
             WaitingForBootstrapData | WaitingForEndpoint | WaitingForMachines => Next::Rest,
             Stopped | UnknownState | NotOurs | Unreadable | InvalidSpec | Gone => Next::Rest,
             Provisioning | NotFound | Deleting => Next::LookAgain,
@@ -100,7 +105,11 @@ impl Reason {
 
     pub fn is_warning(self) -> bool {
         use Reason::*;
-        self.next() == Next::Retry || matches!(self, Stopped | UnknownState | NotOurs | Unreadable | InvalidSpec | Gone)
+        self.next() == Next::Retry
+            || matches!(
+                self,
+                Stopped | UnknownState | NotOurs | Unreadable | InvalidSpec | Gone
+            )
     }
 }
 
@@ -113,7 +122,11 @@ impl fmt::Display for Reason {
 impl Outcome {
     /// Sets `Paused` and `Ready`, and returns what `status.ready` should be.
     pub fn set_conditions(&self, object: &impl Object, conditions: &mut Conditions) -> bool {
-        let is_ready = |conditions: &Conditions| conditions.get("Ready").is_some_and(|ready| ready.status != "False");
+        let is_ready = |conditions: &Conditions| {
+            conditions
+                .get("Ready")
+                .is_some_and(|ready| ready.status != "False")
+        };
         let generation = object.meta().generation;
         if let Self::Report(Report { reason, message }) = self {
             // Failing to find out is not the same as knowing that things are bad.
@@ -125,7 +138,11 @@ impl Outcome {
             };
             conditions.set("Ready", status, &reason.to_string(), message, generation);
         }
-        let (status, reason) = if *self == Self::Paused { ("True", "Paused") } else { ("False", "NotPaused") };
+        let (status, reason) = if *self == Self::Paused {
+            ("True", "Paused")
+        } else {
+            ("False", "NotPaused")
+        };
         conditions.set("Paused", status, reason, "", generation);
         is_ready(conditions)
     }
@@ -148,18 +165,46 @@ impl From<cloud::Error> for Report {
     fn from(error: cloud::Error) -> Self {
         let (reason, fix) = match error.kind {
             // Our own words, since the cloud's may hold a countdown and would rewrite the status each time.
-            ErrorKind::Throttled => return Reason::Throttled.because("The cloud is throttling this account."),
-            ErrorKind::AlreadyExists => return Reason::Provisioning.because("Created, but not yet listed."),
-            ErrorKind::InvalidSpec => (Reason::InvalidSpec, "The field cannot change: replace this object"),
-            ErrorKind::Unauthorized => (Reason::CredentialsRefused, "Put a valid token in the Secret or token file"),
-            ErrorKind::WrongAccount => (Reason::WrongAccount, "Restore a token for the original account"),
-            ErrorKind::UnknownZone => (Reason::UnknownFailureDomain, "Correct the Machine's spec.failureDomain"),
-            ErrorKind::QuotaExceeded => (Reason::QuotaExceeded, "This goes on once quota is raised or freed"),
+            ErrorKind::Throttled => {
+                return Reason::Throttled.because("The cloud is throttling this account.");
+            }
+            ErrorKind::AlreadyExists => {
+                return Reason::Provisioning.because("Created, but not yet listed.");
+            }
+            ErrorKind::InvalidSpec => (
+                Reason::InvalidSpec,
+                "The field cannot change: replace this object",
+            ),
+            ErrorKind::Unauthorized => (
+                Reason::CredentialsRefused,
+                "Put a valid token in the Secret or token file",
+            ),
+            ErrorKind::WrongAccount => (
+                Reason::WrongAccount,
+                "Restore a token for the original account",
+            ),
+            ErrorKind::UnknownZone => (
+                Reason::UnknownFailureDomain,
+                "Correct the Machine's spec.failureDomain",
+            ),
+            ErrorKind::QuotaExceeded => (
+                Reason::QuotaExceeded,
+                "This goes on once quota is raised or freed",
+            ),
             ErrorKind::NoCapacity => (Reason::NoCapacity, "Wait, or use another failure domain"),
-            ErrorKind::PortInUse => (Reason::PortInUse, "Free the port, or change spec.controlPlaneEndpoint.port"),
+            ErrorKind::PortInUse => (
+                Reason::PortInUse,
+                "Free the port, or change spec.controlPlaneEndpoint.port",
+            ),
             ErrorKind::Refused => (Reason::CloudRefused, "This is tried again"),
-            ErrorKind::Unavailable => (Reason::CloudUnavailable, "If this lasts, check the cloud and --cloud-endpoint"),
+            ErrorKind::Unavailable => (
+                Reason::CloudUnavailable,
+                "If this lasts, check the cloud and --cloud-endpoint",
+            ),
         };
-        reason.because(format!("A call to the cloud failed: {}. {fix}.", error.message.trim_end_matches('.')))
+        reason.because(format!(
+            "A call to the cloud failed: {}. {fix}.",
+            error.message.trim_end_matches('.')
+        ))
     }
 }

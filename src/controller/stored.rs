@@ -24,10 +24,16 @@ where
     K::Status: Default + Serialize + DeserializeOwned,
 {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Raw { metadata, spec, status } = Raw::deserialize(deserializer)?;
+        let Raw {
+            metadata,
+            spec,
+            status,
+        } = Raw::deserialize(deserializer)?;
         let mut object = K::default();
-        let ((spec, unreadable), status) = (salvage(&spec), status.map(|status| salvage(&status).0));
-        (*object.meta_mut(), *object.spec_mut(), *object.status_mut()) = (metadata.kept, spec, status);
+        let ((spec, unreadable), status) =
+            (salvage(&spec), status.map(|status| salvage(&status).0));
+        (*object.meta_mut(), *object.spec_mut(), *object.status_mut()) =
+            (metadata.kept, spec, status);
         Ok(Self { object, unreadable })
     }
 }

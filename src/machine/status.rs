@@ -7,7 +7,8 @@ use crate::controller::{Outcome, Reason};
 
 pub fn derive(seen: &Observation, outcome: &Outcome) -> AcmeMachineStatus {
     let mut status = seen.machine.status.clone().unwrap_or_default();
-    status.ready = Some(outcome.set_conditions(&*seen.machine, status.conditions.get_or_insert_default()));
+    status.ready =
+        Some(outcome.set_conditions(&*seen.machine, status.conditions.get_or_insert_default()));
 
     if let Ok(Some(instance)) = &seen.named
         && seen.is_ours(instance)
@@ -20,9 +21,16 @@ pub fn derive(seen: &Observation, outcome: &Outcome) -> AcmeMachineStatus {
         status.interruptible = instance.interruptible.then_some(true);
     }
 
-    let Outcome::Report(report) = outcome else { return status };
+    let Outcome::Report(report) = outcome else {
+        return status;
+    };
     let failure = match report.reason {
-        Reason::Ready => return AcmeMachineStatus { initialization: Initialization::DONE, ..status },
+        Reason::Ready => {
+            return AcmeMachineStatus {
+                initialization: Initialization::DONE,
+                ..status
+            };
+        }
         Reason::InvalidSpec if seen.machine.spec.provider_id.is_none() => "InvalidConfiguration",
         Reason::Gone => "UpdateError",
         _ => return status,
@@ -30,7 +38,8 @@ pub fn derive(seen: &Observation, outcome: &Outcome) -> AcmeMachineStatus {
     // The cloud may give the addresses to another instance.
     status.addresses = None;
     if status.failure_reason.is_none() {
-        (status.failure_reason, status.failure_message) = (Some(failure.into()), Some(report.message.clone()));
+        (status.failure_reason, status.failure_message) =
+            (Some(failure.into()), Some(report.message.clone()));
     }
     status
 }

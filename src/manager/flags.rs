@@ -49,7 +49,12 @@ pub struct Flags {
     #[arg(default_value_t = false, default_missing_value = "true")]
     pub leader_elect: bool,
     /// The namespace of the Lease.
-    #[arg(long, value_name = "NAME", env = "POD_NAMESPACE", default_value = "acme-system")]
+    #[arg(
+        long,
+        value_name = "NAME",
+        env = "POD_NAMESPACE",
+        default_value = "acme-system"
+    )]
     pub leader_elect_namespace: String,
     /// How long others wait for a silent leader.
     #[arg(long = "leader-elect-lease-duration", value_name = "TIME", default_value = "15s", value_parser = duration)]
@@ -93,7 +98,9 @@ impl Flags {
     }
 
     pub fn watch_filter(&self) -> Option<&str> {
-        self.watch_filter.as_deref().filter(|value| !value.is_empty())
+        self.watch_filter
+            .as_deref()
+            .filter(|value| !value.is_empty())
     }
 
     pub fn check(&self) -> anyhow::Result<()> {
@@ -112,11 +119,19 @@ impl Flags {
             _ => Level::DEBUG,
         };
         // Only our own lines: libraries log the bodies of replies, and some of those are Secrets.
-        let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level).with_target("acme_manager", level);
-        let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+        let ours = Targets::new()
+            .with_target(env!("CARGO_CRATE_NAME"), level)
+            .with_target("acme_manager", level);
+        let lines = tracing_subscriber::fmt::layer()
+            .with_writer(std::io::stderr)
+            .with_target(false);
         let lines = match self.logging_format {
             LogFormat::Text => lines.with_ansi(std::io::stderr().is_terminal()).boxed(),
-            LogFormat::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
+            LogFormat::Json => lines
+                .json()
+                .flatten_event(true)
+                .with_span_list(false)
+                .boxed(),
         };
         tracing_subscriber::registry().with(lines).with(ours).init();
     }
@@ -124,6 +139,8 @@ impl Flags {
 
 fn duration(text: &str) -> Result<Duration, String> {
     let usable = Duration::from_millis(1)..=Duration::from_secs(24 * 3600);
-    let parsed = humantime::parse_duration(text).ok().filter(|time| usable.contains(time));
+    let parsed = humantime::parse_duration(text)
+        .ok()
+        .filter(|time| usable.contains(time));
     parsed.ok_or_else(|| "give a time between 1ms and 24h, such as 30s or 10m".into())
 }

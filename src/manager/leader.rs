@@ -26,11 +26,32 @@ impl<'a> Leader<'a> {
     pub fn new(client: Client, flags: &'a Flags) -> Self {
         // Each shard has its own leader. A label's value may hold characters that a name may not, so it goes in hex.
         let mut name = MANAGER.to_owned();
-        name.extend(flags.namespace().map(|namespace| format!(".ns-{namespace}")));
-        let hex = |text: &str| text.bytes().map(|byte| format!("{byte:x}")).collect::<String>();
-        name.extend(flags.watch_filter().map(|filter| format!(".filter-{}", hex(filter))));
-        let identity = format!("{}_{}", std::env::var("HOSTNAME").unwrap_or(MANAGER.into()), uuid::Uuid::new_v4());
-        Self { api: Api::namespaced(client, &flags.leader_elect_namespace), name, identity, flags }
+        name.extend(
+            flags
+                .namespace()
+                .map(|namespace| format!(".ns-{namespace}")),
+        );
+        let hex = |text: &str| {
+            text.bytes()
+                .map(|byte| format!("{byte:x}"))
+                .collect::<String>()
+        };
+        name.extend(
+            flags
+                .watch_filter()
+                .map(|filter| format!(".filter-{}", hex(filter))),
+        );
+        let identity = format!(
+            "{}_{}",
+            std::env::var("HOSTNAME").unwrap_or(MANAGER.into()),
+            uuid::Uuid::new_v4()
+        );
+        Self {
+            api: Api::namespaced(client, &flags.leader_elect_namespace),
+            name,
+            identity,
+            flags,
+        }
     }
 
     /// Waits for the Lease, then does the work for as long as it can be renewed.
@@ -54,8 +75,16 @@ impl<'a> Leader<'a> {
                 Ok(Err(error)) => tracing::warn!("cannot take the Lease: {error}"),
                 _ => (),
             }
-            let expiry = watched.as_ref().map(|(_, expiry)| *expiry).filter(|expiry| *expiry > started);
-            sleep_until(expiry.into_iter().fold(started + self.flags.retry_period, Instant::min)).await;
+            let expiry = watched
+                .as_ref()
+                .map(|(_, expiry)| *expiry)
+                .filter(|expiry| *expiry > started);
+            sleep_until(
+                expiry
+                    .into_iter()
+                    .fold(started + self.flags.retry_period, Instant::min),
+            )
+            .await;
         }
     }
 
@@ -66,12 +95,22 @@ impl<'a> Leader<'a> {
                 sleep(self.flags.retry_period).await;
                 let started = Instant::now();
                 // A process that was frozen wakes up here, long past its deadline.
-                (started, if started < deadline { self.try_take(&mut None).await } else { Ok(false) })
+                (
+                    started,
+                    if started < deadline {
+                        self.try_take(&mut None).await
+                    } else {
+                        Ok(false)
+                    },
+                )
             };
             match timeout_at(deadline, attempt).await {
                 Ok((started, Ok(true))) => renewed = started,
                 Ok((_, Err(error))) => tracing::warn!("cannot renew the Lease: {error}"),
-                _ => bail!("lost the Lease {}; exiting, since another manager may lead now", self.name),
+                _ => bail!(
+                    "lost the Lease {}; exiting, since another manager may lead now",
+                    self.name
+                ),
             }
         }
     }
@@ -79,12 +118,29 @@ impl<'a> Leader<'a> {
     /// Takes or renews the Lease. False if another holds it. The write carries the resourceVersion that was read.
     async fn try_take(&self, watched: &mut Watched) -> kube::Result<bool> {
         let lease = self.api.get_opt(&self.name).await?;
-        let old = lease.as_ref().and_then(|lease| lease.spec.clone()).unwrap_or_default();
+        let old = lease
+            .as_ref()
+            .and_then(|lease| lease.spec.clone())
+            .unwrap_or_default();
         let is_ours = old.holder_identity.as_ref() == Some(&self.identity);
-        if !is_ours && old.holder_identity.as_ref().is_some_and(|holder| !holder.is_empty()) {
-            let duration = Duration::from_secs(old.lease_duration_seconds.unwrap_or(0).unsigned_abs().into());
+        if !is_ours
+            && old
+                .holder_identity
+                .as_ref()
+                .is_some_and(|holder| !holder.is_empty())
+        {
+            let duration = Duration::from_secs(
+                old.lease_duration_seconds
+                    .unwrap_or(0)
+                    .unsigned_abs()
+                    .into(),
+            );
             watched.take_if(|(seen, _)| *seen != old);
-            if watched.get_or_insert((old.clone(), Instant::now() + duration)).1 > Instant::now() {
+            if watched
+                .get_or_insert((old.clone(), Instant::now() + duration))
+                .1
+                > Instant::now()
+            {
                 return Ok(false);
             }
         }
@@ -92,15 +148,33 @@ impl<'a> Leader<'a> {
         let spec = Some(LeaseSpec {
             holder_identity: Some(self.identity.clone()),
             lease_duration_seconds: Some(self.flags.lease_duration.as_secs_f64().ceil() as i32),
-            acquire_time: if is_ours { old.acquire_time } else { now.clone() },
+            acquire_time: if is_ours {
+                old.acquire_time
+            } else {
+                now.clone()
+            },
             renew_time: now,
-            lease_transitions: Some(old.lease_transitions.map_or(0, |count| count.saturating_add((!is_ours).into()))),
+            lease_transitions: Some(
+                old.lease_transitions
+                    .map_or(0, |count| count.saturating_add((!is_ours).into())),
+            ),
             ..LeaseSpec::default()
         });
-        let metadata = ObjectMeta { name: Some(self.name.clone()), ..ObjectMeta::default() };
+        let metadata = ObjectMeta {
+            name: Some(self.name.clone()),
+            ..ObjectMeta::default()
+        };
         match lease {
-            Some(lease) => self.api.replace(&self.name, &Default::default(), &Lease { spec, ..lease }).await?,
-            None => self.api.create(&Default::default(), &Lease { spec, metadata }).await?,
+            Some(lease) => {
+                self.api
+                    .replace(&self.name, &Default::default(), &Lease { spec, ..lease })
+                    .await?
+            }
+            None => {
+                self.api
+                    .create(&Default::default(), &Lease { spec, metadata })
+                    .await?
+            }
         };
         Ok(true)
     }
@@ -109,8 +183,15 @@ impl<'a> Leader<'a> {
     pub async fn release(&self) {
         let release = async {
             let mut lease = self.api.get(&self.name).await.ok()?;
-            lease.spec.as_mut()?.holder_identity.take_if(|holder| *holder == self.identity)?;
-            self.api.replace(&self.name, &Default::default(), &lease).await.ok()
+            lease
+                .spec
+                .as_mut()?
+                .holder_identity
+                .take_if(|holder| *holder == self.identity)?;
+            self.api
+                .replace(&self.name, &Default::default(), &lease)
+                .await
+                .ok()
         };
         let _ = timeout(self.flags.retry_period, release).await;
     }

@@ -27,18 +27,30 @@ const GRACE: Duration = Duration::from_secs(5);
 const FIRST_LIST: Duration = Duration::from_secs(3);
 
 pub async fn run(flags: Flags) -> anyhow::Result<()> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (mut terminate, mut interrupt) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+    );
     flags.check()?;
-    flags.cloud_token_file.as_deref().map(Credentials::from_file).transpose()?;
+    flags
+        .cloud_token_file
+        .as_deref()
+        .map(Credentials::from_file)
+        .transpose()?;
     let connector = Connector::new(&flags.cloud_endpoint, flags.cloud_timeout)?;
     let client = preflight::connect(&flags).await?;
 
-    let connect = Box::new(move |credentials: &_, account: Option<&str>| connector.connect(credentials, account));
+    let connect = Box::new(move |credentials: &_, account: Option<&str>| {
+        connector.connect(credentials, account)
+    });
     let ctx = Arc::new(Context::new(flags, client.clone(), Accounts::new(connect)));
     servers::start(&ctx, &client).await?;
     tokio::spawn(watches::run(ctx.clone(), client.clone()));
 
-    let leader = ctx.flags.leader_elect.then(|| Leader::new(client, &ctx.flags));
+    let leader = ctx
+        .flags
+        .leader_elect
+        .then(|| Leader::new(client, &ctx.flags));
     let work = async {
         // Before this, an object that is missing from a cache would pass for absent.
         watches::synced(&ctx).await;
@@ -72,7 +84,13 @@ async fn reconcile(ctx: &Arc<Context>) -> anyhow::Result<()> {
             poll();
         }
     };
-    let (clusters, machines) = (Queue::run::<Stored<AcmeCluster>>(ctx), Queue::run::<Stored<AcmeMachine>>(ctx));
-    let (templates, secrets) = (Queue::run::<Stored<AcmeMachineTemplate>>(ctx), Queue::run::<Secret>(ctx));
+    let (clusters, machines) = (
+        Queue::run::<Stored<AcmeCluster>>(ctx),
+        Queue::run::<Stored<AcmeMachine>>(ctx),
+    );
+    let (templates, secrets) = (
+        Queue::run::<Stored<AcmeMachineTemplate>>(ctx),
+        Queue::run::<Secret>(ctx),
+    );
     tokio::join!(polls, clusters, machines, templates, secrets).0
 }

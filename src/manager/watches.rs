@@ -12,25 +12,63 @@ use crate::controller::{Change, Context, Object, Queue, Stored};
 
 pub async fn run(ctx: Arc<Context>, client: Client) {
     fn api<K: Object>(ctx: &Context, client: &Client) -> Api<K> {
-        ctx.flags.namespace().map_or_else(|| Api::all(client.clone()), |name| Api::namespaced(client.clone(), name))
+        ctx.flags.namespace().map_or_else(
+            || Api::all(client.clone()),
+            |name| Api::namespaced(client.clone(), name),
+        )
     }
     // Small pages, since each is held whole, as text, while it is parsed.
-    let (ctx, client, caches, all) = (&*ctx, &client, &ctx.caches, || Config::default().page_size(100));
+    let (ctx, client, caches, all) = (&*ctx, &client, &ctx.caches, || {
+        Config::default().page_size(100)
+    });
     tokio::join!(
-        caches.machines.watch(api(ctx, client), all(), |change| machine_changed(ctx, &change)),
-        caches.clusters.watch(api(ctx, client), all(), |change| cluster_changed(ctx, &change)),
-        caches.templates.watch(api(ctx, client), all(), |change| wake_itself(&ctx.caches.templates.queue, &change)),
-        caches.core_machines.watch(api(ctx, client), all(), |change| core_machine_changed(ctx, &change)),
-        caches.core_clusters.watch(api(ctx, client), all(), |change| core_cluster_changed(ctx, &change)),
+        caches
+            .machines
+            .watch(api(ctx, client), all(), |change| machine_changed(
+                ctx, &change
+            )),
+        caches
+            .clusters
+            .watch(api(ctx, client), all(), |change| cluster_changed(
+                ctx, &change
+            )),
+        caches
+            .templates
+            .watch(api(ctx, client), all(), |change| wake_itself(
+                &ctx.caches.templates.queue,
+                &change
+            )),
+        caches
+            .core_machines
+            .watch(api(ctx, client), all(), |change| core_machine_changed(
+                ctx, &change
+            )),
+        caches
+            .core_clusters
+            .watch(api(ctx, client), all(), |change| core_cluster_changed(
+                ctx, &change
+            )),
         // By label, so that other people's Secrets cost us nothing.
-        caches.secrets.watch(api(ctx, client), all().labels(CREDENTIALS_LABEL), |it| secret_changed(ctx, it.object())),
+        caches
+            .secrets
+            .watch(api(ctx, client), all().labels(CREDENTIALS_LABEL), |it| {
+                secret_changed(ctx, it.object())
+            }),
     );
 }
 
 pub async fn synced(ctx: &Context) {
     let caches = &ctx.caches;
-    tokio::join!(caches.machines.synced(), caches.clusters.synced(), caches.templates.synced());
-    tokio::join!(caches.core_machines.synced(), caches.core_clusters.synced(), caches.secrets.synced());
+    tokio::join!(
+        caches.machines.synced(),
+        caches.clusters.synced(),
+        caches.templates.synced()
+    );
+    tokio::join!(
+        caches.core_machines.synced(),
+        caches.core_clusters.synced(),
+        caches.secrets.synced()
+    );
 }
 
 /// The generation alone would miss owners, finalizers and the pause annotation. A change to the status alone is
@@ -38,18 +76,32 @@ pub async fn synced(ctx: &Context) {
 fn wake_itself<K: Object>(queue: &Queue, change: &Change<'_, K>) {
     let is_edited = change.touches(|object| {
         let meta = object.meta();
-        (&meta.uid, meta.generation, &meta.labels, &meta.annotations, &meta.finalizers, &meta.owner_references)
+        (
+            &meta.uid,
+            meta.generation,
+            &meta.labels,
+            &meta.annotations,
+            &meta.finalizers,
+            &meta.owner_references,
+        )
     });
     let object = change.object();
-    if is_edited { queue.wake(object.ns(), object.name()) } else { queue.nudge(object.ns(), object.name()) }
+    if is_edited {
+        queue.wake(object.ns(), object.name())
+    } else {
+        queue.nudge(object.ns(), object.name())
+    }
 }
 
 fn machine_changed(ctx: &Context, change: &Change<'_, Stored<AcmeMachine>>) {
     wake_itself(&ctx.caches.machines.queue, change);
     // Its cluster and its Secret may have been waiting for it to go.
     if let Change::Removed(machine) = *change {
-        secrets_of(machine, None).for_each(|secret| ctx.caches.secrets.queue.wake(machine.ns(), &secret));
-        ctx.caches.clusters.wake_where(machine.ns(), Object::is_deleting);
+        secrets_of(machine, None)
+            .for_each(|secret| ctx.caches.secrets.queue.wake(machine.ns(), &secret));
+        ctx.caches
+            .clusters
+            .wake_where(machine.ns(), Object::is_deleting);
     }
 }
 
@@ -57,7 +109,9 @@ fn cluster_changed(ctx: &Context, change: &Change<'_, Stored<AcmeCluster>>) {
     wake_itself(&ctx.caches.clusters.queue, change);
     let cluster = change.object();
     if change.touches(|it| (&it.spec, capi::cluster_name(it))) {
-        capi::cluster_name(cluster).into_iter().for_each(|name| wake_members(ctx, cluster.ns(), name));
+        capi::cluster_name(cluster)
+            .into_iter()
+            .for_each(|name| wake_members(ctx, cluster.ns(), name));
         // It may have let go of a Secret.
         ctx.caches.secrets.wake_where(cluster.ns(), |_| true);
     }
@@ -87,13 +141,21 @@ fn core_cluster_changed(ctx: &Context, change: &Change<'_, Stored<Cluster>>) {
 fn secret_changed(ctx: &Context, secret: &impl Object) {
     let (namespace, name) = (secret.ns(), secret.name());
     ctx.caches.secrets.queue.wake(namespace, name);
-    ctx.caches.clusters.wake_where(namespace, |it| secrets_of(it, it.secret()).any(|used| used == name));
+    ctx.caches.clusters.wake_where(namespace, |it| {
+        secrets_of(it, it.secret()).any(|used| used == name)
+    });
     let machines = &ctx.caches.machines;
-    machines.wake_where(namespace, |it| secrets_of(it, ctx.cluster_secret(it).as_deref()).any(|used| used == name));
+    machines.wake_where(namespace, |it| {
+        secrets_of(it, ctx.cluster_secret(it).as_deref()).any(|used| used == name)
+    });
 }
 
 fn wake_members(ctx: &Context, namespace: &str, cluster: &str) {
     // A machine that core has not labelled yet may belong to any cluster.
-    ctx.caches.machines.wake_where(namespace, |it| capi::cluster_name(it).is_none_or(|name| name == cluster));
-    ctx.caches.templates.wake_where(namespace, |it| capi::cluster_name(it) == Some(cluster));
+    ctx.caches.machines.wake_where(namespace, |it| {
+        capi::cluster_name(it).is_none_or(|name| name == cluster)
+    });
+    ctx.caches
+        .templates
+        .wake_where(namespace, |it| capi::cluster_name(it) == Some(cluster));
 }

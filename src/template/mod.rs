@@ -20,7 +20,9 @@ impl Reconciler for Stored<AcmeMachineTemplate> {
 
     async fn reconcile(self: Arc<Self>, ctx: &Context, _: &mut Memory) -> Next {
         let mut status = self.status.clone().unwrap_or_default();
-        let outcome = fill(&self, &mut status, ctx).await.unwrap_or_else(Outcome::Report);
+        let outcome = fill(&self, &mut status, ctx)
+            .await
+            .unwrap_or_else(Outcome::Report);
         outcome.set_conditions(&*self, status.conditions.get_or_insert_default());
         ctx.finish(&self, status, outcome).await
     }
@@ -28,11 +30,21 @@ impl Reconciler for Stored<AcmeMachineTemplate> {
 
 type Template = Stored<AcmeMachineTemplate>;
 
-async fn fill(template: &Template, status: &mut AcmeMachineTemplateStatus, ctx: &Context) -> Result<Outcome, Report> {
+async fn fill(
+    template: &Template,
+    status: &mut AcmeMachineTemplateStatus,
+    ctx: &Context,
+) -> Result<Outcome, Report> {
     if !ctx.selects(template) || template.is_deleting() {
         return Ok(Outcome::Ignored);
     }
-    let cluster = ctx.find(&ctx.caches.core_clusters, template.ns(), capi::cluster_name(template)).await?;
+    let cluster = ctx
+        .find(
+            &ctx.caches.core_clusters,
+            template.ns(),
+            capi::cluster_name(template),
+        )
+        .await?;
     if capi::is_paused(template, cluster.as_deref().map(|cluster| &cluster.object)) {
         return Ok(Outcome::Paused);
     }
@@ -43,7 +55,10 @@ async fn fill(template: &Template, status: &mut AcmeMachineTemplateStatus, ctx: 
     if status.capacity.is_none() {
         let secret = ctx.cluster_secret(template);
         if secret.is_none() && ctx.flags.cloud_token_file.is_none() {
-            report!(WaitingForCluster, "No Cluster with credentials uses this template yet.");
+            report!(
+                WaitingForCluster,
+                "No Cluster with credentials uses this template yet."
+            );
         }
         let session = account::connect(ctx, template.ns(), secret.as_deref(), None).await?;
         let capacity = session.capacity(&template.spec.template.spec).await?;
@@ -52,9 +67,17 @@ async fn fill(template: &Template, status: &mut AcmeMachineTemplateStatus, ctx: 
             ("memory", format!("{}Mi", capacity.memory_mib)),
             ("ephemeral-storage", format!("{}Gi", capacity.disk_gib)),
         ];
-        status.capacity = Some(resources.into_iter().map(|(name, amount)| (name.into(), Quantity(amount))).collect());
+        status.capacity = Some(
+            resources
+                .into_iter()
+                .map(|(name, amount)| (name.into(), Quantity(amount)))
+                .collect(),
+        );
         let (architecture, operating_system) = (Some(capacity.architecture), Some("linux".into()));
-        status.node_info = Some(NodeInfo { architecture, operating_system });
+        status.node_info = Some(NodeInfo {
+            architecture,
+            operating_system,
+        });
     }
     report!(Ready, "The capacity is known.")
 }

@@ -32,21 +32,34 @@ pub struct Options {
 }
 
 pub fn run(root: &Path, options: &Options) -> Result<()> {
-    let read = |path| fs::read_to_string(root.join(path)).with_context(|| format!("cannot read {path}"));
-    let cloud = dist::with_image(&read("deploy/fakecloud.yaml")?, options.fakecloud_image.as_deref())?;
+    let read =
+        |path| fs::read_to_string(root.join(path)).with_context(|| format!("cannot read {path}"));
+    let cloud = dist::with_image(
+        &read("deploy/fakecloud.yaml")?,
+        options.fakecloud_image.as_deref(),
+    )?;
     // In a release, the files that it names lie beside it.
     let conformance = read("e2e/acme/conformance.yaml")?.replace("../../deploy", ".");
     let release = dist::repository(root, &options.out, options.image.as_deref())?;
     fs::write(release.join("fakecloud.yaml"), cloud)?;
     fs::write(release.join("conformance.yaml"), conformance)?;
-    println!("wrote {} and {}", release.display(), options.out.join("clusterctl.yaml").display());
+    println!(
+        "wrote {} and {}",
+        release.display(),
+        options.out.join("clusterctl.yaml").display()
+    );
     if options.no_archive {
         return Ok(());
     }
 
     let programs = Scratch::new()?;
-    PACKAGES.iter().try_for_each(|package| install(&root.join(package), programs.path()))?;
-    let mut files = vec![root.join("LICENSE"), programs.write("THIRD-PARTY-NOTICES", notices::third_party(root)?)?];
+    PACKAGES
+        .iter()
+        .try_for_each(|package| install(&root.join(package), programs.path()))?;
+    let mut files = vec![
+        root.join("LICENSE"),
+        programs.write("THIRD-PARTY-NOTICES", notices::third_party(root)?)?,
+    ];
     for entry in fs::read_dir(release)?.chain(fs::read_dir(programs.path().join("bin"))?) {
         files.push(entry?.path());
     }
@@ -57,18 +70,31 @@ pub fn run(root: &Path, options: &Options) -> Result<()> {
 /// Alone, as users install it: a build of the whole workspace would turn on the features that its tests need.
 fn install(package: &Path, into: &Path) -> Result<()> {
     let mut cargo = cargo_in(package);
-    cargo.args(["install", "--locked", "--no-track", "--path", ".", "--root"]).arg(into);
+    cargo
+        .args(["install", "--locked", "--no-track", "--path", ".", "--root"])
+        .arg(into);
     // On PATH, or cargo would advise adding it.
     let path = std::env::var_os("PATH").unwrap_or_default();
-    cargo.env("PATH", std::env::join_paths(std::env::split_paths(&path).chain([into.join("bin")]))?);
-    ensure!(cargo.status().context("cannot run cargo")?.success(), "cannot build {}", package.display());
+    cargo.env(
+        "PATH",
+        std::env::join_paths(std::env::split_paths(&path).chain([into.join("bin")]))?,
+    );
+    ensure!(
+        cargo.status().context("cannot run cargo")?.success(),
+        "cannot build {}",
+        package.display()
+    );
     Ok(())
 }
 
 /// Writes the files and their checksums as one folder in a `.tar.gz`, with its own checksum beside it.
 /// The same files give the same bytes.
 pub fn pack(mut files: Vec<PathBuf>, out: &Path) -> Result<PathBuf> {
-    let folder = format!("{PROVIDER}-{VERSION}-{}-{}", std::env::consts::OS, std::env::consts::ARCH);
+    let folder = format!(
+        "{PROVIDER}-{VERSION}-{}-{}",
+        std::env::consts::OS,
+        std::env::consts::ARCH
+    );
     let mut tar = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::default()));
     files.sort_by(|a, b| a.file_name().cmp(&b.file_name()));
     let (mut sums, mut header) = (String::new(), tar::Header::new_gnu());

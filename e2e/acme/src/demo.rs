@@ -46,7 +46,10 @@ fn say(started: Instant, line: &str) {
 }
 
 fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
-    object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+    object
+        .pointer(pointer)
+        .and_then(Value::as_str)
+        .unwrap_or_default()
 }
 
 /// A path as one word of a shell command.
@@ -57,15 +60,48 @@ fn quoted(path: &Path) -> String {
 impl Demo {
     async fn start() -> Result<Self> {
         let started = Instant::now();
-        let rig = Rig::start(Options { core: Core::StandIn, ..Options::default() }).await?;
-        say(started, &format!("A real Kubernetes API server is up, with {}.", rig.bed.core()));
-        let world = rig.world("default", rig.cloud(&["--boot-time", "1s", "--terminate-time", "500ms"]).await?).await?;
-        say(started, &format!("The fake cloud is up, in a process of its own, at {}.", world.cloud.url));
-        let options = rig.manager(&world.cloud)?.without("--cloud-token-file").flag("--sync-period", "1s");
+        let rig = Rig::start(Options {
+            core: Core::StandIn,
+            ..Options::default()
+        })
+        .await?;
+        say(
+            started,
+            &format!(
+                "A real Kubernetes API server is up, with {}.",
+                rig.bed.core()
+            ),
+        );
+        let world = rig
+            .world(
+                "default",
+                rig.cloud(&["--boot-time", "1s", "--terminate-time", "500ms"])
+                    .await?,
+            )
+            .await?;
+        say(
+            started,
+            &format!(
+                "The fake cloud is up, in a process of its own, at {}.",
+                world.cloud.url
+            ),
+        );
+        let options = rig
+            .manager(&world.cloud)?
+            .without("--cloud-token-file")
+            .flag("--sync-period", "1s");
         let manager = rig.provider.start(options).await?;
-        say(started, "The provider's manager is up, under its shipped RBAC.");
+        say(
+            started,
+            "The provider's manager is up, under its shipped RBAC.",
+        );
         world.credentials("credentials", &world.cloud.token).await?;
-        Ok(Self { rig, world, manager, started })
+        Ok(Self {
+            rig,
+            world,
+            manager,
+            started,
+        })
     }
 
     fn say(&self, line: impl AsRef<str>) {
@@ -77,23 +113,42 @@ impl Demo {
         let cluster = self.new_cluster("story");
         world.kube.create(&cluster.core).await?;
         let machines = self.machines("story").await?;
-        self.all_report(&machines, "WaitingForClusterInfrastructure").await?;
+        self.all_report(&machines, "WaitingForClusterInfrastructure")
+            .await?;
         self.say("Three machines are created. They wait for their cluster's infrastructure.");
 
         world.kube.create(&cluster.infra).await?;
         let endpoint = self.endpoint(&cluster).await?;
-        self.say(format!("The AcmeCluster is ready, with a load balancer at {endpoint}."));
-        self.all_report(&machines, "WaitingForBootstrapData").await?;
-        ensure!(cloud.instances().await?.is_empty(), "an instance was launched with no bootstrap data");
+        self.say(format!(
+            "The AcmeCluster is ready, with a load balancer at {endpoint}."
+        ));
+        self.all_report(&machines, "WaitingForBootstrapData")
+            .await?;
+        ensure!(
+            cloud.instances().await?.is_empty(),
+            "an instance was launched with no bootstrap data"
+        );
         self.say("The machines now wait for bootstrap data. The cloud has no instance yet.");
 
         self.bootstrap("story", &endpoint, &machines).await?;
         self.say("Bootstrap data is there. The instances boot.");
         for machine in &machines {
             let ready = world.ready(machine).await?;
-            let [name, id, address] =
-                ["/metadata/name", "/spec/providerID", "/status/addresses/0/address"].map(|at| text(&ready, at));
-            ensure!(cloud.api.instance(instance_id(&ready)).await?.addresses.iter().any(|it| it.address == address));
+            let [name, id, address] = [
+                "/metadata/name",
+                "/spec/providerID",
+                "/status/addresses/0/address",
+            ]
+            .map(|at| text(&ready, at));
+            ensure!(
+                cloud
+                    .api
+                    .instance(instance_id(&ready))
+                    .await?
+                    .addresses
+                    .iter()
+                    .any(|it| it.address == address)
+            );
             self.say(format!("{name} is ready at {address}, as {id}."));
         }
 
@@ -113,10 +168,17 @@ impl Demo {
         let (name, id) = (text(&before, "/metadata/name"), instance_id(&before));
         self.world.cloud.api.stop_instance(id).await?;
         ensure!(self.world.reason(&machine.infra, "Stopped").await?["status"]["ready"] == false);
-        self.say(format!("{id} is stopped behind the provider's back. {name} reports not ready: Stopped."));
+        self.say(format!(
+            "{id} is stopped behind the provider's back. {name} reports not ready: Stopped."
+        ));
         self.world.cloud.api.start_instance(id).await?;
-        ensure!(instance_id(&self.world.ready(machine).await?) == id, "{name} has another instance");
-        self.say(format!("It is started again. {name} is ready, on the same instance."));
+        ensure!(
+            instance_id(&self.world.ready(machine).await?) == id,
+            "{name} has another instance"
+        );
+        self.say(format!(
+            "It is started again. {name} is ready, on the same instance."
+        ));
         Ok(())
     }
 
@@ -125,7 +187,14 @@ impl Demo {
         let launched = || cloud.changes(Operation::CreateInstance);
         let before = launched().await?;
         // The cloud holds back its answer, so that the kill lands at the worst moment.
-        cloud.api.add_fault(&Fault::new(Effect::HangAfter).on(Operation::CreateInstance).times(1)).await?;
+        cloud
+            .api
+            .add_fault(
+                &Fault::new(Effect::HangAfter)
+                    .on(Operation::CreateInstance)
+                    .times(1),
+            )
+            .await?;
         let mut machine = world.new_machine("story-worker-3", "story", json!({}));
         machine.core["spec"]["bootstrap"]["dataSecretName"] = "story-join".into();
         world.create(&machine).await?;
@@ -135,7 +204,10 @@ impl Demo {
         })
         .await?;
         self.manager.kill();
-        ensure!(instance_id(&world.get(&machine.infra).await?).is_empty(), "the manager was killed too late");
+        ensure!(
+            instance_id(&world.get(&machine.infra).await?).is_empty(),
+            "the manager was killed too late"
+        );
         self.say("The manager is killed in mid-launch: a fourth instance exists, and no object names it.");
 
         self.manager.restart().await?;
@@ -153,26 +225,51 @@ impl Demo {
     async fn finale(&self) -> Result<PathBuf> {
         let cluster = self.world.create(&self.new_cluster("demo")).await?;
         let machines = self.machines("demo").await?;
-        let kubeconfig = self.bootstrap("demo", &self.endpoint(&cluster).await?, &machines).await?;
+        let kubeconfig = self
+            .bootstrap("demo", &self.endpoint(&cluster).await?, &machines)
+            .await?;
         for machine in &machines {
-            self.world.wait(&machine.core, "Running", |now| now["status"]["phase"] == "Running").await?;
+            self.world
+                .wait(&machine.core, "Running", |now| {
+                    now["status"]["phase"] == "Running"
+                })
+                .await?;
         }
         self.say("A new cluster is up. Its instances booted a simulated Kubernetes, and its Machines are Running.");
-        self.kubectl(self.rig.bed.kubeconfig(), "acmemachines").await?;
+        self.kubectl(self.rig.bed.kubeconfig(), "acmemachines")
+            .await?;
         self.kubectl(&kubeconfig, "nodes").await?;
         Ok(kubeconfig)
     }
 
     fn invite(&self, workload: &Path) -> Result<()> {
         let cloud = &self.world.cloud;
-        let (kubectl, management) = (quoted(self.kubectl_path()?), quoted(self.rig.bed.kubeconfig()));
-        println!("\nIt stays up until Ctrl-C. Break the cloud from its console, and watch the provider cope:\n");
-        println!("  {}/console#token={}\n\nOr paste these into another terminal:\n", cloud.url, cloud.token);
-        println!("  alias kubectl=\"{kubectl}\" fakecloud=\"{}\"", quoted(&self.rig.program("fakecloud")?));
+        let (kubectl, management) = (
+            quoted(self.kubectl_path()?),
+            quoted(self.rig.bed.kubeconfig()),
+        );
+        println!(
+            "\nIt stays up until Ctrl-C. Break the cloud from its console, and watch the provider cope:\n"
+        );
+        println!(
+            "  {}/console#token={}\n\nOr paste these into another terminal:\n",
+            cloud.url, cloud.token
+        );
+        println!(
+            "  alias kubectl=\"{kubectl}\" fakecloud=\"{}\"",
+            quoted(&self.rig.program("fakecloud")?)
+        );
         println!("  export KUBECONFIG={management}");
-        println!("  export FAKECLOUD_ENDPOINT={} FAKECLOUD_TOKEN_FILE={}\n", cloud.url, quoted(&cloud.token_file));
+        println!(
+            "  export FAKECLOUD_ENDPOINT={} FAKECLOUD_TOKEN_FILE={}\n",
+            cloud.url,
+            quoted(&cloud.token_file)
+        );
         println!("  kubectl get acmeclusters,acmemachines,machines");
-        println!("  kubectl --kubeconfig {} get nodes -o wide", quoted(workload));
+        println!(
+            "  kubectl --kubeconfig {} get nodes -o wide",
+            quoted(workload)
+        );
         println!("  fakecloud instances list");
         println!("  fakecloud faults add error --probability 0.3");
         println!("  kubectl delete machine demo-worker-2");
@@ -181,25 +278,36 @@ impl Demo {
     }
 
     fn new_cluster(&self, name: &str) -> Pair {
-        self.world.new_cluster(name, json!({"identityRef": {"name": "credentials"}}))
+        self.world
+            .new_cluster(name, json!({"identityRef": {"name": "credentials"}}))
     }
 
     /// One control-plane machine and two workers, one in each zone, with no bootstrap data yet.
     async fn machines(&self, cluster: &str) -> Result<Vec<Pair>> {
         let mut machines = Vec::new();
-        for (role, zone) in [("control", "zone-a"), ("worker-1", "zone-b"), ("worker-2", "zone-c")] {
+        for (role, zone) in [
+            ("control", "zone-a"),
+            ("worker-1", "zone-b"),
+            ("worker-2", "zone-c"),
+        ] {
             let name = format!("{cluster}-{role}");
             let infra = self.world.object("AcmeMachine", &name, json!({}));
             let mut core = builders::machine(&self.world.ns, &name, cluster, &infra, None);
             core["spec"]["failureDomain"] = zone.into();
-            let core = if role == "control" { builders::control_plane(core) } else { core };
+            let core = if role == "control" {
+                builders::control_plane(core)
+            } else {
+                core
+            };
             machines.push(self.world.create(&Pair { core, infra }).await?);
         }
         Ok(machines)
     }
 
     async fn all_report(&self, machines: &[Pair], reason: &str) -> Result<()> {
-        let waits = machines.iter().map(|machine| self.world.reason(&machine.infra, reason));
+        let waits = machines
+            .iter()
+            .map(|machine| self.world.reason(&machine.infra, reason));
         futures::future::try_join_all(waits).await.map(drop)
     }
 
@@ -210,14 +318,32 @@ impl Demo {
 
     /// Does the kubeadm bootstrap provider's job, with ready-made data. Gives the new cluster's kubeconfig.
     async fn bootstrap(&self, cluster: &str, endpoint: &str, machines: &[Pair]) -> Result<PathBuf> {
-        let sample = SampleCluster::new(cluster, endpoint, "v1.34.0").map_err(|error| anyhow::anyhow!("{error}"))?;
-        let (world, [init, join]) = (&self.world, ["init", "join"].map(|role| format!("{cluster}-{role}")));
-        world.bootstrap_secret(&init, cluster, &sample.init()).await?;
-        world.bootstrap_secret(&join, cluster, &sample.join_worker()).await?;
-        world.kube.create(&builders::kubeconfig_secret(&world.ns, cluster, sample.kubeconfig())).await?;
+        let sample = SampleCluster::new(cluster, endpoint, "v1.34.0")
+            .map_err(|error| anyhow::anyhow!("{error}"))?;
+        let (world, [init, join]) = (
+            &self.world,
+            ["init", "join"].map(|role| format!("{cluster}-{role}")),
+        );
+        world
+            .bootstrap_secret(&init, cluster, &sample.init())
+            .await?;
+        world
+            .bootstrap_secret(&join, cluster, &sample.join_worker())
+            .await?;
+        world
+            .kube
+            .create(&builders::kubeconfig_secret(
+                &world.ns,
+                cluster,
+                sample.kubeconfig(),
+            ))
+            .await?;
         for (index, machine) in machines.iter().enumerate() {
             let bootstrap = json!({"dataSecretName": if index == 0 { &init } else { &join }});
-            world.kube.patch(&machine.core, json!({"spec": {"bootstrap": bootstrap}})).await?;
+            world
+                .kube
+                .patch(&machine.core, json!({"spec": {"bootstrap": bootstrap}}))
+                .await?;
         }
         let path = self.rig.bed.folder().join(format!("{cluster}.kubeconfig"));
         std::fs::write(&path, sample.kubeconfig())?;
@@ -225,12 +351,22 @@ impl Demo {
     }
 
     fn kubectl_path(&self) -> Result<&Path> {
-        self.rig.bed.programs().kubectl.as_deref().context("the demo needs kubectl; put it in KUBEBUILDER_ASSETS")
+        self.rig
+            .bed
+            .programs()
+            .kubectl
+            .as_deref()
+            .context("the demo needs kubectl; put it in KUBEBUILDER_ASSETS")
     }
 
     async fn kubectl(&self, kubeconfig: &Path, kind: &str) -> Result<()> {
         let mut command = tokio::process::Command::new(self.kubectl_path()?);
-        command.arg("--kubeconfig").arg(kubeconfig).arg("--cache-dir").arg(self.rig.bed.folder()).args(["get", kind]);
+        command
+            .arg("--kubeconfig")
+            .arg(kubeconfig)
+            .arg("--cache-dir")
+            .arg(self.rig.bed.folder())
+            .args(["get", kind]);
         let output = command.kill_on_drop(true).output().await?;
         let table = String::from_utf8_lossy(&output.stdout);
         ensure!(

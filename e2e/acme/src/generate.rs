@@ -15,24 +15,38 @@ pub type File = (PathBuf, String);
 
 /// `crds/`, and the components file.
 pub fn manifests(root: &Path) -> Result<Vec<File>> {
-    let manager = fs::read_to_string(root.join("deploy/manager.yaml")).context("cannot read deploy/manager.yaml")?;
+    let manager = fs::read_to_string(root.join("deploy/manager.yaml"))
+        .context("cannot read deploy/manager.yaml")?;
     render(&manager, crds())
 }
 
 pub fn render(manager: &str, crds: Vec<Value>) -> Result<Vec<File>> {
-    let manager = manager.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
-    let manager = manager.lines().filter(|line| !line.trim_start().starts_with("# EDIT"));
+    let manager = manager
+        .trim_start_matches('\u{feff}')
+        .replace("\r\n", "\n")
+        .replace('\r', "\n");
+    let manager = manager
+        .lines()
+        .filter(|line| !line.trim_start().starts_with("# EDIT"));
     let manager = manager.skip_while(|line| line.starts_with('#'));
     let mut components = manager.fold(NOTICE.to_owned(), |text, line| text + line + "\n");
     let mut files = Vec::new();
     for mut crd in crds {
         forbid_null(&mut crd);
-        let name = crd["metadata"]["name"].as_str().context("a CRD has no name")?;
+        let name = crd["metadata"]["name"]
+            .as_str()
+            .context("a CRD has no name")?;
         let yaml = serde_saphyr::to_string(&crd)?;
         // clusterctl reads `$` as the start of a variable only before `{` or another `$`.
-        ensure!(!yaml.contains("${") && !yaml.contains("$$"), "{name} holds text that clusterctl would replace");
+        ensure!(
+            !yaml.contains("${") && !yaml.contains("$$"),
+            "{name} holds text that clusterctl would replace"
+        );
         components += &format!("---\n{yaml}");
-        files.push((format!("crds/{name}.yaml").into(), format!("{NOTICE}{yaml}")));
+        files.push((
+            format!("crds/{name}.yaml").into(),
+            format!("{NOTICE}{yaml}"),
+        ));
     }
     files.push(("deploy/infrastructure-components.yaml".into(), components));
     Ok(files)
@@ -45,25 +59,37 @@ pub fn crds() -> Vec<Value> {
          (has(self.controlPlaneEndpoint) && self.controlPlaneEndpoint == oldSelf.controlPlaneEndpoint)",
         "controlPlaneEndpoint cannot change once it has a host: Cluster API would ignore the change",
     );
-    let no_id =
-        rule("!has(self.template.spec.providerID)", "a template cannot have a providerID: it names one instance");
+    let no_id = rule(
+        "!has(self.template.spec.providerID)",
+        "a template cannot have a providerID: it names one instance",
+    );
     vec![
         crd::<AcmeCluster>(|_| vec![endpoint]),
         crd::<AcmeClusterTemplate>(|_| vec![]),
-        crd::<AcmeMachine>(|fields| fields.iter().filter_map(|field| machine_rule(field)).collect()),
+        crd::<AcmeMachine>(|fields| {
+            fields
+                .iter()
+                .filter_map(|field| machine_rule(field))
+                .collect()
+        }),
         crd::<AcmeMachineTemplate>(|_| vec![no_id]),
     ]
 }
 
 /// Every field is immutable unless it is listed, so that a new field is safe by default.
 fn machine_rule(field: &str) -> Option<Value> {
-    let kept = format!("has(oldSelf.{field}) ? has(self.{field}) && self.{field} == oldSelf.{field}");
+    let kept =
+        format!("has(oldSelf.{field}) ? has(self.{field}) && self.{field} == oldSelf.{field}");
     match field {
-        "providerID" => Some(rule(&format!("{kept} : true"), "providerID cannot change once set")),
+        "providerID" => Some(rule(
+            &format!("{kept} : true"),
+            "providerID cannot change once set",
+        )),
         _ if MUTABLE_MACHINE_FIELDS.contains(&field) => None,
-        _ => {
-            Some(rule(&format!("{kept} : !has(self.{field})"), &format!("{field} cannot change: replace the machine")))
-        }
+        _ => Some(rule(
+            &format!("{kept} : !has(self.{field})"),
+            &format!("{field} cannot change: replace the machine"),
+        )),
     }
 }
 
@@ -80,7 +106,13 @@ fn crd<K: CustomResourceExt>(rules: impl FnOnce(Vec<String>) -> Vec<Value>) -> V
 
     let root = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
     let spec = &mut root["properties"]["spec"];
-    let rules = rules(spec["properties"].as_object().into_iter().flat_map(|fields| fields.keys().cloned()).collect());
+    let rules = rules(
+        spec["properties"]
+            .as_object()
+            .into_iter()
+            .flat_map(|fields| fields.keys().cloned())
+            .collect(),
+    );
     if !rules.is_empty() {
         spec["x-kubernetes-validations"] = json!(rules);
     }
@@ -105,22 +137,43 @@ fn forbid_null(schema: &mut Value) {
 
 /// Writes the files that differ, and removes the CRDs that are no longer made. With `check`, fails instead.
 pub fn write(root: &Path, files: &[File], check: bool) -> Result<()> {
-    let current = |path: &Path| fs::read_to_string(root.join(path)).map(|text| text.replace("\r\n", "\n")).ok();
-    let changed: Vec<_> = files.iter().filter(|(path, text)| current(path).as_ref() != Some(text)).collect();
-    let crds = fs::read_dir(root.join("crds")).into_iter().flatten().flatten();
+    let current = |path: &Path| {
+        fs::read_to_string(root.join(path))
+            .map(|text| text.replace("\r\n", "\n"))
+            .ok()
+    };
+    let changed: Vec<_> = files
+        .iter()
+        .filter(|(path, text)| current(path).as_ref() != Some(text))
+        .collect();
+    let crds = fs::read_dir(root.join("crds"))
+        .into_iter()
+        .flatten()
+        .flatten();
     let crds = crds.map(|entry| Path::new("crds").join(entry.file_name()));
     let is_ours = |path: &PathBuf| current(path).is_some_and(|text| text.starts_with(NOTICE));
-    let left_over: Vec<_> = crds.filter(|path| is_ours(path) && files.iter().all(|(made, _)| made != path)).collect();
+    let left_over: Vec<_> = crds
+        .filter(|path| is_ours(path) && files.iter().all(|(made, _)| made != path))
+        .collect();
 
-    let names = changed.iter().map(|(path, _)| path).chain(&left_over).map(|path| path.display().to_string());
+    let names = changed
+        .iter()
+        .map(|(path, _)| path)
+        .chain(&left_over)
+        .map(|path| path.display().to_string());
     let names = names.collect::<Vec<_>>().join(", ");
-    ensure!(!check || names.is_empty(), "out of date: {names}; run `cargo dev generate`");
+    ensure!(
+        !check || names.is_empty(),
+        "out of date: {names}; run `cargo dev generate`"
+    );
     for (path, text) in changed {
         let path = root.join(path);
         fs::create_dir_all(path.parent().unwrap_or(root))?;
         fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))?;
     }
-    left_over.iter().try_for_each(|path| fs::remove_file(root.join(path)))?;
+    left_over
+        .iter()
+        .try_for_each(|path| fs::remove_file(root.join(path)))?;
     if !names.is_empty() {
         println!("updated {names}");
     }

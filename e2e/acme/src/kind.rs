@@ -30,11 +30,19 @@ pub struct Options {
 
 pub fn run(root: &Path, options: &Options) -> Result<()> {
     let kind = Kind::new(root)?;
-    let steps = if options.delete { kind.removal() } else { kind.creation() };
+    let steps = if options.delete {
+        kind.removal()
+    } else {
+        kind.creation()
+    };
     let missing = missing_programs(&steps);
     let advice = format!("cannot find {missing} on PATH; docs/install.md says what to install");
     if options.dry_run {
-        let files = if options.delete { "Last, it removes" } else { "First, it writes a token and a release to" };
+        let files = if options.delete {
+            "Last, it removes"
+        } else {
+            "First, it writes a token and a release to"
+        };
         println!("# In {:?}. {files} {:?}.", root, kind.folder);
         steps.iter().for_each(|step| println!("{step}"));
         if !missing.is_empty() {
@@ -48,10 +56,16 @@ pub fn run(root: &Path, options: &Options) -> Result<()> {
         steps.iter().try_for_each(|step| kind.run(step))?;
         return kind.remove_files();
     }
-    ensure!(!kind.exists()?, "the kind cluster {} exists; remove it with `cargo dev kind --delete`", kind.name);
+    ensure!(
+        !kind.exists()?,
+        "the kind cluster {} exists; remove it with `cargo dev kind --delete`",
+        kind.name
+    );
     kind.write_files()?;
     let done = steps.iter().try_for_each(|step| kind.run(step));
-    done.context("stopped, and left all in place to look at; `cargo dev kind --delete` removes it")?;
+    done.context(
+        "stopped, and left all in place to look at; `cargo dev kind --delete` removes it",
+    )?;
     println!("\n{}", kind.tour());
     Ok(())
 }
@@ -67,21 +81,33 @@ struct Kind<'a> {
 impl<'a> Kind<'a> {
     fn new(root: &'a Path) -> Result<Self> {
         let target = env::var_os("CARGO_TARGET_DIR").filter(|path| !path.is_empty());
-        let folder = std::path::absolute(target.map_or(root.join("target"), PathBuf::from))?.join("acme-kind");
+        let folder = std::path::absolute(target.map_or(root.join("target"), PathBuf::from))?
+            .join("acme-kind");
         let hash = Sha256::digest(folder.as_os_str().as_encoded_bytes());
-        Ok(Self { root, folder, name: format!("acme-{hash:.8x}") })
+        Ok(Self {
+            root,
+            folder,
+            name: format!("acme-{hash:.8x}"),
+        })
     }
 
     /// From the root, where the steps run.
     fn file(&self, name: &str) -> String {
-        self.folder.strip_prefix(self.root).unwrap_or(&self.folder).join(name).display().to_string()
+        self.folder
+            .strip_prefix(self.root)
+            .unwrap_or(&self.folder)
+            .join(name)
+            .display()
+            .to_string()
     }
 
     fn creation(&self) -> Vec<Step> {
         let ours = |words: &str| Step::new(words).flag("--kubeconfig", self.file("kubeconfig"));
         let clusterctl = |words: &str| {
-            ours(&format!("clusterctl {words} --infrastructure {PROVIDER}:{VERSION}"))
-                .flag("--config", self.file("clusterctl.yaml"))
+            ours(&format!(
+                "clusterctl {words} --infrastructure {PROVIDER}:{VERSION}"
+            ))
+            .flag("--config", self.file("clusterctl.yaml"))
         };
         let Self { name, .. } = self;
         vec![
@@ -112,7 +138,9 @@ impl<'a> Kind<'a> {
         vec![
             Step::new(&format!("kind delete cluster --name {}", self.name))
                 .flag("--kubeconfig", self.file("kubeconfig")),
-            Step::new(&format!("docker image rm --force {MANAGER_IMAGE} {CLOUD_IMAGE}")),
+            Step::new(&format!(
+                "docker image rm --force {MANAGER_IMAGE} {CLOUD_IMAGE}"
+            )),
         ]
     }
 
@@ -137,8 +165,14 @@ The last one serves http://127.0.0.1:8080/console, whose token is in {}.
         let step = Step::new("kind get clusters");
         let output = self.command(&step).output().context("cannot run kind")?;
         let said = String::from_utf8_lossy(&output.stderr);
-        ensure!(output.status.success(), "`{step}` failed; is Docker running?\n{}", said.trim());
-        Ok(String::from_utf8_lossy(&output.stdout).lines().any(|line| line == self.name))
+        ensure!(
+            output.status.success(),
+            "`{step}` failed; is Docker running?\n{}",
+            said.trim()
+        );
+        Ok(String::from_utf8_lossy(&output.stdout)
+            .lines()
+            .any(|line| line == self.name))
     }
 
     /// The token travels in files, to stay out of command lines and of what is printed.
@@ -151,21 +185,30 @@ The last one serves http://127.0.0.1:8080/console, whose token is in {}.
         fs::write(self.folder.join("tokens"), format!("{token}\n"))?;
         let config = self.folder.join("clusterctl.yaml");
         let variables = format!("ACME_TOKEN: {token}\nCLUSTER_TOPOLOGY: \"true\"\n");
-        Ok(fs::write(&config, fs::read_to_string(&config)? + &variables)?)
+        Ok(fs::write(
+            &config,
+            fs::read_to_string(&config)? + &variables,
+        )?)
     }
 
     fn remove_files(&self) -> Result<()> {
         if self.folder.exists() {
-            fs::remove_dir_all(&self.folder).with_context(|| format!("cannot remove {}", self.folder.display()))?;
+            fs::remove_dir_all(&self.folder)
+                .with_context(|| format!("cannot remove {}", self.folder.display()))?;
         }
         Ok(())
     }
 
     fn command(&self, step: &Step) -> Command {
         let mut command = Command::new(&step.program);
-        command.args(&step.arguments).current_dir(self.root).stdin(Stdio::null());
+        command
+            .args(&step.arguments)
+            .current_dir(self.root)
+            .stdin(Stdio::null());
         // The user's own would win over our clusterctl.yaml, and they are meant for another cloud.
-        command.env_remove("ACME_TOKEN").env_remove("ACME_CLOUD_ENDPOINT");
+        command
+            .env_remove("ACME_TOKEN")
+            .env_remove("ACME_CLOUD_ENDPOINT");
         command.env("KUBECONFIG", self.folder.join("kubeconfig"));
         command
     }
@@ -174,7 +217,10 @@ The last one serves http://127.0.0.1:8080/console, whose token is in {}.
         let mut left = step.attempts;
         loop {
             println!("+ {step}");
-            let status = self.command(step).status().with_context(|| format!("cannot run {}", step.program))?;
+            let status = self
+                .command(step)
+                .status()
+                .with_context(|| format!("cannot run {}", step.program))?;
             if status.success() {
                 return Ok(());
             }
@@ -195,7 +241,11 @@ impl Step {
     /// For fixed words only. A path may hold spaces, so it goes in by [`Self::flag`].
     fn new(words: &str) -> Self {
         let mut words = words.split_whitespace().map(str::to_owned);
-        Self { program: words.next().unwrap_or_default(), arguments: words.collect(), attempts: 1 }
+        Self {
+            program: words.next().unwrap_or_default(),
+            arguments: words.collect(),
+            attempts: 1,
+        }
     }
 
     fn flag(mut self, name: &str, value: String) -> Self {
@@ -207,13 +257,18 @@ impl Step {
 impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.program)?;
-        self.arguments.iter().try_for_each(|word| write!(f, " {}", quoted(word)))
+        self.arguments
+            .iter()
+            .try_for_each(|word| write!(f, " {}", quoted(word)))
     }
 }
 
 /// As a shell needs it.
 fn quoted(word: &str) -> String {
-    match word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:=".contains(c)) {
+    match word
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "-_./:=".contains(c))
+    {
         true => word.to_owned(),
         false => format!("'{}'", word.replace('\'', r"'\''")),
     }
@@ -222,6 +277,11 @@ fn quoted(word: &str) -> String {
 fn missing_programs(steps: &[Step]) -> String {
     let path = env::var_os("PATH").unwrap_or_default();
     let programs: BTreeSet<_> = steps.iter().map(|step| step.program.as_str()).collect();
-    let is_missing = |name: &&str| !env::split_paths(&path).any(|folder| folder.join(name).is_file());
-    programs.into_iter().filter(is_missing).collect::<Vec<_>>().join(", ")
+    let is_missing =
+        |name: &&str| !env::split_paths(&path).any(|folder| folder.join(name).is_file());
+    programs
+        .into_iter()
+        .filter(is_missing)
+        .collect::<Vec<_>>()
+        .join(", ")
 }

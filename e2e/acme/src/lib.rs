@@ -19,11 +19,16 @@ use std::time::Duration;
 
 /// The checkout that this was built from.
 pub fn root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("this package is two folders down")
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .ancestors()
+        .nth(2)
+        .expect("this package is two folders down")
 }
 
 /// Reads a flag's value.
 fn duration(text: &str) -> Result<Duration, &'static str> {
-    let time = humantime::parse_duration(text).ok().filter(|time| time.as_secs() <= 7 * 24 * 3600);
+    let time = humantime::parse_duration(text)
+        .ok()
+        .filter(|time| time.as_secs() <= 7 * 24 * 3600);
     time.ok_or("give a time of up to a week, such as 30s or 10m")
 }

@@ -27,7 +27,9 @@ enum Command {
     )]
     Dist(archive::Options),
     /// Run the provider and the cloud in a kind cluster of its own, under real Cluster API
-    #[command(after_help = "Examples:\n  cargo dev kind --dry-run\n  cargo dev kind\n  cargo dev kind --delete")]
+    #[command(
+        after_help = "Examples:\n  cargo dev kind --dry-run\n  cargo dev kind\n  cargo dev kind --delete"
+    )]
     Kind(kind::Options),
     /// Run the reconcilers through seeded schedules of faults, in virtual time
     Simulate(simulation::Options),
@@ -53,12 +55,18 @@ async fn run(command: Command) -> anyhow::Result<()> {
         Command::Demo { once } => acme_dev::demo::run(once).await,
         Command::NewProvider(args) => acme_dev::scaffold::run(root(), &args),
         Command::Generate { check } => {
-            let files = [generate::manifests(root())?, reference::pages(Command::command())].concat();
+            let files = [
+                generate::manifests(root())?,
+                reference::pages(Command::command()),
+            ]
+            .concat();
             generate::write(root(), &files, check)
         }
         Command::Dist(options) => archive::run(root(), &options),
         Command::Kind(options) => kind::run(root(), &options),
-        Command::Simulate(options) => tokio::task::spawn_blocking(move || simulation::main(&options)).await?,
+        Command::Simulate(options) => {
+            tokio::task::spawn_blocking(move || simulation::main(&options)).await?
+        }
         Command::Bench(options) => acme_dev::bench::run(&options).await,
         Command::Soak(options) => acme_dev::soak::run(&options).await,
     }

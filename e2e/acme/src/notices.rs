@@ -26,23 +26,58 @@ struct Package {
 /// Every library that the workspace uses on this platform with its licence, and then each distinct text once.
 pub fn third_party(root: &Path) -> Result<String> {
     let mut cargo = cargo_in(root);
-    cargo.args(["metadata", "--locked", "--format-version=1", "--filter-platform=host-tuple"]);
+    cargo.args([
+        "metadata",
+        "--locked",
+        "--format-version=1",
+        "--filter-platform=host-tuple",
+    ]);
     let output = cargo.output().context("cannot run cargo")?;
-    ensure!(output.status.success(), "cargo metadata failed\n{}", String::from_utf8_lossy(&output.stderr));
+    ensure!(
+        output.status.success(),
+        "cargo metadata failed\n{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     let Metadata { packages } = serde_json::from_slice(&output.stdout)?;
 
-    let mut notices = "These programs are built with some or all of the following libraries.\n\n".to_owned();
+    let mut notices =
+        "These programs are built with some or all of the following libraries.\n\n".to_owned();
     let mut users = BTreeMap::<String, Vec<&str>>::new();
     for package in packages.iter().filter(|package| package.source.is_some()) {
-        let Package { name, version, license, manifest_path, .. } = package;
-        notices += &format!("{name} {version}: {}\n", license.as_deref().unwrap_or("see its text"));
+        let Package {
+            name,
+            version,
+            license,
+            manifest_path,
+            ..
+        } = package;
+        notices += &format!(
+            "{name} {version}: {}\n",
+            license.as_deref().unwrap_or("see its text")
+        );
         for entry in fs::read_dir(manifest_path.with_file_name(""))? {
-            let (path, file) = entry.map(|entry| (entry.path(), entry.file_name().to_string_lossy().to_uppercase()))?;
-            if path.is_file() && ["LICEN", "NOTICE", "COPY"].iter().any(|start| file.starts_with(start)) {
-                users.entry(String::from_utf8_lossy(&fs::read(path)?).trim().into()).or_default().push(name);
+            let (path, file) = entry.map(|entry| {
+                (
+                    entry.path(),
+                    entry.file_name().to_string_lossy().to_uppercase(),
+                )
+            })?;
+            if path.is_file()
+                && ["LICEN", "NOTICE", "COPY"]
+                    .iter()
+                    .any(|start| file.starts_with(start))
+            {
+                users
+                    .entry(String::from_utf8_lossy(&fs::read(path)?).trim().into())
+                    .or_default()
+                    .push(name);
             }
         }
     }
-    notices.extend(users.iter().map(|(text, names)| format!("\n======== {}\n\n{text}\n", names.join(", "))));
+    notices.extend(
+        users
+            .iter()
+            .map(|(text, names)| format!("\n======== {}\n\n{text}\n", names.join(", "))),
+    );
     Ok(notices)
 }

@@ -43,8 +43,10 @@ pub struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Check CRDs, a components file and metadata.yaml, offline
-    #[command(after_help = "Examples:\n  capi-conformance lint out/infrastructure-components.yaml metadata.yaml\n  \
-        capi-conformance lint config/crd/bases\n  kustomize build config/default | capi-conformance lint - --strict")]
+    #[command(
+        after_help = "Examples:\n  capi-conformance lint out/infrastructure-components.yaml metadata.yaml\n  \
+        capi-conformance lint config/crd/bases\n  kustomize build config/default | capi-conformance lint - --strict"
+    )]
     Lint {
         /// YAML or JSON files (32 MiB each at most), folders of them, or - for standard input
         #[arg(required = true, value_name = "PATH")]
@@ -73,8 +75,10 @@ enum Command {
         reporting: Reporting,
     },
     /// List the rules, or explain one
-    #[command(after_help = "Examples:\n  capi-conformance rules\n  capi-conformance rules crd-scope\n  \
-        capi-conformance rules 'move-*' --output json")]
+    #[command(
+        after_help = "Examples:\n  capi-conformance rules\n  capi-conformance rules crd-scope\n  \
+        capi-conformance rules 'move-*' --output json"
+    )]
     Rules {
         /// A rule's id, a pattern with *, or a level
         id: Option<String>,
@@ -117,13 +121,20 @@ struct Reporting {
 }
 
 fn pair(text: &str) -> Result<(String, String)> {
-    let (name, value) = text.split_once('=').context("expected two parts joined by =")?;
+    let (name, value) = text
+        .split_once('=')
+        .context("expected two parts joined by =")?;
     Ok((name.to_owned(), value.to_owned()))
 }
 
 fn report_file(text: &str) -> Result<(Format, PathBuf)> {
     let (format, file) = pair(text)?;
-    Ok((Format::from_str(&format, true).ok().context("the format is text, json, junit or markdown")?, file.into()))
+    Ok((
+        Format::from_str(&format, true)
+            .ok()
+            .context("the format is text, json, junit or markdown")?,
+        file.into(),
+    ))
 }
 
 fn waiver(text: &str) -> Result<(String, String)> {
@@ -143,7 +154,11 @@ pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) ->
     };
     let scrubber = Scrubber::default();
     execute(cli.command, &scrubber).unwrap_or_else(|error| {
-        _ = writeln!(io::stderr(), "error: {}", scrubber.lines(&format!("{error:#}")));
+        _ = writeln!(
+            io::stderr(),
+            "error: {}",
+            scrubber.lines(&format!("{error:#}"))
+        );
         2
     })
 }
@@ -151,9 +166,17 @@ pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) ->
 fn execute(command: Command, scrubber: &Scrubber) -> Result<u8> {
     match command {
         Command::Lint { paths, reporting } => {
-            reporting.report(Stage::Lint, Waivers::new(), scrubber, |_| lint::lint(&lint::read(&paths)?))
+            reporting.report(Stage::Lint, Waivers::new(), scrubber, |_| {
+                lint::lint(&lint::read(&paths)?)
+            })
         }
-        Command::Run { config, kubeconfig, var, quiet, reporting } => {
+        Command::Run {
+            config,
+            kubeconfig,
+            var,
+            quiet,
+            reporting,
+        } => {
             let config = Config::load_hiding(&config, &var, scrubber.clone())?;
             let waivers = config.file.waive.clone();
             reporting.report(Stage::Run, waivers, scrubber, |selection| {
@@ -164,11 +187,15 @@ fn execute(command: Command, scrubber: &Scrubber) -> Result<u8> {
             let found = rules::matching(id.as_deref().unwrap_or("*"))?;
             print(&match (output, id) {
                 (Listing::Text, None) => docs::list(&found),
-                (Listing::Text, Some(_)) => {
-                    found.iter().map(|rule| docs::describe(rule)).collect::<Vec<_>>().join("\n")
-                }
+                (Listing::Text, Some(_)) => found
+                    .iter()
+                    .map(|rule| docs::describe(rule))
+                    .collect::<Vec<_>>()
+                    .join("\n"),
                 (Listing::Json, _) => {
-                    serde_json::to_string_pretty(&Vec::from_iter(found.into_iter().map(docs::json)))? + "\n"
+                    serde_json::to_string_pretty(&Vec::from_iter(
+                        found.into_iter().map(docs::json),
+                    ))? + "\n"
                 }
                 (Listing::Markdown, None) => docs::page(),
                 (Listing::Markdown, Some(_)) => docs::table(&found),
@@ -177,7 +204,12 @@ fn execute(command: Command, scrubber: &Scrubber) -> Result<u8> {
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut crate::command(), "capi-conformance", &mut script);
+            clap_complete::generate(
+                shell,
+                &mut crate::command(),
+                "capi-conformance",
+                &mut script,
+            );
             print(&String::from_utf8_lossy(&script))?;
             Ok(0)
         }
@@ -194,21 +226,39 @@ impl Reporting {
     ) -> Result<u8> {
         let started = Instant::now();
         waivers.extend(self.waive);
-        let terms = Terms { stage, selection: Selection::new(&self.only, &self.skip)?, waivers, strict: self.strict };
+        let terms = Terms {
+            stage,
+            selection: Selection::new(&self.only, &self.skip)?,
+            waivers,
+            strict: self.strict,
+        };
         ensure!(
-            rules::all().any(|rule| terms.selection.checks(rule) && [Stage::Lint, stage].contains(&rule.stage)),
+            rules::all()
+                .any(|rule| terms.selection.checks(rule)
+                    && [Stage::Lint, stage].contains(&rule.stage)),
             "--only and --skip leave no rule that `{stage}` checks"
         );
         // Opened first: a long run must not end in a report that cannot be written, or leave an old one in place.
         let create = |(format, path): &(Format, PathBuf)| {
-            Ok((*format, File::create(path).with_context(|| format!("cannot write the report {}", path.display()))?))
+            Ok((
+                *format,
+                File::create(path)
+                    .with_context(|| format!("cannot write the report {}", path.display()))?,
+            ))
         };
         let files = self.report.iter().map(create).collect::<Result<Vec<_>>>()?;
-        let report = Report::new(check(&terms.selection)?, &terms, scrubber, started.elapsed());
+        let report = Report::new(
+            check(&terms.selection)?,
+            &terms,
+            scrubber,
+            started.elapsed(),
+        );
         for (format, mut file) in files {
-            file.write_all(report.render(format, false)?.as_bytes()).context("cannot write a report")?;
+            file.write_all(report.render(format, false)?.as_bytes())
+                .context("cannot write a report")?;
         }
-        let colour = io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+        let colour = io::stdout().is_terminal()
+            && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
         print(&report.render(self.output, colour)?)?;
         if let Some(error) = &report.error {
             _ = writeln!(io::stderr(), "error: {error}");

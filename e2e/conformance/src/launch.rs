@@ -42,12 +42,23 @@ impl Launched {
         let mut helpers = Vec::new();
         for (helper, program) in config.file.helpers.iter().zip(programs) {
             let process = bed.spawn("helper", program)?;
-            for port in helper.ports.iter().filter_map(|name| config.ports.get(name)) {
-                process.wait_for_port(*port, config.file.timeouts.start).await?;
+            for port in helper
+                .ports
+                .iter()
+                .filter_map(|name| config.ports.get(name))
+            {
+                process
+                    .wait_for_port(*port, config.file.timeouts.start)
+                    .await?;
             }
             helpers.push(process);
         }
-        Ok(Self { helpers, provider, bed, manager })
+        Ok(Self {
+            helpers,
+            provider,
+            bed,
+            manager,
+        })
     }
 
     /// The manager as the config describes it, for [`Provider::start`].
@@ -57,7 +68,11 @@ impl Launched {
 }
 
 /// Creates a namespace with the config's `objects`, and gives those.
-pub async fn create_namespace(config: &Config, objects: &Objects, name: &str) -> Result<Vec<Value>> {
+pub async fn create_namespace(
+    config: &Config,
+    objects: &Objects,
+    name: &str,
+) -> Result<Vec<Value>> {
     objects.create_namespace(name).await?;
     let mut made = Vec::new();
     for object in config.namespace_objects(name) {
@@ -67,25 +82,55 @@ pub async fn create_namespace(config: &Config, objects: &Objects, name: &str) ->
 }
 
 fn helper_programs(config: &Config) -> Result<Vec<Program>> {
-    let helpers = config.file.helpers.iter().enumerate().map(|(index, helper)| {
-        let program = Program::new(config.program(&helper.command, &format!("/helpers/{index}/command"))?);
-        let program = program.args(&helper.command.arguments).current_dir(&config.folder);
-        Ok(helper.env.iter().fold(program, |program, (name, value)| program.env(name, &value.0)))
-    });
+    let helpers = config
+        .file
+        .helpers
+        .iter()
+        .enumerate()
+        .map(|(index, helper)| {
+            let program = Program::new(
+                config.program(&helper.command, &format!("/helpers/{index}/command"))?,
+            );
+            let program = program
+                .args(&helper.command.arguments)
+                .current_dir(&config.folder);
+            Ok(helper.env.iter().fold(program, |program, (name, value)| {
+                program.env(name, &value.0)
+            }))
+        });
     helpers.collect()
 }
 
 fn manager_options(config: &Config) -> Result<ManagerOptions> {
-    let missing = || format!("{}: `manager` is missing; give its command, or use --kubeconfig", config.place(""));
+    let missing = || {
+        format!(
+            "{}: `manager` is missing; give its command, or use --kubeconfig",
+            config.place("")
+        )
+    };
     let manager = config.file.manager.as_ref().with_context(missing)?;
     let mut options = ManagerOptions::new(config.program(&manager.command, "/manager/command")?)
         .current_dir(&config.folder)
         .ready_timeout(config.file.timeouts.start);
     // A script or a subcommand stays in front. Flags replace the Deployment's of the same name, and may be repeated.
     let words = &manager.command.arguments;
-    let (leading, flags) = words.split_at(words.iter().position(|word| word.starts_with("--")).unwrap_or(words.len()));
-    let names = flags.iter().filter(|word| word.starts_with('-')).filter_map(|flag| flag.split('=').next());
-    options = names.chain(manager.without.iter().map(String::as_str)).fold(options, ManagerOptions::without);
-    options = flags.iter().fold(options.leading_args(leading), ManagerOptions::arg);
-    Ok(manager.env.iter().fold(options, |options, (name, value)| options.env(name, &value.0)))
+    let (leading, flags) = words.split_at(
+        words
+            .iter()
+            .position(|word| word.starts_with("--"))
+            .unwrap_or(words.len()),
+    );
+    let names = flags
+        .iter()
+        .filter(|word| word.starts_with('-'))
+        .filter_map(|flag| flag.split('=').next());
+    options = names
+        .chain(manager.without.iter().map(String::as_str))
+        .fold(options, ManagerOptions::without);
+    options = flags
+        .iter()
+        .fold(options.leading_args(leading), ManagerOptions::arg);
+    Ok(manager.env.iter().fold(options, |options, (name, value)| {
+        options.env(name, &value.0)
+    }))
 }

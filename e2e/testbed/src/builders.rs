@@ -35,10 +35,18 @@ pub fn cluster(namespace: &str, name: &str, infrastructure: Option<&Value>) -> V
 ///
 /// With no `data_secret` it waits for bootstrap data, until `spec.bootstrap.dataSecretName` is patched in. Real core
 /// refuses an empty `bootstrap`, so the Machine then names a KubeadmConfig that does not exist.
-pub fn machine(namespace: &str, name: &str, cluster: &str, infrastructure: &Value, data_secret: Option<&str>) -> Value {
+pub fn machine(
+    namespace: &str,
+    name: &str,
+    cluster: &str,
+    infrastructure: &Value,
+    data_secret: Option<&str>,
+) -> Value {
     let bootstrap = match data_secret {
         Some(secret) => json!({"dataSecretName": secret}),
-        None => json!({"configRef": {"apiGroup": "bootstrap.cluster.x-k8s.io", "kind": "KubeadmConfig", "name": name}}),
+        None => {
+            json!({"configRef": {"apiGroup": "bootstrap.cluster.x-k8s.io", "kind": "KubeadmConfig", "name": name}})
+        }
     };
     json!({
         "apiVersion": API_VERSION, "kind": "Machine",
@@ -57,7 +65,12 @@ pub fn control_plane(mut object: Value) -> Value {
 }
 
 /// Bootstrap data in cloud-config format. It has no owner, so it is labelled to be moved.
-pub fn bootstrap_secret(namespace: &str, name: &str, cluster: &str, data: impl AsRef<[u8]>) -> Value {
+pub fn bootstrap_secret(
+    namespace: &str,
+    name: &str,
+    cluster: &str,
+    data: impl AsRef<[u8]>,
+) -> Value {
     let mut secret = secret(namespace, name, cluster, data.as_ref());
     secret["data"]["format"] = BASE64_STANDARD.encode("cloud-config").into();
     secret["metadata"]["labels"][MOVE_LABEL] = "".into();
@@ -66,7 +79,12 @@ pub fn bootstrap_secret(namespace: &str, name: &str, cluster: &str, data: impl A
 
 /// `<cluster>-kubeconfig`, through which core finds the cluster's Nodes.
 pub fn kubeconfig_secret(namespace: &str, cluster: &str, kubeconfig: impl AsRef<[u8]>) -> Value {
-    secret(namespace, &format!("{cluster}-kubeconfig"), cluster, kubeconfig.as_ref())
+    secret(
+        namespace,
+        &format!("{cluster}-kubeconfig"),
+        cluster,
+        kubeconfig.as_ref(),
+    )
 }
 
 fn secret(namespace: &str, name: &str, cluster: &str, value: &[u8]) -> Value {

@@ -23,10 +23,12 @@ pub struct Binaries(BTreeMap<String, PathBuf>);
 
 impl Binaries {
     pub fn path(&self, name: &str) -> Result<PathBuf> {
-        self.0
-            .get(name)
-            .cloned()
-            .with_context(|| format!("the workspace has no binary {name}, only {:?}", self.0.keys()))
+        self.0.get(name).cloned().with_context(|| {
+            format!(
+                "the workspace has no binary {name}, only {:?}",
+                self.0.keys()
+            )
+        })
     }
 }
 
@@ -49,7 +51,9 @@ pub fn cargo_in(folder: &Path) -> Command {
     cargo.current_dir(folder);
     // Build scripts watch these, so the values inherited from `cargo run` or `cargo test` would cause rebuilds.
     for (name, _) in std::env::vars_os() {
-        if name.to_str().is_some_and(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")) {
+        if name.to_str().is_some_and(|name| {
+            name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")
+        }) {
             cargo.env_remove(name);
         }
     }
@@ -58,17 +62,35 @@ pub fn cargo_in(folder: &Path) -> Command {
 
 fn build(folder: &Path, profile: Profile) -> Result<Binaries> {
     let mut cargo = cargo_in(folder);
-    cargo.args(["build", "--workspace", "--bins", "--message-format=json-render-diagnostics"]);
+    cargo.args([
+        "build",
+        "--workspace",
+        "--bins",
+        "--message-format=json-render-diagnostics",
+    ]);
     if profile == Profile::Release {
         cargo.arg("--release");
     }
     if std::io::stderr().is_terminal() {
         cargo.stderr(Stdio::inherit());
     }
-    let output = cargo.output().with_context(|| format!("cannot run cargo in {}", folder.display()))?;
-    ensure!(output.status.success(), "cargo build failed\n{}", String::from_utf8_lossy(&output.stderr));
-    let messages = output.stdout.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok());
-    let binary =
-        |message: Value| Some((message["target"]["name"].as_str()?.into(), message["executable"].as_str()?.into()));
+    let output = cargo
+        .output()
+        .with_context(|| format!("cannot run cargo in {}", folder.display()))?;
+    ensure!(
+        output.status.success(),
+        "cargo build failed\n{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    let messages = output
+        .stdout
+        .split(|&byte| byte == b'\n')
+        .filter_map(|line| serde_json::from_slice(line).ok());
+    let binary = |message: Value| {
+        Some((
+            message["target"]["name"].as_str()?.into(),
+            message["executable"].as_str()?.into(),
+        ))
+    };
     Ok(Binaries(messages.filter_map(binary).collect()))
 }

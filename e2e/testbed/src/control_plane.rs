@@ -74,17 +74,29 @@ impl ControlPlane {
         let scratch = Scratch::new()?;
         let (etcd, etcd_port) = start_etcd(&programs, &scratch)?;
         let admin_token = format!("{:032x}", rand::random::<u128>());
-        let access = Access { port: free_port()?, pki: Pki::generate()?, admin_token };
-        let kubeconfig =
-            scratch.write("kubeconfig", access.kubeconfig(&access.url(), &access.admin_token, "default"))?;
+        let access = Access {
+            port: free_port()?,
+            pki: Pki::generate()?,
+            admin_token,
+        };
+        let kubeconfig = scratch.write(
+            "kubeconfig",
+            access.kubeconfig(&access.url(), &access.admin_token, "default"),
+        )?;
         let certificate_folder = scratch.path().join("certificates");
         std::fs::create_dir(&certificate_folder)?;
         scratch.write("certificates/ca.crt", access.pki.ca.pem())?;
         let certificate = scratch.write("certificates/tls.crt", access.pki.certificate.pem())?;
         let key = scratch.write("certificates/tls.key", access.pki.key.serialize_pem())?;
         let signer = rcgen::KeyPair::generate()?;
-        let signing_key = scratch.write("service-accounts.pem", signer.serialize_pem() + &signer.public_key_pem())?;
-        let tokens = scratch.write("tokens.csv", format!("{},admin,admin,system:masters\n", access.admin_token))?;
+        let signing_key = scratch.write(
+            "service-accounts.pem",
+            signer.serialize_pem() + &signer.public_key_pem(),
+        )?;
+        let tokens = scratch.write(
+            "tokens.csv",
+            format!("{},admin,admin,system:masters\n", access.admin_token),
+        )?;
 
         let mut api_server = Program::new(&programs.api_server)
             .env("GOGC", GOGC)
@@ -115,8 +127,15 @@ impl ControlPlane {
             ]);
         let audit_log = audit.then(|| scratch.path().join("audit.log"));
         if let Some(log) = &audit_log {
-            let policy = flag("--audit-policy-file", &scratch.write("audit-policy.json", AUDIT_POLICY)?);
-            api_server = api_server.args([&policy, &flag("--audit-log-path", log), "--audit-log-maxsize=100000"]);
+            let policy = flag(
+                "--audit-policy-file",
+                &scratch.write("audit-policy.json", AUDIT_POLICY)?,
+            );
+            api_server = api_server.args([
+                &policy,
+                &flag("--audit-log-path", log),
+                "--audit-log-maxsize=100000",
+            ]);
         }
         etcd.wait_for_port(etcd_port, PATIENCE).await?;
         let api_server = api_server.spawn(scratch.path().join("kube-apiserver.log"))?;
@@ -142,20 +161,29 @@ impl ControlPlane {
         config.default_retry = false;
         let client = Client::try_from(config)?;
         // kube logs each failed connection as an error, so do not ask before it listens.
-        self.api_server.wait_for_port(self.access.port, PATIENCE).await?;
+        self.api_server
+            .wait_for_port(self.access.port, PATIENCE)
+            .await?;
         let ready = || async {
             for path in ["/readyz", "/api/v1/namespaces/default"] {
-                let status = client.send(http::Request::get(path).body(Vec::new().into())?).await?.status();
+                let status = client
+                    .send(http::Request::get(path).body(Vec::new().into())?)
+                    .await?
+                    .status();
                 ensure!(status.is_success(), "{path} answers {status}");
             }
             Ok(())
         };
-        self.api_server.wait_until("kube-apiserver to be ready", PATIENCE, ready).await
+        self.api_server
+            .wait_until("kube-apiserver to be ready", PATIENCE, ready)
+            .await
     }
 
     /// The garbage collector looks for new kinds only every 30 s, or when it starts. So call this after adding CRDs.
     pub fn restart_controller_manager(&self) -> Result<()> {
-        let Some(path) = &self.programs.controller_manager else { return Ok(()) };
+        let Some(path) = &self.programs.controller_manager else {
+            return Ok(());
+        };
         let program = Program::new(path).env("GOGC", GOGC).arg(flag("--kubeconfig", &self.kubeconfig)).args([
             "--controllers=garbage-collector-controller,namespace-controller,clusterrole-aggregation-controller",
             "--leader-elect=false",
@@ -175,19 +203,34 @@ impl ControlPlane {
 
     /// A path in the scratch folder that no other call gets.
     pub fn new_path(&self, name: &str) -> PathBuf {
-        self.scratch.path().join(format!("{}-{}", self.files.fetch_add(1, Ordering::Relaxed), name.replace('/', "-")))
+        self.scratch.path().join(format!(
+            "{}-{}",
+            self.files.fetch_add(1, Ordering::Relaxed),
+            name.replace('/', "-")
+        ))
     }
 
     /// Writes a kubeconfig that reaches `server` as a service account.
-    pub async fn account_kubeconfig(&self, server: &str, namespace: &str, account: &str) -> Result<PathBuf> {
+    pub async fn account_kubeconfig(
+        &self,
+        server: &str,
+        namespace: &str,
+        account: &str,
+    ) -> Result<PathBuf> {
         let accounts = Api::<ServiceAccount>::namespaced(self.objects()?.client(), namespace);
         let request = json!({"spec": {"audiences": [], "expirationSeconds": 30 * 24 * 3600}});
         let request: TokenRequest = serde_json::from_value(request)?;
-        let granted = accounts.create_token_request(account, &Default::default(), &request).await?;
+        let granted = accounts
+            .create_token_request(account, &Default::default(), &request)
+            .await?;
         let path = self.new_path(&format!("{account}.kubeconfig"));
         std::fs::write(
             &path,
-            self.access.kubeconfig(server, &granted.status.context("no token was granted")?.token, namespace),
+            self.access.kubeconfig(
+                server,
+                &granted.status.context("no token was granted")?.token,
+                namespace,
+            ),
         )?;
         Ok(path)
     }
@@ -195,7 +238,10 @@ impl ControlPlane {
 
 fn start_etcd(programs: &Programs, scratch: &Scratch) -> Result<(Process, u16)> {
     let port = free_port()?;
-    let (clients, peers) = (format!("http://127.0.0.1:{port}"), format!("http://127.0.0.1:{}", free_port()?));
+    let (clients, peers) = (
+        format!("http://127.0.0.1:{port}"),
+        format!("http://127.0.0.1:{}", free_port()?),
+    );
     let etcd = Program::new(&programs.etcd)
         .args([
             flag("--data-dir", &scratch.path().join("etcd")),

@@ -65,7 +65,12 @@ pub use watchdog::Scratch;
 fn background<T: Send + 'static>(task: impl Future<Output = T> + Send + 'static) -> Task<T> {
     static RUNTIME: std::sync::LazyLock<tokio::runtime::Runtime> = std::sync::LazyLock::new(|| {
         let mut builder = tokio::runtime::Builder::new_multi_thread();
-        builder.worker_threads(2).thread_name("testbed").enable_all().build().expect("the system can start threads")
+        builder
+            .worker_threads(2)
+            .thread_name("testbed")
+            .enable_all()
+            .build()
+            .expect("the system can start threads")
     });
     Task::new(RUNTIME.spawn(task))
 }

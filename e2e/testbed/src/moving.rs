@@ -14,7 +14,14 @@ use crate::{
 
 const HIERARCHY_LABEL: &str = "clusterctl.cluster.x-k8s.io/move-hierarchy";
 /// Secrets named `<cluster>-<purpose>` belong to their cluster even with no owner reference.
-const SECRET_PURPOSES: [&str; 6] = ["kubeconfig", "ca", "etcd", "sa", "proxy", "apiserver-etcd-client"];
+const SECRET_PURPOSES: [&str; 6] = [
+    "kubeconfig",
+    "ca",
+    "etcd",
+    "sa",
+    "proxy",
+    "apiserver-etcd-client",
+];
 
 /// One namespace's move, whole ([`Move::across`], [`Move::in_place`]) or step by step. Internal to this workspace.
 ///
@@ -47,10 +54,16 @@ impl Move {
     pub async fn pause(source: &Objects, namespace: &str) -> Result<Self> {
         ensure!(!namespace.is_empty(), "name the namespace to move");
         for cluster in source.list(API_VERSION, "Cluster", namespace).await? {
-            source.patch(&cluster, json!({"spec": {"paused": true}})).await?;
+            source
+                .patch(&cluster, json!({"spec": {"paused": true}}))
+                .await?;
         }
         let moved = owners_first(select(discover(source, namespace).await?))?;
-        Ok(Self { source: source.clone(), namespace: namespace.to_owned(), moved })
+        Ok(Self {
+            source: source.clone(),
+            namespace: namespace.to_owned(),
+            moved,
+        })
     }
 
     /// What is moved, as it was on the source.
@@ -66,14 +79,22 @@ impl Move {
             let mut copy = original.clone();
             copy.as_object_mut().map(|fields| fields.remove("status"));
             let kept = ["namespace", "name", "labels", "annotations", "finalizers"];
-            copy["metadata"] = kept.into_iter().map(|field| (field, original["metadata"][field].clone())).collect();
-            let owners = items(original, "/metadata/ownerReferences").iter().filter_map(|owner| {
-                let mut copy = owner.clone();
-                copy["uid"] = new_uids.get(text(owner, "/uid"))?.clone();
-                Some(copy)
-            });
+            copy["metadata"] = kept
+                .into_iter()
+                .map(|field| (field, original["metadata"][field].clone()))
+                .collect();
+            let owners = items(original, "/metadata/ownerReferences")
+                .iter()
+                .filter_map(|owner| {
+                    let mut copy = owner.clone();
+                    copy["uid"] = new_uids.get(text(owner, "/uid"))?.clone();
+                    Some(copy)
+                });
             copy["metadata"]["ownerReferences"] = owners.collect();
-            new_uids.insert(uid(original), target.create(&copy).await?["metadata"]["uid"].take());
+            new_uids.insert(
+                uid(original),
+                target.create(&copy).await?["metadata"]["uid"].take(),
+            );
         }
         Ok(())
     }
@@ -89,25 +110,42 @@ impl Move {
 
     /// Replaces all of an original's annotations with delete-for-move, as clusterctl does, and deletes it.
     pub async fn delete_for_move(&self, object: &Value) -> Result<()> {
-        let Some(now) = self.source.get(object).await? else { return Ok(()) };
-        let old = now["metadata"]["annotations"].as_object().into_iter().flat_map(Map::keys);
+        let Some(now) = self.source.get(object).await? else {
+            return Ok(());
+        };
+        let old = now["metadata"]["annotations"]
+            .as_object()
+            .into_iter()
+            .flat_map(Map::keys);
         let mut annotations: Value = old.map(|name| (name.clone(), Value::Null)).collect();
         annotations[DELETE_FOR_MOVE_ANNOTATION] = "".into();
-        self.source.patch(object, json!({"metadata": {"annotations": annotations}})).await?;
+        self.source
+            .patch(object, json!({"metadata": {"annotations": annotations}}))
+            .await?;
         self.source.delete(object).await
     }
 
     /// Empties the finalizers of an original that is being deleted, and waits until it is gone.
     pub async fn strip_finalizers(&self, object: &Value) -> Result<()> {
-        match self.source.patch(object, json!({"metadata": {"finalizers": null}})).await {
+        match self
+            .source
+            .patch(object, json!({"metadata": {"finalizers": null}}))
+            .await
+        {
             Err(error) if self.source.get(object).await?.is_some() => Err(error),
             _ => self.source.wait_gone(object, PATIENCE).await,
         }
     }
 
     pub async fn unpause_on(&self, target: &Objects) -> Result<()> {
-        for cluster in self.moved.iter().filter(|object| is_core(object, &["Cluster"])) {
-            target.patch(cluster, json!({"spec": {"paused": false}})).await?;
+        for cluster in self
+            .moved
+            .iter()
+            .filter(|object| is_core(object, &["Cluster"]))
+        {
+            target
+                .patch(cluster, json!({"spec": {"paused": false}}))
+                .await?;
         }
         Ok(())
     }
@@ -118,7 +156,9 @@ fn uid(object: &Value) -> &str {
 }
 
 fn owner_uids(object: &Value) -> impl Iterator<Item = &str> {
-    items(object, "/metadata/ownerReferences").iter().map(|owner| text(owner, "/uid"))
+    items(object, "/metadata/ownerReferences")
+        .iter()
+        .map(|owner| text(owner, "/uid"))
 }
 
 fn is_core(object: &Value, kinds: &[&str]) -> bool {
@@ -130,26 +170,44 @@ struct Candidate(Value, Value);
 
 impl Candidate {
     fn labelled(&self, label: &str) -> bool {
-        self.0["metadata"]["labels"].get(label).or(self.1.get(label)).is_some()
+        self.0["metadata"]["labels"]
+            .get(label)
+            .or(self.1.get(label))
+            .is_some()
     }
 }
 
 async fn discover(source: &Objects, namespace: &str) -> Result<Vec<Candidate>> {
-    let mut kinds = Vec::from(["Secret", "ConfigMap"].map(|kind| ("v1".to_owned(), kind.to_owned(), Value::Null)));
-    for crd in source.list("apiextensions.k8s.io/v1", "CustomResourceDefinition", "").await? {
+    let mut kinds = Vec::from(
+        ["Secret", "ConfigMap"].map(|kind| ("v1".to_owned(), kind.to_owned(), Value::Null)),
+    );
+    for crd in source
+        .list("apiextensions.k8s.io/v1", "CustomResourceDefinition", "")
+        .await?
+    {
         let labels = &crd["metadata"]["labels"];
-        let stored = items(&crd, "/spec/versions").iter().find(|version| version["storage"] == true);
-        if let Some(stored) =
-            stored.filter(|_| labels.get(CLUSTERCTL_LABEL).is_some() && crd["spec"]["scope"] == "Namespaced")
-        {
+        let stored = items(&crd, "/spec/versions")
+            .iter()
+            .find(|version| version["storage"] == true);
+        if let Some(stored) = stored.filter(|_| {
+            labels.get(CLUSTERCTL_LABEL).is_some() && crd["spec"]["scope"] == "Namespaced"
+        }) {
             let api_version = format!("{}/{}", text(&crd, "/spec/group"), text(stored, "/name"));
-            kinds.push((api_version, text(&crd, "/spec/names/kind").to_owned(), labels.clone()));
+            kinds.push((
+                api_version,
+                text(&crd, "/spec/names/kind").to_owned(),
+                labels.clone(),
+            ));
         }
     }
     let mut found = Vec::new();
     for (api_version, kind, labels) in kinds {
         let objects = source.list(&api_version, &kind, namespace).await?;
-        found.extend(objects.into_iter().map(|object| Candidate(object, labels.clone())));
+        found.extend(
+            objects
+                .into_iter()
+                .map(|object| Candidate(object, labels.clone())),
+        );
     }
     Ok(found)
 }
@@ -157,13 +215,17 @@ async fn discover(source: &Objects, namespace: &str) -> Result<Vec<Candidate>> {
 fn select(all: Vec<Candidate>) -> Vec<Value> {
     let clusters = all.iter().filter(|found| is_core(&found.0, &["Cluster"]));
     let secret_names: HashSet<String> = clusters
-        .flat_map(|cluster| SECRET_PURPOSES.map(|purpose| format!("{}-{purpose}", text(&cluster.0, "/metadata/name"))))
+        .flat_map(|cluster| {
+            SECRET_PURPOSES
+                .map(|purpose| format!("{}-{purpose}", text(&cluster.0, "/metadata/name")))
+        })
         .collect();
     let mut tree = HashSet::new();
     let is_root = |found: &Candidate| {
         is_core(&found.0, &["Cluster", "ClusterClass"])
             || found.labelled(HIERARCHY_LABEL)
-            || (found.0["kind"] == "Secret" && secret_names.contains(text(&found.0, "/metadata/name")))
+            || (found.0["kind"] == "Secret"
+                && secret_names.contains(text(&found.0, "/metadata/name")))
     };
     loop {
         let known = tree.len();
@@ -173,7 +235,8 @@ fn select(all: Vec<Candidate>) -> Vec<Value> {
             }
         }
         if tree.len() == known {
-            let moves = |found: &Candidate| tree.contains(uid(&found.0)) || found.labelled(MOVE_LABEL);
+            let moves =
+                |found: &Candidate| tree.contains(uid(&found.0)) || found.labelled(MOVE_LABEL);
             return all.into_iter().filter(moves).map(|found| found.0).collect();
         }
     }
@@ -183,7 +246,9 @@ fn owners_first(mut rest: Vec<Value>) -> Result<Vec<Value>> {
     let mut ordered = Vec::new();
     while !rest.is_empty() {
         let waiting: HashSet<String> = rest.iter().map(|object| uid(object).to_owned()).collect();
-        ordered.extend(rest.extract_if(.., |object| !owner_uids(object).any(|owner| waiting.contains(owner))));
+        ordered.extend(rest.extract_if(.., |object| {
+            !owner_uids(object).any(|owner| waiting.contains(owner))
+        }));
         ensure!(rest.len() < waiting.len(), "owner references form a cycle");
     }
     Ok(ordered)

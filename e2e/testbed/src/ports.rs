@@ -22,10 +22,15 @@ pub fn free_port() -> Result<u16> {
         }
         // A random start avoids the block of a process that has just ended, whose children may still be dying.
         let blocks = PORTS.step_by(BLOCK.into());
-        let mut blocks = blocks.clone().cycle().skip(rand::random_range(0..blocks.len())).take(blocks.len());
-        let claim = blocks.find_map(|first| Some((TcpListener::bind((Ipv4Addr::LOCALHOST, first)).ok()?, first)));
-        let (claim, first) =
-            claim.with_context(|| format!("no free port in {PORTS:?} on 127.0.0.1; is loopback up?"))?;
+        let mut blocks = blocks
+            .clone()
+            .cycle()
+            .skip(rand::random_range(0..blocks.len()))
+            .take(blocks.len());
+        let claim = blocks
+            .find_map(|first| Some((TcpListener::bind((Ipv4Addr::LOCALHOST, first)).ok()?, first)));
+        let (claim, first) = claim
+            .with_context(|| format!("no free port in {PORTS:?} on 127.0.0.1; is loopback up?"))?;
         claims.push(claim);
         *unused = first + 1..first + BLOCK;
     }

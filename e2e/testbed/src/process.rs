@@ -30,7 +30,12 @@ pub struct Program {
 
 impl Program {
     pub fn new(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into(), args: Vec::new(), env: Vec::new(), folder: None }
+        Self {
+            path: path.into(),
+            args: Vec::new(),
+            env: Vec::new(),
+            folder: None,
+        }
     }
 
     pub fn arg(self, arg: impl AsRef<OsStr>) -> Self {
@@ -38,12 +43,14 @@ impl Program {
     }
 
     pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
-        self.args.extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
+        self.args
+            .extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
         self
     }
 
     pub fn env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
-        self.env.push((name.as_ref().to_owned(), Some(value.as_ref().to_owned())));
+        self.env
+            .push((name.as_ref().to_owned(), Some(value.as_ref().to_owned())));
         self
     }
 
@@ -60,7 +67,11 @@ impl Program {
     /// Starts it, with its output appended to `log`. See also [`Testbed::spawn`](crate::Testbed::spawn).
     pub fn spawn(self, log: impl Into<PathBuf>) -> Result<Process> {
         let log = log.into();
-        Ok(Process { run: Mutex::new(self.run(&log)?), program: self, log })
+        Ok(Process {
+            run: Mutex::new(self.run(&log)?),
+            program: self,
+            log,
+        })
     }
 
     fn run(&self, log: &Path) -> Result<Run> {
@@ -68,7 +79,11 @@ impl Program {
         let output = output.with_context(|| format!("cannot write {}", log.display()))?;
         let watchdog = Watchdog::start("kill -s KILL 0", &self.path)?;
         let mut command = Command::new(&self.path);
-        command.args(&self.args).stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
+        command
+            .args(&self.args)
+            .stdin(Stdio::null())
+            .stdout(output.try_clone()?)
+            .stderr(output);
         for (name, value) in &self.env {
             match value {
                 Some(value) => command.env(name, value),
@@ -79,7 +94,10 @@ impl Program {
             command.current_dir(folder);
         }
         let child = command.process_group(watchdog.pid().as_raw_pid()).spawn();
-        Ok(Run { child: child.with_context(|| format!("cannot start {}", self.path.display()))?, watchdog })
+        Ok(Run {
+            child: child.with_context(|| format!("cannot start {}", self.path.display()))?,
+            watchdog,
+        })
     }
 }
 
@@ -122,7 +140,12 @@ pub struct Process {
 impl Process {
     /// The program's file name.
     pub fn name(&self) -> String {
-        self.program.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+        self.program
+            .path
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned()
     }
 
     /// Changes on restart.
@@ -140,7 +163,8 @@ impl Process {
         };
         let run = self.run.lock();
         let group = run.watchdog.pid();
-        os::kill_process_group(group, signal).with_context(|| format!("cannot signal {}", self.name()))?;
+        os::kill_process_group(group, signal)
+            .with_context(|| format!("cannot signal {}", self.name()))?;
         // The watchdog has to stay awake.
         _ = os::kill_process(group, os::Signal::CONT);
         Ok(())
@@ -166,12 +190,20 @@ impl Process {
 
     pub async fn wait_exit(&self, timeout: Duration) -> Result<ExitStatus> {
         let what = format!("{} to exit", self.name());
-        let exit = wait_for(&what, timeout, || async { self.exit_status().context("still running") }).await;
+        let exit = wait_for(&what, timeout, || async {
+            self.exit_status().context("still running")
+        })
+        .await;
         exit.map_err(|error| self.with_log(error))
     }
 
     /// Like [`wait_for`], but fails at once if the program exits. Errors end with the log's tail.
-    pub async fn wait_until<T, F>(&self, what: &str, timeout: Duration, mut check: impl FnMut() -> F) -> Result<T>
+    pub async fn wait_until<T, F>(
+        &self,
+        what: &str,
+        timeout: Duration,
+        mut check: impl FnMut() -> F,
+    ) -> Result<T>
     where
         F: Future<Output = Result<T>>,
     {
@@ -186,7 +218,10 @@ impl Process {
         });
         match outcome.await.map_err(|error| self.with_log(error))? {
             Ok(value) => Ok(value),
-            Err(status) => bail!(self.with_log(anyhow!("{} ended ({status}) during the wait for {what}", self.name()))),
+            Err(status) => bail!(self.with_log(anyhow!(
+                "{} ended ({status}) during the wait for {what}",
+                self.name()
+            ))),
         }
     }
 
@@ -210,7 +245,9 @@ impl Process {
     pub fn log_tail(&self) -> String {
         let mut bytes = Vec::new();
         _ = File::open(&self.log).and_then(|mut file| {
-            file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(TAIL_BYTES)))?;
+            file.seek(SeekFrom::Start(
+                file.metadata()?.len().saturating_sub(TAIL_BYTES),
+            ))?;
             file.take(TAIL_BYTES).read_to_end(&mut bytes)
         });
         let text = String::from_utf8_lossy(&bytes);
@@ -219,6 +256,10 @@ impl Process {
     }
 
     fn with_log(&self, error: anyhow::Error) -> anyhow::Error {
-        anyhow!("{error:#}\nThe end of {}'s log:\n{}", self.name(), self.log_tail())
+        anyhow!(
+            "{error:#}\nThe end of {}'s log:\n{}",
+            self.name(),
+            self.log_tail()
+        )
     }
 }

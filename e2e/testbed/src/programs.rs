@@ -37,7 +37,13 @@ const ENVTEST_SHA512: [(&str, &str); 4] = [
     ),
 ];
 const MAX_ARCHIVE_BYTES: u64 = 1 << 30;
-const NAMES: [&str; 5] = ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "etcdctl"];
+const NAMES: [&str; 5] = [
+    "etcd",
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kubectl",
+    "etcdctl",
+];
 /// Written last, so that an interrupted install is done again.
 const MARKER: &str = "installed";
 
@@ -63,32 +69,62 @@ pub struct Sources {
 impl Sources {
     /// Reads `KUBEBUILDER_ASSETS`, `TESTBED_CACHE`, `TESTBED_ENVTEST_URL`, `TESTBED_ENVTEST_SHA512` and `PATH`.
     pub fn from_env() -> Self {
-        let text = |name| env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
-        let user_cache = env_path("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
+        let text = |name| {
+            env::var(name)
+                .ok()
+                .map(|value| value.trim().to_owned())
+                .filter(|value| !value.is_empty())
+        };
+        let user_cache =
+            env_path("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
         let os = env::consts::OS.replace("macos", "darwin");
-        let platform = format!("{os}-{}", env::consts::ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64"));
-        let pinned = ENVTEST_SHA512.iter().find(|(name, _)| *name == platform).map(|(_, hash)| hash.to_string());
+        let platform = format!(
+            "{os}-{}",
+            env::consts::ARCH
+                .replace("x86_64", "amd64")
+                .replace("aarch64", "arm64")
+        );
+        let pinned = ENVTEST_SHA512
+            .iter()
+            .find(|(name, _)| *name == platform)
+            .map(|(_, hash)| hash.to_string());
         let url = text("TESTBED_ENVTEST_URL");
         let releases = "https://github.com/kubernetes-sigs/controller-tools/releases/download";
-        let release = format!("{releases}/envtest-{ENVTEST_VERSION}/envtest-{ENVTEST_VERSION}-{platform}.tar.gz");
+        let release = format!(
+            "{releases}/envtest-{ENVTEST_VERSION}/envtest-{ENVTEST_VERSION}-{platform}.tar.gz"
+        );
         let use_conda = os == "linux" && url.is_none();
         Self {
             assets: env_path("KUBEBUILDER_ASSETS"),
-            cache: env_path("TESTBED_CACHE").unwrap_or(user_cache.unwrap_or_else(env::temp_dir).join("capi-testbed")),
-            conda: ["micromamba", "mamba", "conda"].into_iter().find_map(on_path).filter(|_| use_conda),
+            cache: env_path("TESTBED_CACHE").unwrap_or(
+                user_cache
+                    .unwrap_or_else(env::temp_dir)
+                    .join("capi-testbed"),
+            ),
+            conda: ["micromamba", "mamba", "conda"]
+                .into_iter()
+                .find_map(on_path)
+                .filter(|_| use_conda),
             archive: text("TESTBED_ENVTEST_SHA512")
                 .or(pinned)
-                .map(|sha512| Archive { url: url.unwrap_or(release), sha512 }),
+                .map(|sha512| Archive {
+                    url: url.unwrap_or(release),
+                    sha512,
+                }),
         }
     }
 }
 
 pub(crate) fn env_path(name: &str) -> Option<PathBuf> {
-    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+    env::var_os(name)
+        .filter(|value| !value.is_empty())
+        .map(PathBuf::from)
 }
 
 fn on_path(name: &str) -> Option<PathBuf> {
-    env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(name)).find(|path| path.is_file())
+    env::split_paths(&env::var_os("PATH")?)
+        .map(|folder| folder.join(name))
+        .find(|path| path.is_file())
 }
 
 /// The control plane's programs.
@@ -108,13 +144,17 @@ impl Programs {
     /// Many processes may call it at once.
     pub async fn find(sources: &Sources) -> Result<Self> {
         if let Some(assets) = &sources.assets {
-            return Self::in_folder(assets).context("KUBEBUILDER_ASSETS is wrong; correct it, or unset it");
+            return Self::in_folder(assets)
+                .context("KUBEBUILDER_ASSETS is wrong; correct it, or unset it");
         }
         if let Some(programs) = Self::cached(sources) {
             return Ok(programs);
         }
         let _lock = lock(&sources.cache).await.with_context(|| {
-            format!("cannot use the cache {}; set TESTBED_CACHE to a writable folder", sources.cache.display())
+            format!(
+                "cannot use the cache {}; set TESTBED_CACHE to a writable folder",
+                sources.cache.display()
+            )
         })?;
         if let Some(programs) = Self::cached(sources) {
             return Ok(programs);
@@ -144,8 +184,14 @@ impl Programs {
 
     fn cached(sources: &Sources) -> Option<Self> {
         let conda = sources.cache.join(CONDA_FOLDER);
-        let archive = sources.archive.as_ref().map(|archive| archive.folder(&sources.cache));
-        let mut complete = [conda].into_iter().chain(archive).filter(|folder| folder.join(MARKER).exists());
+        let archive = sources
+            .archive
+            .as_ref()
+            .map(|archive| archive.folder(&sources.cache));
+        let mut complete = [conda]
+            .into_iter()
+            .chain(archive)
+            .filter(|folder| folder.join(MARKER).exists());
         complete.find_map(|folder| Self::in_folder(&folder.join("bin")).ok())
     }
 
@@ -162,8 +208,17 @@ impl Programs {
         let [etcd, api_server, controller_manager, kubectl, etcdctl] =
             NAMES.map(|name| Some(folder.join(name)).filter(|path| path.is_file()));
         let missing = |name| format!("{} has no {name}", folder.display());
-        let (etcd, api_server) = (etcd.context(missing("etcd"))?, api_server.context(missing("kube-apiserver"))?);
-        Ok(Self { etcd, api_server, controller_manager, kubectl, etcdctl })
+        let (etcd, api_server) = (
+            etcd.context(missing("etcd"))?,
+            api_server.context(missing("kube-apiserver"))?,
+        );
+        Ok(Self {
+            etcd,
+            api_server,
+            controller_manager,
+            kubectl,
+            etcdctl,
+        })
     }
 }
 
@@ -180,7 +235,9 @@ async fn lock(cache: &Path) -> Result<File> {
         match file.try_lock() {
             Ok(()) => return Ok(file),
             Err(TryLockError::Error(error)) => return Err(error.into()),
-            Err(TryLockError::WouldBlock) if told => tokio::time::sleep(Duration::from_millis(100)).await,
+            Err(TryLockError::WouldBlock) if told => {
+                tokio::time::sleep(Duration::from_millis(100)).await
+            }
             Err(TryLockError::WouldBlock) => {
                 progress("Waiting for another install of etcd and kube-apiserver");
                 told = true;
@@ -190,17 +247,34 @@ async fn lock(cache: &Path) -> Result<File> {
 }
 
 async fn from_conda(conda: &Path, folder: &Path) -> Result<()> {
-    progress(&format!("Installing {} from conda-forge into {}, once", CONDA_PACKAGES.join(" "), folder.display()));
+    progress(&format!(
+        "Installing {} from conda-forge into {}, once",
+        CONDA_PACKAGES.join(" "),
+        folder.display()
+    ));
     let log = folder.with_file_name("conda.log");
     _ = fs::remove_file(&log);
-    let create = Program::new(conda).args(["create", "--yes", "--override-channels", "--channel", "conda-forge"]);
-    let installer = create.arg("--prefix").arg(std::path::absolute(folder)?).args(CONDA_PACKAGES).spawn(log)?;
+    let create = Program::new(conda).args([
+        "create",
+        "--yes",
+        "--override-channels",
+        "--channel",
+        "conda-forge",
+    ]);
+    let installer = create
+        .arg("--prefix")
+        .arg(std::path::absolute(folder)?)
+        .args(CONDA_PACKAGES)
+        .spawn(log)?;
     let started = Instant::now();
     while started.elapsed() < Duration::from_secs(30 * 60) {
         match installer.wait_exit(Duration::from_secs(5)).await {
             Ok(status) if status.success() => return Ok(()),
             Ok(status) => bail!("{status}\n{}", installer.log_tail()),
-            Err(_) => progress(&format!("  still installing ({} s)", started.elapsed().as_secs())),
+            Err(_) => progress(&format!(
+                "  still installing ({} s)",
+                started.elapsed().as_secs()
+            )),
         }
     }
     bail!("not done after 30 minutes\n{}", installer.log_tail())
@@ -210,18 +284,30 @@ impl Archive {
     fn folder(&self, cache: &Path) -> PathBuf {
         cache.join(format!(
             "envtest-{}",
-            self.sha512.chars().filter(char::is_ascii_hexdigit).take(16).collect::<String>()
+            self.sha512
+                .chars()
+                .filter(char::is_ascii_hexdigit)
+                .take(16)
+                .collect::<String>()
         ))
     }
 
     async fn unpack(&self, folder: &Path) -> Result<()> {
-        progress(&format!("Downloading {} into {}, once", self.url, folder.display()));
+        progress(&format!(
+            "Downloading {} into {}, once",
+            self.url,
+            folder.display()
+        ));
         let download = self.download().await?;
         let bin = folder.join("bin");
         let unpack = move || {
             fs::create_dir_all(&bin)?;
             // Users run a debug build, where a Rust decoder would take most of a minute.
-            let gzip = Command::new("gzip").arg("-dc").stdin(download).stdout(Stdio::piped()).spawn();
+            let gzip = Command::new("gzip")
+                .arg("-dc")
+                .stdin(download)
+                .stdout(Stdio::piped())
+                .spawn();
             let mut gzip = gzip.context("cannot run gzip")?;
             let mut tar = gzip.stdout.take().context("gzip has no output")?;
             for entry in tar::Archive::new(&mut tar).entries()? {
@@ -236,12 +322,17 @@ impl Archive {
             ensure!(gzip.wait()?.success(), "it is not a .tar.gz file");
             Ok(())
         };
-        tokio::task::spawn_blocking(unpack).await?.context("cannot unpack it")
+        tokio::task::spawn_blocking(unpack)
+            .await?
+            .context("cannot unpack it")
     }
 
     async fn download(&self) -> Result<File> {
         let patience = Duration::from_secs(30);
-        let client = reqwest::Client::builder().connect_timeout(patience).read_timeout(patience).build()?;
+        let client = reqwest::Client::builder()
+            .connect_timeout(patience)
+            .read_timeout(patience)
+            .build()?;
         let mut response = client.get(&self.url).send().await?.error_for_status()?;
         let (mut file, mut hash, mut size) = (tempfile::tempfile()?, Sha512::new(), 0);
         let mut told = Instant::now();

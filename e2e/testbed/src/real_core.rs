@@ -18,7 +18,10 @@ use crate::{
 const PARTS: [(&str, &str); 3] = [
     ("core-manager", "core-components.yaml"),
     ("kubeadm-bootstrap-manager", "bootstrap-components.yaml"),
-    ("kubeadm-control-plane-manager", "control-plane-components.yaml"),
+    (
+        "kubeadm-control-plane-manager",
+        "control-plane-components.yaml",
+    ),
 ];
 
 pub(crate) struct Part {
@@ -34,16 +37,28 @@ pub(crate) fn read(
     programs: &Programs,
 ) -> Result<Vec<Part>> {
     let parts = if kubeadm { &PARTS[..] } else { &PARTS[..1] };
-    let needed = parts.iter().flat_map(|&(program, components)| [program, components]);
+    let needed = parts
+        .iter()
+        .flat_map(|&(program, components)| [program, components]);
     let missing: Vec<_> = needed.filter(|name| !folder.join(name).is_file()).collect();
-    ensure!(missing.is_empty(), "{} lacks Cluster API's {}", folder.display(), missing.join(", "));
+    ensure!(
+        missing.is_empty(),
+        "{} lacks Cluster API's {}",
+        folder.display(),
+        missing.join(", ")
+    );
     ensure!(
         programs.controller_manager.is_some(),
         "real Cluster API needs kube-controller-manager, for its aggregated roles"
     );
-    let variables = Variables::strict().set("CLUSTER_TOPOLOGY", "true").set_all(variables.iter().cloned());
+    let variables = Variables::strict()
+        .set("CLUSTER_TOPOLOGY", "true")
+        .set_all(variables.iter().cloned());
     let read = |&(program, components): &(&str, &str)| {
-        Ok(Part { program: folder.join(program), components: manifest::read(folder.join(components), &variables)? })
+        Ok(Part {
+            program: folder.join(program),
+            components: manifest::read(folder.join(components), &variables)?,
+        })
     };
     parts.iter().map(read).collect()
 }
@@ -60,12 +75,22 @@ pub(crate) async fn start(plane: &Arc<ControlPlane>, parts: Vec<Part>) -> Result
     let objects = plane.objects()?;
     let mut managers = Vec::new();
     for (part, provider) in parts.iter().zip(providers) {
-        for role in part.components.iter().filter(|role| role.value["aggregationRule"].is_object()) {
+        for role in part
+            .components
+            .iter()
+            .filter(|role| role.value["aggregationRule"].is_object())
+        {
             objects
-                .wait(&role.value, "its aggregated rules", PATIENCE, |role| !items(role, "/rules").is_empty())
+                .wait(&role.value, "its aggregated rules", PATIENCE, |role| {
+                    !items(role, "/rules").is_empty()
+                })
                 .await?;
         }
-        managers.push(provider.spawn(ManagerOptions::new(&part.program).flag("--insecure-diagnostics", "true")).await?);
+        managers.push(
+            provider
+                .spawn(ManagerOptions::new(&part.program).flag("--insecure-diagnostics", "true"))
+                .await?,
+        );
     }
     for manager in &managers {
         manager.wait_ready().await?;

@@ -38,7 +38,10 @@ pub enum Core {
 impl Core {
     /// All three real managers if `CAPI_PROGRAMS` names their folder, else the stand-in.
     pub fn from_env() -> Self {
-        env_path("CAPI_PROGRAMS").map_or(Self::StandIn, |folder| Self::Real { folder, kubeadm: true })
+        env_path("CAPI_PROGRAMS").map_or(Self::StandIn, |folder| Self::Real {
+            folder,
+            kubeadm: true,
+        })
     }
 }
 
@@ -94,12 +97,20 @@ impl Testbed {
         let crds = match (&options.core, &options.core_crds) {
             (Core::Absent | Core::Real { .. }, _) => Vec::new(),
             (_, Some(path)) => manifest::read(path, &Variables::verbatim())?,
-            (_, None) => manifest::parse("the stand-in's CRDs", stand_in::CRDS, &Variables::verbatim())?,
+            (_, None) => manifest::parse(
+                "the stand-in's CRDs",
+                stand_in::CRDS,
+                &Variables::verbatim(),
+            )?,
         };
         let mut programs = Programs::find(&options.sources).await?;
-        programs.controller_manager.take_if(|_| !options.controller_manager);
+        programs
+            .controller_manager
+            .take_if(|_| !options.controller_manager);
         let real = match &options.core {
-            Core::Real { folder, kubeadm } => real_core::read(folder, *kubeadm, &options.core_variables, &programs)?,
+            Core::Real { folder, kubeadm } => {
+                real_core::read(folder, *kubeadm, &options.core_variables, &programs)?
+            }
             _ => Vec::new(),
         };
         let plane = Arc::new(ControlPlane::start(programs, options.audit).await?);
@@ -112,14 +123,22 @@ impl Testbed {
             Core::StandIn => Some(stand_in::start(&plane).await?),
             _ => None,
         };
-        Ok(Self { core: options.core, _stand_in: stand_in, core_managers, plane })
+        Ok(Self {
+            core: options.core,
+            _stand_in: stand_in,
+            core_managers,
+            plane,
+        })
     }
 
     /// Applies a provider's components as `clusterctl init` would, and waits until its CRDs are served.
     /// Webhooks are pointed at loopback, and cert-manager's objects are left out. It starts no manager.
     pub async fn install(&self, components: &[Manifest]) -> Result<Provider> {
         let provider = Provider::install(&self.plane, components).await?;
-        if components.iter().any(|object| object.kind() == "CustomResourceDefinition") {
+        if components
+            .iter()
+            .any(|object| object.kind() == "CustomResourceDefinition")
+        {
             self.plane.restart_controller_manager()?;
         }
         Ok(provider)

@@ -16,7 +16,11 @@ pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
 /// })
 /// .await?;
 /// ```
-pub async fn wait_for<T, F>(what: &str, timeout: Duration, mut check: impl FnMut() -> F) -> Result<T>
+pub async fn wait_for<T, F>(
+    what: &str,
+    timeout: Duration,
+    mut check: impl FnMut() -> F,
+) -> Result<T>
 where
     F: Future<Output = Result<T>>,
 {

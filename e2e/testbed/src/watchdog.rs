@@ -17,12 +17,21 @@ impl Watchdog {
     /// `script` gets `argument` as `$1`.
     pub fn start(script: &str, argument: impl AsRef<OsStr>) -> Result<Self> {
         let mut shell = Command::new("/bin/sh");
-        shell.arg("-c").arg(format!("trap '' HUP INT TERM; echo; read -r _; {script}")).arg("watchdog").arg(argument);
-        shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).process_group(0);
+        shell
+            .arg("-c")
+            .arg(format!("trap '' HUP INT TERM; echo; read -r _; {script}"))
+            .arg("watchdog")
+            .arg(argument);
+        shell
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .process_group(0);
         let mut child = shell.spawn().context("cannot start /bin/sh")?;
         // Until the shell has set its trap, a signal to the group would end it.
         if let Some(mut output) = child.stdout.take() {
-            std::io::Read::read_exact(&mut output, &mut [0]).context("the watchdog did not start")?;
+            std::io::Read::read_exact(&mut output, &mut [0])
+                .context("the watchdog did not start")?;
         }
         Ok(Self(child))
     }
@@ -49,16 +58,26 @@ pub struct Scratch {
 impl Scratch {
     pub fn new() -> Result<Self> {
         let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
-        let folder = tempfile::Builder::new().prefix("capi-testbed-").permissions(private).tempdir();
-        let folder = folder.context("cannot make a temporary folder; set TMPDIR to a writable one")?;
+        let folder = tempfile::Builder::new()
+            .prefix("capi-testbed-")
+            .permissions(private)
+            .tempdir();
+        let folder =
+            folder.context("cannot make a temporary folder; set TMPDIR to a writable one")?;
         let watchdog = if std::env::var_os("TESTBED_KEEP").is_some() {
             eprintln!("Keeping {}", folder.path().display());
             None
         } else {
             // A dying child may still add a file while the first attempt runs.
-            Some(Watchdog::start(r#"rm -rf -- "$1" || { sleep 1; rm -rf -- "$1"; }"#, folder.path())?)
+            Some(Watchdog::start(
+                r#"rm -rf -- "$1" || { sleep 1; rm -rf -- "$1"; }"#,
+                folder.path(),
+            )?)
         };
-        Ok(Self { path: folder.keep(), _watchdog: watchdog })
+        Ok(Self {
+            path: folder.keep(),
+            _watchdog: watchdog,
+        })
     }
 
     pub fn path(&self) -> &Path {
@@ -68,7 +87,8 @@ impl Scratch {
     /// Writes a file in the folder, and gives its path.
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> Result<PathBuf> {
         let path = self.path.join(name);
-        std::fs::write(&path, content).with_context(|| format!("cannot write {}", path.display()))?;
+        std::fs::write(&path, content)
+            .with_context(|| format!("cannot write {}", path.display()))?;
         Ok(path)
     }
 }

@@ -31,13 +31,25 @@ pub struct Balancer {
 }
 
 impl Balancer {
-    pub fn open(id: &str, address: SocketAddr, world: Weak<Mutex<World>>) -> io::Result<(Self, u16)> {
+    pub fn open(
+        id: &str,
+        address: SocketAddr,
+        world: Weak<Mutex<World>>,
+    ) -> io::Result<(Self, u16)> {
         let listener = std::net::TcpListener::bind(address)?;
         listener.set_nonblocking(true)?;
         let port = listener.local_addr()?.port();
         let socket = Arc::new(Mutex::new(Some(TcpListener::from_std(listener)?)));
         let acceptor = tokio::spawn(accept(id.to_owned(), socket.clone(), world)).abort_handle();
-        Ok((Self { id: id.to_owned(), socket, acceptor, targets: BTreeMap::new() }, port))
+        Ok((
+            Self {
+                id: id.to_owned(),
+                socket,
+                acceptor,
+                targets: BTreeMap::new(),
+            },
+            port,
+        ))
     }
 
     pub fn register(&mut self, instance: &str) {
@@ -55,7 +67,9 @@ impl Balancer {
     }
 
     pub fn targets(&self) -> impl Iterator<Item = (&str, CancellationToken)> {
-        self.targets.iter().map(|(id, registration)| (id.as_str(), registration.clone()))
+        self.targets
+            .iter()
+            .map(|(id, registration)| (id.as_str(), registration.clone()))
     }
 }
 
@@ -70,7 +84,12 @@ impl Drop for Balancer {
 async fn accept(id: String, socket: Socket, world: Weak<Mutex<World>>) {
     let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     for turn in 0.. {
-        let next = poll_fn(|cx| socket.lock().as_ref().map_or(Poll::Pending, |listener| listener.poll_accept(cx)));
+        let next = poll_fn(|cx| {
+            socket
+                .lock()
+                .as_ref()
+                .map_or(Poll::Pending, |listener| listener.poll_accept(cx))
+        });
         let stream = match next.await {
             Ok((stream, _)) => stream,
             Err(error) => {
@@ -81,10 +100,21 @@ async fn accept(id: String, socket: Socket, world: Weak<Mutex<World>>) {
             }
         };
         // With no backend, it hangs up, as a TCP balancer does.
-        let Some(backend) = world.upgrade().and_then(|world| world.lock().pick(&id, turn)) else { continue };
-        let Ok(slot) = slots.clone().try_acquire_owned() else { continue };
+        let Some(backend) = world
+            .upgrade()
+            .and_then(|world| world.lock().pick(&id, turn))
+        else {
+            continue;
+        };
+        let Ok(slot) = slots.clone().try_acquire_owned() else {
+            continue;
+        };
         let _ = stream.set_nodelay(true);
-        let link = Link { backend, world: world.clone(), slot };
+        let link = Link {
+            backend,
+            world: world.clone(),
+            slot,
+        };
         tokio::spawn(api::serve(stream, Arc::new(link)));
     }
 }

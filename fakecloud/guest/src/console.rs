@@ -16,9 +16,12 @@ impl Console {
     pub fn write(&mut self, line: impl Into<Cow<'static, str>>) {
         let line = match line.into() {
             // These quote user data, which must not drive the reader's terminal.
-            Cow::Owned(text) => {
-                Cow::Owned(text.chars().take(MAX_LINE_CHARS).map(|c| if c.is_control() { ' ' } else { c }).collect())
-            }
+            Cow::Owned(text) => Cow::Owned(
+                text.chars()
+                    .take(MAX_LINE_CHARS)
+                    .map(|c| if c.is_control() { ' ' } else { c })
+                    .collect(),
+            ),
             constant => constant,
         };
         if self.0.last().is_some_and(|(_, last)| *last == line) {
@@ -32,6 +35,9 @@ impl Console {
     }
 
     pub fn lines(&self) -> Vec<String> {
-        self.0.iter().map(|(time, line)| format!("{time:.0} {line}")).collect()
+        self.0
+            .iter()
+            .map(|(time, line)| format!("{time:.0} {line}"))
+            .collect()
     }
 }

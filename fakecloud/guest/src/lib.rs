@@ -59,15 +59,22 @@ pub struct Guests {
 impl Guests {
     /// Balancers will listen on `bind`. Bootstrap data must name them by `host`.
     pub fn new(bind: IpAddr, host: &str) -> Self {
-        Self { bind, host: host.to_owned(), world: Arc::default() }
+        Self {
+            bind,
+            host: host.to_owned(),
+            world: Arc::default(),
+        }
     }
 
     /// Listens on `port`, or on any free port for 0, and returns the port. Call it inside a Tokio runtime.
     ///
     /// A port that is taken gives [`io::ErrorKind::AddrInUse`].
     pub fn open_balancer(&self, id: &str, port: u16) -> io::Result<u16> {
-        let (balancer, port) = Balancer::open(id, (self.bind, port).into(), Arc::downgrade(&self.world))?;
-        self.world.lock().add_balancer(Endpoint::new(&self.host, port), balancer);
+        let (balancer, port) =
+            Balancer::open(id, (self.bind, port).into(), Arc::downgrade(&self.world))?;
+        self.world
+            .lock()
+            .add_balancer(Endpoint::new(&self.host, port), balancer);
         Ok(port)
     }
 
@@ -78,11 +85,15 @@ impl Guests {
 
     /// Makes the instance a target of the balancer, before or after it boots.
     pub fn register(&self, balancer: &str, instance: &str) {
-        self.world.lock().change_targets(balancer, |balancer| balancer.register(instance));
+        self.world
+            .lock()
+            .change_targets(balancer, |balancer| balancer.register(instance));
     }
 
     pub fn deregister(&self, balancer: &str, instance: &str) {
-        self.world.lock().change_targets(balancer, |balancer| balancer.deregister(instance));
+        self.world
+            .lock()
+            .change_targets(balancer, |balancer| balancer.deregister(instance));
     }
 
     /// Boots an instance for the first time. The user data is not kept.

@@ -3,7 +3,10 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use rcgen::{CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, Issuer, KeyPair, PublicKeyData};
+use rcgen::{
+    CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, Issuer, KeyPair,
+    PublicKeyData,
+};
 use sha2::{Digest, Sha256};
 use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
@@ -37,24 +40,37 @@ impl Authority {
         const BAD_CERTIFICATE: &str = "the certificate is not X.509 in PEM";
         const BAD_KEY: &str = "the key is not RSA, ECDSA or Ed25519 in PEM";
         let certificate = CertificateDer::from_pem_slice(certificate).or(Err(BAD_CERTIFICATE))?;
-        let key = KeyPair::try_from(&PrivateKeyDer::from_pem_slice(key).or(Err(BAD_KEY))?).or(Err(BAD_KEY))?;
+        let key = KeyPair::try_from(&PrivateKeyDer::from_pem_slice(key).or(Err(BAD_KEY))?)
+            .or(Err(BAD_KEY))?;
         let (_, parsed) = parse_x509_certificate(&certificate).or(Err(BAD_CERTIFICATE))?;
         if *parsed.public_key().subject_public_key.data != *key.der_bytes() {
             return Err("the key does not belong to the certificate");
         }
         let hash = format!("sha256:{:x}", Sha256::digest(parsed.public_key().raw));
         let issuer = Issuer::from_ca_cert_der(&certificate, key).or(Err(BAD_CERTIFICATE))?;
-        Ok(Self { certificate, issuer, hash })
+        Ok(Self {
+            certificate,
+            issuer,
+            hash,
+        })
     }
 
     /// Signs for a new key.
-    pub fn issue(&self, params: &CertificateParams) -> Result<(rcgen::Certificate, KeyPair), rcgen::Error> {
+    pub fn issue(
+        &self,
+        params: &CertificateParams,
+    ) -> Result<(rcgen::Certificate, KeyPair), rcgen::Error> {
         let key = KeyPair::generate()?;
         Ok((params.signed_by(&key, &self.issuer)?, key))
     }
 
     /// TLS for a server that this CA signs for, and whose clients it vouches for.
-    pub fn server(&self, name: &str, hosts: Vec<String>, clients: Clients) -> Result<Arc<ServerConfig>, Failure> {
+    pub fn server(
+        &self,
+        name: &str,
+        hosts: Vec<String>,
+        clients: Clients,
+    ) -> Result<Arc<ServerConfig>, Failure> {
         let mut params = subject(name, None, 1);
         params.subject_alt_names = CertificateParams::new(hosts)?.subject_alt_names;
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
@@ -64,7 +80,8 @@ impl Authority {
         let provider = Arc::new(aws_lc_rs::default_provider());
         let mut roots = RootCertStore::empty();
         roots.add(self.certificate.clone())?;
-        let verifier = WebPkiClientVerifier::builder_with_provider(Arc::new(roots), provider.clone());
+        let verifier =
+            WebPkiClientVerifier::builder_with_provider(Arc::new(roots), provider.clone());
         let verifier = match clients {
             Clients::Certified => verifier,
             Clients::CertifiedOrAnonymous => verifier.allow_unauthenticated(),
@@ -83,14 +100,19 @@ impl Authority {
 
 /// A certificate for `name`, valid from now for some years.
 pub fn subject(name: &str, group: Option<&str>, years: u32) -> CertificateParams {
-    let now = rcgen::date_time_ymd(1970, 1, 1) + SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    let now = rcgen::date_time_ymd(1970, 1, 1)
+        + SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default();
     let mut params = CertificateParams::default();
     params.not_before = now - CLOCK_SKEW;
     params.not_after = now + YEAR * years;
     params.distinguished_name = DistinguishedName::new();
     params.distinguished_name.push(DnType::CommonName, name);
     if let Some(group) = group {
-        params.distinguished_name.push(DnType::OrganizationName, group);
+        params
+            .distinguished_name
+            .push(DnType::OrganizationName, group);
     }
     params
 }
@@ -104,8 +126,21 @@ pub struct User {
 impl User {
     pub fn of(certificate: &CertificateDer) -> Option<Self> {
         let (_, parsed) = parse_x509_certificate(certificate).ok()?;
-        let name = parsed.subject().iter_common_name().next()?.as_str().ok()?.to_owned();
-        let groups = parsed.subject().iter_organization().filter_map(|group| group.as_str().ok()).map(str::to_owned);
-        Some(Self { name, groups: groups.collect() })
+        let name = parsed
+            .subject()
+            .iter_common_name()
+            .next()?
+            .as_str()
+            .ok()?
+            .to_owned();
+        let groups = parsed
+            .subject()
+            .iter_organization()
+            .filter_map(|group| group.as_str().ok())
+            .map(str::to_owned);
+        Some(Self {
+            name,
+            groups: groups.collect(),
+        })
     }
 }

@@ -32,13 +32,22 @@ impl Pem {
     fn new_authority(name: &str) -> Result<Self, Failure> {
         let mut params = pki::subject(name, None, 10);
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
-        params.key_usages = vec![KeyUsagePurpose::DigitalSignature, KeyUsagePurpose::KeyCertSign];
+        params.key_usages = vec![
+            KeyUsagePurpose::DigitalSignature,
+            KeyUsagePurpose::KeyCertSign,
+        ];
         let key = KeyPair::generate()?;
-        Ok(Self { certificate: params.self_signed(&key)?.pem(), key: key.serialize_pem() })
+        Ok(Self {
+            certificate: params.self_signed(&key)?.pem(),
+            key: key.serialize_pem(),
+        })
     }
 
     fn authority(&self) -> Result<Authority, Failure> {
-        Ok(Authority::from_pem(self.certificate.as_bytes(), self.key.as_bytes())?)
+        Ok(Authority::from_pem(
+            self.certificate.as_bytes(),
+            self.key.as_bytes(),
+        )?)
     }
 
     /// A client certificate from this CA.
@@ -46,14 +55,20 @@ impl Pem {
         let mut params = pki::subject(user, Some(group), 1);
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
         let (certificate, key) = self.authority()?.issue(&params)?;
-        Ok(Self { certificate: certificate.pem(), key: key.serialize_pem() })
+        Ok(Self {
+            certificate: certificate.pem(),
+            key: key.serialize_pem(),
+        })
     }
 }
 
 impl SampleCluster {
     /// `endpoint` is a load balancer's `HOST:PORT`. `version` is for instances that name none, such as `v1.34.0`.
     pub fn new(name: &str, endpoint: &str, version: &str) -> Result<Self, Failure> {
-        let (ca, etcd_ca) = (Pem::new_authority("kubernetes")?, Pem::new_authority("etcd-ca")?);
+        let (ca, etcd_ca) = (
+            Pem::new_authority("kubernetes")?,
+            Pem::new_authority("etcd-ca")?,
+        );
         let random = uuid::Uuid::new_v4().simple().to_string();
         Ok(Self {
             name: name.into(),
@@ -79,7 +94,11 @@ impl SampleCluster {
         });
         let tokens = json!([{"token": self.token, "ttl": "0s"}]);
         let init = json!({"apiVersion": API_VERSION, "kind": "InitConfiguration", "bootstrapTokens": tokens});
-        cloud_config("init", &format!("{cluster:#}\n---\n{init:#}"), &self.pki_files())
+        cloud_config(
+            "init",
+            &format!("{cluster:#}\n---\n{init:#}"),
+            &self.pki_files(),
+        )
     }
 
     /// For the other control-plane machines.
@@ -97,9 +116,11 @@ impl SampleCluster {
     pub fn kubeconfig(&self) -> String {
         let encode = |pem: &str| BASE64_STANDARD.encode(pem);
         let server = format!("https://{}", self.endpoint);
-        let cluster = json!({"server": server, "certificate-authority-data": encode(&self.ca.certificate)});
+        let cluster =
+            json!({"server": server, "certificate-authority-data": encode(&self.ca.certificate)});
         let Pem { certificate, key } = &self.admin;
-        let user = json!({"client-certificate-data": encode(certificate), "client-key-data": encode(key)});
+        let user =
+            json!({"client-certificate-data": encode(certificate), "client-key-data": encode(key)});
         let config = json!({
             "apiVersion": "v1",
             "kind": "Config",

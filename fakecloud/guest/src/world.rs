@@ -53,19 +53,26 @@ impl World {
     }
 
     pub fn remove_balancer(&mut self, id: &str) {
-        let Some(endpoint) = self.endpoint_of(id) else { return };
+        let Some(endpoint) = self.endpoint_of(id) else {
+            return;
+        };
         self.balancers.remove(&endpoint);
         self.retry(&endpoint);
     }
 
     pub fn change_targets(&mut self, id: &str, change: impl FnOnce(&mut Balancer)) {
-        let Some(endpoint) = self.endpoint_of(id) else { return };
+        let Some(endpoint) = self.endpoint_of(id) else {
+            return;
+        };
         self.balancers.get_mut(&endpoint).map(change);
         self.retry(&endpoint);
     }
 
     fn endpoint_of(&self, balancer: &str) -> Option<Endpoint> {
-        self.balancers.iter().find(|(_, candidate)| candidate.id == balancer).map(|(endpoint, _)| endpoint.clone())
+        self.balancers
+            .iter()
+            .find(|(_, candidate)| candidate.id == balancer)
+            .map(|(endpoint, _)| endpoint.clone())
     }
 
     /// The backend for a balancer's `turn`th connection.
@@ -76,13 +83,24 @@ impl World {
     }
 
     fn backends(&self, endpoint: &Endpoint) -> Vec<Backend> {
-        let targets = self.balancers.get(endpoint).into_iter().flat_map(Balancer::targets);
+        let targets = self
+            .balancers
+            .get(endpoint)
+            .into_iter()
+            .flat_map(Balancer::targets);
         let backend = |(id, registration): (&str, CancellationToken)| {
             let guest = self.machines.get(id)?.guest.as_ref()?;
-            let Phase::Joined(cluster, member) = &guest.phase else { return None };
+            let Phase::Joined(cluster, member) = &guest.phase else {
+                return None;
+            };
             member.control_plane.as_ref()?;
             let machine = cluster.lock().running(member)?;
-            Some(Backend { cluster: cluster.clone(), machine, registration, endpoint: guest.endpoint.clone() })
+            Some(Backend {
+                cluster: cluster.clone(),
+                machine,
+                registration,
+                endpoint: guest.endpoint.clone(),
+            })
         };
         targets.filter_map(backend).collect()
     }
@@ -92,16 +110,27 @@ impl World {
         if self.machines.contains_key(&id) {
             return;
         }
-        let mut machine = Machine { console: Console::default(), guest: None };
+        let mut machine = Machine {
+            console: Console::default(),
+            guest: None,
+        };
         match plan {
-            Ok(None) => {
-                machine.console.write("cloud-init: the user data does not run kubeadm: this is a plain machine")
-            }
-            Err(problem) => machine.console.write(format!("cloud-init: failed, so there will be no Node: {problem}")),
+            Ok(None) => machine
+                .console
+                .write("cloud-init: the user data does not run kubeadm: this is a plain machine"),
+            Err(problem) => machine.console.write(format!(
+                "cloud-init: failed, so there will be no Node: {problem}"
+            )),
             Ok(Some(plan)) => {
-                machine.console.write(format!("cloud-init: running {} against {}", plan.command, plan.endpoint));
+                machine.console.write(format!(
+                    "cloud-init: running {} against {}",
+                    plan.command, plan.endpoint
+                ));
                 let endpoint = plan.endpoint.clone();
-                machine.guest = Some(Box::new(Guest { endpoint, phase: Phase::Waiting(Box::new((instance, plan))) }));
+                machine.guest = Some(Box::new(Guest {
+                    endpoint,
+                    phase: Phase::Waiting(Box::new((instance, plan))),
+                }));
             }
         }
         self.machines.insert(id.clone(), machine);
@@ -132,7 +161,10 @@ impl World {
     }
 
     pub fn console(&self, id: &str) -> Vec<String> {
-        self.machines.get(id).map(|machine| machine.console.lines()).unwrap_or_default()
+        self.machines
+            .get(id)
+            .map(|machine| machine.console.lines())
+            .unwrap_or_default()
     }
 
     fn log(&mut self, id: &str, line: &'static str) {
@@ -142,11 +174,20 @@ impl World {
     }
 
     fn power_on(&mut self, id: &str) {
-        let Some(Machine { console, guest: Some(guest) }) = self.machines.get_mut(id) else { return };
+        let Some(Machine {
+            console,
+            guest: Some(guest),
+        }) = self.machines.get_mut(id)
+        else {
+            return;
+        };
         let endpoint = guest.endpoint.clone();
         match &guest.phase {
             Phase::Waiting(_) => {
-                self.waiting.entry(endpoint.clone()).or_default().insert(id.to_owned());
+                self.waiting
+                    .entry(endpoint.clone())
+                    .or_default()
+                    .insert(id.to_owned());
             }
             Phase::Joined(cluster, member) => match cluster.lock().power_on(member) {
                 Ok(()) => console.write(format!("kubelet: Node {} is ready", member.kubelet.name)),
@@ -157,7 +198,12 @@ impl World {
     }
 
     fn power_off(&mut self, id: &str) {
-        let Some(Machine { guest: Some(guest), .. }) = self.machines.get(id) else { return };
+        let Some(Machine {
+            guest: Some(guest), ..
+        }) = self.machines.get(id)
+        else {
+            return;
+        };
         if let Phase::Joined(cluster, member) = &guest.phase {
             cluster.lock().power_off(member);
         }
@@ -170,7 +216,9 @@ impl World {
 
     /// Runs kubeadm again on every machine that waits for `endpoint`, because something there has changed.
     pub fn retry(&mut self, endpoint: &Endpoint) {
-        let Some(mut waiting) = self.waiting.remove(endpoint) else { return };
+        let Some(mut waiting) = self.waiting.remove(endpoint) else {
+            return;
+        };
         // One machine's success can be what another was waiting for.
         loop {
             let before = waiting.len();
@@ -186,14 +234,32 @@ impl World {
 
     /// Runs kubeadm once, and tells whether the machine is done waiting.
     fn attempt(&mut self, id: &str) -> bool {
-        let guest = self.machines.get(id).and_then(|machine| machine.guest.as_ref());
-        let Some(Phase::Waiting(waiting)) = guest.map(|guest| &guest.phase) else { return true };
+        let guest = self
+            .machines
+            .get(id)
+            .and_then(|machine| machine.guest.as_ref());
+        let Some(Phase::Waiting(waiting)) = guest.map(|guest| &guest.phase) else {
+            return true;
+        };
         let outcome = self.kubeadm(&waiting.0, &waiting.1);
-        let Some(Machine { console, guest: Some(guest) }) = self.machines.get_mut(id) else { return true };
+        let Some(Machine {
+            console,
+            guest: Some(guest),
+        }) = self.machines.get_mut(id)
+        else {
+            return true;
+        };
         match outcome {
             Ok((cluster, member)) => {
-                let role = if member.control_plane.is_some() { "control-plane" } else { "worker" };
-                console.write(format!("kubeadm: done: {role} Node {} is ready", member.kubelet.name));
+                let role = if member.control_plane.is_some() {
+                    "control-plane"
+                } else {
+                    "worker"
+                };
+                console.write(format!(
+                    "kubeadm: done: {role} Node {} is ready",
+                    member.kubelet.name
+                ));
                 guest.phase = Phase::Joined(cluster, member);
                 true
             }
@@ -204,7 +270,11 @@ impl World {
         }
     }
 
-    fn kubeadm(&self, instance: &Instance, plan: &Plan) -> Result<(Arc<Cluster>, Arc<Member>), String> {
+    fn kubeadm(
+        &self,
+        instance: &Instance,
+        plan: &Plan,
+    ) -> Result<(Arc<Cluster>, Arc<Member>), String> {
         let endpoint = &plan.endpoint;
         let balancer = self.balancers.get(endpoint).ok_or_else(|| {
             format!(
@@ -214,14 +284,22 @@ impl World {
         })?;
         match &plan.command {
             // Like the real one, it cannot finish until it reaches its own API server through the endpoint.
-            Command::Init(_) if !balancer.has_target(&instance.id) => {
-                Err(format!("this instance is not registered with load balancer {} at {endpoint}", balancer.id))
-            }
+            Command::Init(_) if !balancer.has_target(&instance.id) => Err(format!(
+                "this instance is not registered with load balancer {} at {endpoint}",
+                balancer.id
+            )),
             Command::Init(init) => Cluster::init(instance, plan, init),
             Command::Join(join) => {
-                let cluster = self.backends(endpoint).pop().map(|backend| backend.cluster).ok_or_else(|| {
-                    format!("load balancer {} at {endpoint} has no running control-plane instance", balancer.id)
-                })?;
+                let cluster = self
+                    .backends(endpoint)
+                    .pop()
+                    .map(|backend| backend.cluster)
+                    .ok_or_else(|| {
+                        format!(
+                            "load balancer {} at {endpoint} has no running control-plane instance",
+                            balancer.id
+                        )
+                    })?;
                 let member = cluster.join(instance, plan, join)?;
                 Ok((cluster, member))
             }

@@ -7,8 +7,8 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use crate::{
-    Account, ApiError, Catalogue, CreateInstance, CreateLoadBalancer, Error, Instance, LoadBalancer, Logs, Page,
-    UpdateTags,
+    Account, ApiError, Catalogue, CreateInstance, CreateLoadBalancer, Error, Instance,
+    LoadBalancer, Logs, Page, UpdateTags,
 };
 
 /// Names the account that the caller expects. A token for another gets `WrongAccount`.
@@ -34,7 +34,8 @@ pub struct Client {
 impl Client {
     /// A client for the cloud at a URL such as `http://127.0.0.1:8080`. Nothing is sent yet.
     pub fn new(endpoint: &str) -> Result<Self, Error> {
-        let usable = |url: &Url| matches!(url.scheme(), "http" | "https") && url.password().is_none();
+        let usable =
+            |url: &Url| matches!(url.scheme(), "http" | "https") && url.password().is_none();
         let endpoint = Url::parse(endpoint).ok().filter(usable).ok_or_else(|| {
             Error::Usage("the cloud's endpoint must be a URL such as http://127.0.0.1:8080, with no password".into())
         })?;
@@ -44,23 +45,41 @@ impl Client {
             // Plain HTTP must work where there are no CA certificates, and must not show a proxy the token.
             http = http.tls_certs_only([]).no_proxy();
         }
-        let http = http.build().map_err(|error| Error::Usage(format!("cannot set up TLS: {}", root_cause(&error))))?;
-        Ok(Self { http, endpoint, token: None, account: None, operator: false, timeout: Duration::from_secs(30) })
+        let http = http
+            .build()
+            .map_err(|error| Error::Usage(format!("cannot set up TLS: {}", root_cause(&error))))?;
+        Ok(Self {
+            http,
+            endpoint,
+            token: None,
+            account: None,
+            operator: false,
+            timeout: Duration::from_secs(30),
+        })
     }
 
     pub fn with_token(self, token: SecretString) -> Self {
-        Self { token: Some(token), ..self }
+        Self {
+            token: Some(token),
+            ..self
+        }
     }
 
     /// Has the cloud refuse every call unless the token belongs to this account.
     pub fn with_account(self, account: impl Into<String>) -> Self {
-        Self { account: Some(account.into()), ..self }
+        Self {
+            account: Some(account.into()),
+            ..self
+        }
     }
 
     /// For a test or a person who looks on from outside: no fault, lag or rate limit applies, and no counter
     /// moves. Reads stay out of the journal. Writes are in it, as [`Actor::Operator`](crate::Actor::Operator).
     pub fn as_operator(&self) -> Self {
-        Self { operator: true, ..self.clone() }
+        Self {
+            operator: true,
+            ..self.clone()
+        }
     }
 
     /// The deadline for each request: 30 s unless set.
@@ -70,7 +89,9 @@ impl Client {
 
     /// Succeeds if the cloud is there. Needs no token.
     pub async fn health(&self) -> Result<(), Error> {
-        self.send::<IgnoredAny>(self.request(Method::GET, &["health"])).await.map(drop)
+        self.send::<IgnoredAny>(self.request(Method::GET, &["health"]))
+            .await
+            .map(drop)
     }
 
     pub async fn account(&self) -> Result<Account, Error> {
@@ -81,16 +102,30 @@ impl Client {
         self.send(self.request(Method::GET, &["catalogue"])).await
     }
 
-    pub async fn create_instance(&self, key: &str, instance: &CreateInstance) -> Result<Instance, Error> {
-        self.send(self.request(Method::POST, &["instances"]).header(IDEMPOTENCY_HEADER, key).json(instance)).await
+    pub async fn create_instance(
+        &self,
+        key: &str,
+        instance: &CreateInstance,
+    ) -> Result<Instance, Error> {
+        self.send(
+            self.request(Method::POST, &["instances"])
+                .header(IDEMPOTENCY_HEADER, key)
+                .json(instance),
+        )
+        .await
     }
 
     pub async fn instance(&self, id: &str) -> Result<Instance, Error> {
-        self.send(self.request(Method::GET, &["instances", id])).await
+        self.send(self.request(Method::GET, &["instances", id]))
+            .await
     }
 
     /// One page of the instances that have all of these tags.
-    pub async fn instances_page(&self, tags: &[(&str, &str)], page: Option<&str>) -> Result<Page<Instance>, Error> {
+    pub async fn instances_page(
+        &self,
+        tags: &[(&str, &str)],
+        page: Option<&str>,
+    ) -> Result<Page<Instance>, Error> {
         self.page("instances", tags, page).await
     }
 
@@ -100,32 +135,50 @@ impl Client {
     }
 
     pub async fn stop_instance(&self, id: &str) -> Result<Instance, Error> {
-        self.send(self.request(Method::POST, &["instances", id, "stop"])).await
+        self.send(self.request(Method::POST, &["instances", id, "stop"]))
+            .await
     }
 
     pub async fn start_instance(&self, id: &str) -> Result<Instance, Error> {
-        self.send(self.request(Method::POST, &["instances", id, "start"])).await
+        self.send(self.request(Method::POST, &["instances", id, "start"]))
+            .await
     }
 
     /// Safe to repeat.
     pub async fn terminate_instance(&self, id: &str) -> Result<Instance, Error> {
-        self.send(self.request(Method::DELETE, &["instances", id])).await
+        self.send(self.request(Method::DELETE, &["instances", id]))
+            .await
     }
 
     pub async fn update_tags(&self, id: &str, change: &UpdateTags) -> Result<Instance, Error> {
-        self.send(self.request(Method::PATCH, &["instances", id, "tags"]).json(change)).await
+        self.send(
+            self.request(Method::PATCH, &["instances", id, "tags"])
+                .json(change),
+        )
+        .await
     }
 
     pub async fn instance_logs(&self, id: &str) -> Result<Logs, Error> {
-        self.send(self.request(Method::GET, &["instances", id, "logs"])).await
+        self.send(self.request(Method::GET, &["instances", id, "logs"]))
+            .await
     }
 
-    pub async fn create_load_balancer(&self, key: &str, balancer: &CreateLoadBalancer) -> Result<LoadBalancer, Error> {
-        self.send(self.request(Method::POST, &["load-balancers"]).header(IDEMPOTENCY_HEADER, key).json(balancer)).await
+    pub async fn create_load_balancer(
+        &self,
+        key: &str,
+        balancer: &CreateLoadBalancer,
+    ) -> Result<LoadBalancer, Error> {
+        self.send(
+            self.request(Method::POST, &["load-balancers"])
+                .header(IDEMPOTENCY_HEADER, key)
+                .json(balancer),
+        )
+        .await
     }
 
     pub async fn load_balancer(&self, id: &str) -> Result<LoadBalancer, Error> {
-        self.send(self.request(Method::GET, &["load-balancers", id])).await
+        self.send(self.request(Method::GET, &["load-balancers", id]))
+            .await
     }
 
     /// Every load balancer that has all of these tags.
@@ -135,21 +188,37 @@ impl Client {
 
     /// Safe to repeat.
     pub async fn delete_load_balancer(&self, id: &str) -> Result<LoadBalancer, Error> {
-        self.send(self.request(Method::DELETE, &["load-balancers", id])).await
+        self.send(self.request(Method::DELETE, &["load-balancers", id]))
+            .await
     }
 
     /// Safe to repeat.
     pub async fn register(&self, balancer: &str, instance: &str) -> Result<LoadBalancer, Error> {
-        self.send(self.request(Method::PUT, &["load-balancers", balancer, "targets", instance])).await
+        self.send(self.request(
+            Method::PUT,
+            &["load-balancers", balancer, "targets", instance],
+        ))
+        .await
     }
 
     /// Succeeds too if the instance is not registered, or is gone.
     pub async fn deregister(&self, balancer: &str, instance: &str) -> Result<LoadBalancer, Error> {
-        self.send(self.request(Method::DELETE, &["load-balancers", balancer, "targets", instance])).await
+        self.send(self.request(
+            Method::DELETE,
+            &["load-balancers", balancer, "targets", instance],
+        ))
+        .await
     }
 
-    async fn list<T: DeserializeOwned>(&self, kind: &str, tags: &[(&str, &str)]) -> Result<Vec<T>, Error> {
-        let Page { mut items, mut next_page_token } = self.page(kind, tags, None).await?;
+    async fn list<T: DeserializeOwned>(
+        &self,
+        kind: &str,
+        tags: &[(&str, &str)],
+    ) -> Result<Vec<T>, Error> {
+        let Page {
+            mut items,
+            mut next_page_token,
+        } = self.page(kind, tags, None).await?;
         while let Some(token) = next_page_token {
             let page = self.page(kind, tags, Some(&token)).await?;
             items.extend(page.items);
@@ -164,9 +233,13 @@ impl Client {
         tags: &[(&str, &str)],
         page: Option<&str>,
     ) -> Result<Page<T>, Error> {
-        let mut query: Vec<_> = tags.iter().map(|(key, value)| (format!("tag.{key}"), *value)).collect();
+        let mut query: Vec<_> = tags
+            .iter()
+            .map(|(key, value)| (format!("tag.{key}"), *value))
+            .collect();
         query.extend(page.map(|token| ("pageToken".to_owned(), token)));
-        self.send(self.request(Method::GET, &[kind]).query(&query)).await
+        self.send(self.request(Method::GET, &[kind]).query(&query))
+            .await
     }
 
     /// Each segment is escaped, so an id cannot reach another route.
@@ -174,8 +247,13 @@ impl Client {
         let mut url = self.endpoint.clone();
         if let Ok(mut path) = url.path_segments_mut() {
             // A URL has no way to say "", "." or ".." as a segment. No id is "-".
-            let segments =
-                segments.iter().map(|segment| if matches!(*segment, "" | "." | "..") { "-" } else { segment });
+            let segments = segments.iter().map(|segment| {
+                if matches!(*segment, "" | "." | "..") {
+                    "-"
+                } else {
+                    segment
+                }
+            });
             path.pop_if_empty().push("v1").extend(segments);
         }
         let mut request = self.http.request(method, url).timeout(self.timeout);
@@ -191,15 +269,24 @@ impl Client {
         request
     }
 
-    pub(crate) async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, Error> {
-        let unusable = |cause| Error::Transport { endpoint: self.endpoint.to_string(), cause };
+    pub(crate) async fn send<T: DeserializeOwned>(
+        &self,
+        request: RequestBuilder,
+    ) -> Result<T, Error> {
+        let unusable = |cause| Error::Transport {
+            endpoint: self.endpoint.to_string(),
+            cause,
+        };
         let failed = |error: reqwest::Error| match error.is_builder() {
             true => Error::Usage(format!("cannot form the request: {}", root_cause(&error))),
             false => unusable(root_cause(&error)),
         };
         let response = request.send().await.map_err(failed)?;
         let status = response.status();
-        let seconds = response.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        let seconds = response
+            .headers()
+            .get(header::RETRY_AFTER)
+            .and_then(|value| value.to_str().ok()?.parse().ok());
         let body = response.bytes().await.map_err(failed)?;
         // A proxy's own 404 must never pass for the cloud's `NotFound`.
         let foreign = |_| unusable(format!("HTTP {status} with a body that is not the cloud's"));
@@ -207,7 +294,11 @@ impl Client {
             return serde_json::from_slice(&body).map_err(foreign);
         }
         let error: ApiError = serde_json::from_slice(&body).map_err(foreign)?;
-        Err(ApiError { retry_after: seconds.map(Duration::from_secs), ..error }.into())
+        Err(ApiError {
+            retry_after: seconds.map(Duration::from_secs),
+            ..error
+        }
+        .into())
     }
 }
 

@@ -28,7 +28,13 @@ pub struct Fault {
 
 impl Fault {
     pub fn new(effect: Effect) -> Self {
-        Self { effect, operations: Vec::new(), skip: 0, count: None, probability: None }
+        Self {
+            effect,
+            operations: Vec::new(),
+            skip: 0,
+            count: None,
+            probability: None,
+        }
     }
 
     /// Adds an operation.
@@ -42,11 +48,17 @@ impl Fault {
     }
 
     pub fn times(self, count: u64) -> Self {
-        Self { count: Some(count), ..self }
+        Self {
+            count: Some(count),
+            ..self
+        }
     }
 
     pub fn with_probability(self, probability: f64) -> Self {
-        Self { probability: Some(probability), ..self }
+        Self {
+            probability: Some(probability),
+            ..self
+        }
     }
 }
 
@@ -123,19 +135,25 @@ pub struct ActiveFault {
 
 impl Client {
     pub async fn add_fault(&self, fault: &Fault) -> Result<ActiveFault, Error> {
-        self.send(self.request(Method::POST, &["faults"]).json(fault)).await
+        self.send(self.request(Method::POST, &["faults"]).json(fault))
+            .await
     }
 
     pub async fn faults(&self) -> Result<Vec<ActiveFault>, Error> {
-        self.send::<Page<_>>(self.request(Method::GET, &["faults"])).await.map(|page| page.items)
+        self.send::<Page<_>>(self.request(Method::GET, &["faults"]))
+            .await
+            .map(|page| page.items)
     }
 
     /// Returns the fault as it last was.
     pub async fn remove_fault(&self, id: &str) -> Result<ActiveFault, Error> {
-        self.send(self.request(Method::DELETE, &["faults", id])).await
+        self.send(self.request(Method::DELETE, &["faults", id]))
+            .await
     }
 
     pub async fn clear_faults(&self) -> Result<(), Error> {
-        self.send::<IgnoredAny>(self.request(Method::DELETE, &["faults"])).await.map(drop)
+        self.send::<IgnoredAny>(self.request(Method::DELETE, &["faults"]))
+            .await
+            .map(drop)
     }
 }

@@ -159,7 +159,9 @@ impl Client {
     pub async fn journal_after(&self, mut sequence: u64) -> Result<Journal, Error> {
         let mut entries = Vec::new();
         loop {
-            let request = self.request(Method::GET, &["journal"]).query(&[("after", sequence)]);
+            let request = self
+                .request(Method::GET, &["journal"])
+                .query(&[("after", sequence)]);
             let mut page: Journal = self.send(request).await?;
             sequence = page.entries.last().map_or(u64::MAX, |entry| entry.sequence);
             entries.append(&mut page.entries);

@@ -143,7 +143,9 @@ impl<'de> Deserialize<'de> for UserData {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         // The decoder's own error would quote the data.
         let decoded = BASE64_STANDARD.decode(String::deserialize(deserializer)?);
-        decoded.map(Self).map_err(|_| serde::de::Error::custom("userData must be base64"))
+        decoded
+            .map(Self)
+            .map_err(|_| serde::de::Error::custom("userData must be base64"))
     }
 }
 

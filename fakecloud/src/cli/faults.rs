@@ -37,7 +37,12 @@ pub enum Faults {
 #[derive(Debug, Args)]
 pub struct Calls {
     /// Only this operation. Repeat it for several [default: all that the effect can apply to]
-    #[arg(long = "operation", global = true, value_name = "OPERATION", value_delimiter = ',')]
+    #[arg(
+        long = "operation",
+        global = true,
+        value_name = "OPERATION",
+        value_delimiter = ','
+    )]
     #[arg(value_parser = operations())]
     operations: Vec<Operation>,
     /// Spare this many matching calls first
@@ -118,7 +123,8 @@ impl Faults {
             Self::List => format.many(&client.faults().await?),
             Self::Add { effect, calls } => {
                 let mut fault = Fault::new(effect.into()).after(calls.skip);
-                (fault.operations, fault.count, fault.probability) = (calls.operations, calls.count, calls.probability);
+                (fault.operations, fault.count, fault.probability) =
+                    (calls.operations, calls.count, calls.probability);
                 format.one(&client.add_fault(&fault).await?)
             }
             Self::Remove { id } => format.one(&client.remove_fault(&id).await?),
@@ -137,7 +143,9 @@ impl From<Kind> for Effect {
             Kind::Hang => Self::Hang,
             Kind::HangAfter => Self::HangAfter,
             Kind::Latency(delay) => Self::Latency { ms: ms(delay) },
-            Kind::Throttle(delay) => Self::Throttle { seconds: ms(delay).div_ceil(1000) },
+            Kind::Throttle(delay) => Self::Throttle {
+                seconds: ms(delay).div_ceil(1000),
+            },
             Kind::Lag(delay) => Self::Lag { ms: ms(delay) },
             Kind::LandLate(delay) => Self::LandLate { ms: ms(delay) },
             Kind::ShuffleAddresses => Self::ShuffleAddresses,
@@ -160,7 +168,10 @@ fn operations() -> impl TypedValueParser<Value = Operation> {
 
 /// JSON would carry NaN as no probability at all, which means always.
 fn probability(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|number: &f64| number.is_finite()).ok_or("a probability is a number such as 0.2")
+    text.parse()
+        .ok()
+        .filter(|number: &f64| number.is_finite())
+        .ok_or("a probability is a number such as 0.2")
 }
 
 fn from_wire<T: DeserializeOwned>(name: &str) -> serde_json::Result<T> {

@@ -33,7 +33,11 @@ struct Cli {
     command: Command,
     /// The cloud that client commands call
     #[arg(long, global = true, help_heading = "Connection", value_name = "URL")]
-    #[arg(env = "FAKECLOUD_ENDPOINT", hide_env_values = true, default_value = "http://127.0.0.1:8080")]
+    #[arg(
+        env = "FAKECLOUD_ENDPOINT",
+        hide_env_values = true,
+        default_value = "http://127.0.0.1:8080"
+    )]
     endpoint: String,
     /// For `serve`, one `TOKEN [ACCOUNT]` on each line. Client commands use the first token
     #[arg(long, global = true, help_heading = "Connection", value_name = "FILE")]
@@ -44,10 +48,14 @@ struct Cli {
 #[derive(Debug, Subcommand)]
 enum Command {
     /// Run the cloud, with a console for browsers at /console. It keeps everything in memory
-    #[command(after_help = "Example:\n  fakecloud serve --token-file token --listen 127.0.0.1:0 --boot-time 500ms")]
+    #[command(
+        after_help = "Example:\n  fakecloud serve --token-file token --listen 127.0.0.1:0 --boot-time 500ms"
+    )]
     Serve(server::Options),
     /// List, launch, stop and end instances
-    #[command(after_help = "Examples:\n  fakecloud instances list --tag team=web\n  fakecloud instances stop ID")]
+    #[command(
+        after_help = "Examples:\n  fakecloud instances list --tag team=web\n  fakecloud instances stop ID"
+    )]
     Instances {
         #[command(subcommand)]
         command: resources::Instances,
@@ -71,7 +79,9 @@ enum Command {
         format: Format,
     },
     /// Show the calls that your account made, and what they did
-    #[command(after_help = "Examples:\n  fakecloud journal --after 120\n  fakecloud journal --counters")]
+    #[command(
+        after_help = "Examples:\n  fakecloud journal --after 120\n  fakecloud journal --counters"
+    )]
     Journal {
         /// Only entries after this sequence number
         #[arg(long, value_name = "SEQUENCE", default_value_t = 0)]
@@ -108,15 +118,25 @@ pub fn main(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> Exit
         Command::Serve(_) => tokio::runtime::Builder::new_multi_thread(),
         _ => tokio::runtime::Builder::new_current_thread(),
     };
-    let runtime = runtime.worker_threads(2).enable_all().build().context("cannot start threads");
+    let runtime = runtime
+        .worker_threads(2)
+        .enable_all()
+        .build()
+        .context("cannot start threads");
     let output = runtime.and_then(|runtime| runtime.block_on(cli.run()));
     let result = output.and_then(|output| match io::stdout().write_all(output.as_bytes()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error).context("cannot write the output"),
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(error).context("cannot write the output")
+        }
         _ => Ok(()),
     });
-    let Err(error) = result else { return ExitCode::SUCCESS };
+    let Err(error) = result else {
+        return ExitCode::SUCCESS;
+    };
     let fix = match error.downcast_ref::<Error>() {
-        Some(Error::Transport { .. }) => "; check --endpoint, and that `fakecloud serve` is running",
+        Some(Error::Transport { .. }) => {
+            "; check --endpoint, and that `fakecloud serve` is running"
+        }
         Some(error) if error.code() == Some(Code::Unauthorized) => "; check --token-file",
         _ => "",
     };
@@ -128,30 +148,50 @@ impl Cli {
     /// Returns what to print.
     async fn run(self) -> anyhow::Result<String> {
         let token_file = || -> anyhow::Result<&Path> {
-            self.token_file.as_deref().context("no token file; give --token-file FILE, or set FAKECLOUD_TOKEN_FILE")
+            self.token_file
+                .as_deref()
+                .context("no token file; give --token-file FILE, or set FAKECLOUD_TOKEN_FILE")
         };
         let client = |as_client: bool| -> anyhow::Result<Client> {
             let client = Client::new(&self.endpoint)?.with_token(read_token_file(token_file()?)?);
-            Ok(if as_client { client } else { client.as_operator() })
+            Ok(if as_client {
+                client
+            } else {
+                client.as_operator()
+            })
         };
         match self.command {
             Command::Serve(options) => {
                 // A wrapper may have set up logging already.
-                let _ =
-                    tracing_subscriber::fmt().with_writer(io::stderr).with_ansi(io::stderr().is_terminal()).try_init();
-                server::serve(options, token_file()?).await.map(|()| String::new())
+                let _ = tracing_subscriber::fmt()
+                    .with_writer(io::stderr)
+                    .with_ansi(io::stderr().is_terminal())
+                    .try_init();
+                server::serve(options, token_file()?)
+                    .await
+                    .map(|()| String::new())
             }
-            Command::Instances { command, options } => command.run(&client(options.as_client)?, options.format).await,
+            Command::Instances { command, options } => {
+                command
+                    .run(&client(options.as_client)?, options.format)
+                    .await
+            }
             Command::LoadBalancers { command, options } => {
-                command.run(&client(options.as_client)?, options.format).await
+                command
+                    .run(&client(options.as_client)?, options.format)
+                    .await
             }
             Command::Faults { command, format } => command.run(&client(false)?, format).await,
-            Command::Journal { after, counters: false, format } => {
-                format.many(&client(false)?.journal_after(after).await?.entries)
-            }
-            Command::Journal { counters: true, format, .. } => {
-                format.counters(&client(false)?.journal_after(u64::MAX).await?)
-            }
+            Command::Journal {
+                after,
+                counters: false,
+                format,
+            } => format.many(&client(false)?.journal_after(after).await?.entries),
+            Command::Journal {
+                counters: true,
+                format,
+                ..
+            } => format.counters(&client(false)?.journal_after(u64::MAX).await?),
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut command(), "fakecloud", &mut script);

@@ -10,7 +10,13 @@ use serde_json::Value;
 #[derive(Clone, Copy, Debug, clap::Args)]
 pub struct Format {
     /// How to print the result
-    #[arg(short, long, global = true, value_name = "FORMAT", default_value = "table")]
+    #[arg(
+        short,
+        long,
+        global = true,
+        value_name = "FORMAT",
+        default_value = "table"
+    )]
     output: Output,
 }
 
@@ -36,12 +42,22 @@ impl Format {
     }
 
     pub fn with_tags(self, instance: &Instance) -> anyhow::Result<String> {
-        let tags = instance.tags.iter().map(|(key, value)| vec![key.clone(), value.clone()]);
-        self.either(instance, || table(Instance::HEADINGS, [instance.cells()]) + "\n" + &table(&["TAG", "VALUE"], tags))
+        let tags = instance
+            .tags
+            .iter()
+            .map(|(key, value)| vec![key.clone(), value.clone()]);
+        self.either(instance, || {
+            table(Instance::HEADINGS, [instance.cells()]) + "\n" + &table(&["TAG", "VALUE"], tags)
+        })
     }
 
     pub fn logs(self, logs: &Logs) -> anyhow::Result<String> {
-        self.either(logs, || logs.lines.iter().map(|line| printable(line) + "\n").collect())
+        self.either(logs, || {
+            logs.lines
+                .iter()
+                .map(|line| printable(line) + "\n")
+                .collect()
+        })
     }
 
     pub fn counters(self, journal: &Journal) -> anyhow::Result<String> {
@@ -53,11 +69,19 @@ impl Format {
                 counter.failures.to_string(),
             ]
         });
-        self.either(&journal.counters, || table(&["OPERATION", "CALLS", "CHANGES", "FAILURES"], rows))
+        self.either(&journal.counters, || {
+            table(&["OPERATION", "CALLS", "CHANGES", "FAILURES"], rows)
+        })
     }
 
-    fn either(self, value: &impl Serialize, text: impl FnOnce() -> String) -> anyhow::Result<String> {
-        let Output::Json = self.output else { return Ok(text()) };
+    fn either(
+        self,
+        value: &impl Serialize,
+        text: impl FnOnce() -> String,
+    ) -> anyhow::Result<String> {
+        let Output::Json = self.output else {
+            return Ok(text());
+        };
         // JSON itself escapes only the ASCII controls.
         let mut json = String::new();
         for character in serde_json::to_string_pretty(value)?.chars() {
@@ -84,20 +108,51 @@ pub fn printable(text: &str) -> String {
 }
 
 fn table(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
-    let cell = |text: &String| if text.is_empty() { "-".to_owned() } else { printable(text) };
-    let mut lines = vec![headings.iter().map(|heading| heading.to_string()).collect::<Vec<_>>()];
+    let cell = |text: &String| {
+        if text.is_empty() {
+            "-".to_owned()
+        } else {
+            printable(text)
+        }
+    };
+    let mut lines = vec![
+        headings
+            .iter()
+            .map(|heading| heading.to_string())
+            .collect::<Vec<_>>(),
+    ];
     lines.extend(rows.into_iter().map(|row| row.iter().map(cell).collect()));
-    let width = |column: usize| lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0);
+    let width = |column: usize| {
+        lines
+            .iter()
+            .map(|line| line[column].chars().count())
+            .max()
+            .unwrap_or(0)
+    };
     let widths: Vec<_> = (0..headings.len()).map(width).collect();
-    let pad = |(cell, width): (&String, &usize)| cell.clone() + &" ".repeat(width + 2 - cell.chars().count());
+    let pad = |(cell, width): (&String, &usize)| {
+        cell.clone() + &" ".repeat(width + 2 - cell.chars().count())
+    };
     lines
         .iter()
-        .map(|line| line.iter().zip(&widths).map(pad).collect::<String>().trim_end().to_owned() + "\n")
+        .map(|line| {
+            line.iter()
+                .zip(&widths)
+                .map(pad)
+                .collect::<String>()
+                .trim_end()
+                .to_owned()
+                + "\n"
+        })
         .collect()
 }
 
 fn joined(items: impl IntoIterator<Item = impl ToString>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(",")
+    items
+        .into_iter()
+        .map(|item| item.to_string())
+        .collect::<Vec<_>>()
+        .join(",")
 }
 
 /// A value as it is spelled on the wire. For an object, its fields other than `type`.
@@ -106,7 +161,9 @@ fn spelled(value: &impl Serialize) -> String {
         Value::Null => String::new(),
         Value::String(text) => text,
         Value::Object(fields) => {
-            let fields = fields.iter().filter(|(name, value)| *name != "type" && !value.is_null());
+            let fields = fields
+                .iter()
+                .filter(|(name, value)| *name != "type" && !value.is_null());
             joined(fields.map(|(name, value)| format!("{name}={}", spelled(value))))
         }
         other => other.to_string(),
@@ -117,13 +174,21 @@ impl Row for Instance {
     const HEADINGS: &[&str] = &["ID", "NAME", "STATE", "ZONE", "TYPE", "ADDRESSES"];
 
     fn cells(&self) -> Vec<String> {
-        let reason = self.state_reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
+        let reason = self
+            .state_reason
+            .as_ref()
+            .map(|reason| format!(" ({reason})"))
+            .unwrap_or_default();
         vec![
             self.id.clone(),
             self.name.clone(),
             format!("{}{reason}", self.state),
             self.zone.clone(),
-            format!("{}{}", self.instance_type, if self.spot { ",spot" } else { "" }),
+            format!(
+                "{}{}",
+                self.instance_type,
+                if self.spot { ",spot" } else { "" }
+            ),
             joined(self.addresses.iter().map(|address| &address.address)),
         ]
     }
@@ -133,13 +198,37 @@ impl Row for LoadBalancer {
     const HEADINGS: &[&str] = &["ID", "NAME", "STATE", "HOST", "PORT", "TARGETS"];
 
     fn cells(&self) -> Vec<String> {
-        let Self { id, name, state, host, port, targets, .. } = self;
-        vec![id.clone(), name.clone(), state.to_string(), host.clone(), port.to_string(), joined(targets)]
+        let Self {
+            id,
+            name,
+            state,
+            host,
+            port,
+            targets,
+            ..
+        } = self;
+        vec![
+            id.clone(),
+            name.clone(),
+            state.to_string(),
+            host.clone(),
+            port.to_string(),
+            joined(targets),
+        ]
     }
 }
 
 impl Row for ActiveFault {
-    const HEADINGS: &[&str] = &["ID", "EFFECT", "WITH", "OPERATIONS", "SKIP", "COUNT", "PROBABILITY", "FIRED"];
+    const HEADINGS: &[&str] = &[
+        "ID",
+        "EFFECT",
+        "WITH",
+        "OPERATIONS",
+        "SKIP",
+        "COUNT",
+        "PROBABILITY",
+        "FIRED",
+    ];
 
     fn cells(&self) -> Vec<String> {
         let fault = &self.fault;
@@ -147,7 +236,11 @@ impl Row for ActiveFault {
             self.id.clone(),
             fault.effect.name().into(),
             spelled(&fault.effect),
-            if fault.operations.is_empty() { "all".into() } else { joined(&fault.operations) },
+            if fault.operations.is_empty() {
+                "all".into()
+            } else {
+                joined(&fault.operations)
+            },
             fault.skip.to_string(),
             spelled(&fault.count),
             spelled(&fault.probability),
@@ -157,7 +250,16 @@ impl Row for ActiveFault {
 }
 
 impl Row for Entry {
-    const HEADINGS: &[&str] = &["SEQUENCE", "TIME", "ACTOR", "OPERATION", "RESOURCE", "OUTCOME", "CHANGED", "FAULTS"];
+    const HEADINGS: &[&str] = &[
+        "SEQUENCE",
+        "TIME",
+        "ACTOR",
+        "OPERATION",
+        "RESOURCE",
+        "OUTCOME",
+        "CHANGED",
+        "FAULTS",
+    ];
 
     fn cells(&self) -> Vec<String> {
         let time = SystemTime::UNIX_EPOCH + Duration::from_millis(self.time_ms);
@@ -167,7 +269,8 @@ impl Row for Entry {
             spelled(&self.actor),
             self.operation.to_string(),
             spelled(&self.resource),
-            self.code.map_or_else(|| spelled(&self.outcome), |code| spelled(&code)),
+            self.code
+                .map_or_else(|| spelled(&self.outcome), |code| spelled(&code)),
             if self.changed { "yes" } else { "no" }.into(),
             joined(&self.faults),
         ]

@@ -103,7 +103,11 @@ impl Instances {
             Self::List(filter) => return format.many(&client.instances(&filter.pairs()).await?),
             Self::Logs { id } => return format.logs(&client.instance_logs(&id).await?),
             Self::Get { id } => return format.with_tags(&client.instance(&id).await?),
-            Self::Create(launch) => client.create_instance(&launch.new.key(), &launch.request()?).await,
+            Self::Create(launch) => {
+                client
+                    .create_instance(&launch.new.key(), &launch.request()?)
+                    .await
+            }
             Self::Stop { id } => client.stop_instance(&id).await,
             Self::Start { id } => client.start_instance(&id).await,
             Self::Terminate { id } => client.terminate_instance(&id).await,
@@ -115,14 +119,22 @@ impl Instances {
 impl LoadBalancers {
     pub async fn run(self, client: &Client, format: Format) -> anyhow::Result<String> {
         let balancer = match self {
-            Self::List(filter) => return format.many(&client.load_balancers(&filter.pairs()).await?),
+            Self::List(filter) => {
+                return format.many(&client.load_balancers(&filter.pairs()).await?);
+            }
             Self::Create { new, port } => {
                 let key = new.key();
-                let request = CreateLoadBalancer { name: new.name, port, tags: new.tags.into_iter().collect() };
+                let request = CreateLoadBalancer {
+                    name: new.name,
+                    port,
+                    tags: new.tags.into_iter().collect(),
+                };
                 client.create_load_balancer(&key, &request).await
             }
             Self::Register { balancer, instance } => client.register(&balancer, &instance).await,
-            Self::Deregister { balancer, instance } => client.deregister(&balancer, &instance).await,
+            Self::Deregister { balancer, instance } => {
+                client.deregister(&balancer, &instance).await
+            }
             Self::Delete { id } => client.delete_load_balancer(&id).await,
         };
         format.one(&balancer?)
@@ -131,13 +143,18 @@ impl LoadBalancers {
 
 impl Filter {
     fn pairs(&self) -> Vec<(&str, &str)> {
-        self.tags.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect()
+        self.tags
+            .iter()
+            .map(|(key, value)| (key.as_str(), value.as_str()))
+            .collect()
     }
 }
 
 impl New {
     fn key(&self) -> String {
-        self.idempotency_key.clone().unwrap_or_else(|| format!("{:032x}", rand::random::<u128>()))
+        self.idempotency_key
+            .clone()
+            .unwrap_or_else(|| format!("{:032x}", rand::random::<u128>()))
     }
 }
 
@@ -152,7 +169,12 @@ impl Launch {
             disk_gib: self.disk_gib,
             public_ip: self.public_ip,
             spot: self.spot,
-            user_data: self.user_data_file.as_deref().map(read_user_data).transpose()?.unwrap_or_default(),
+            user_data: self
+                .user_data_file
+                .as_deref()
+                .map(read_user_data)
+                .transpose()?
+                .unwrap_or_default(),
             tags: self.new.tags.into_iter().collect(),
         })
     }
@@ -162,10 +184,16 @@ fn read_user_data(path: &Path) -> anyhow::Result<UserData> {
     let (mut bytes, most) = (Vec::new(), limits::USER_DATA_BYTES);
     let read = File::open(path).and_then(|file| file.take(most as u64 + 1).read_to_end(&mut bytes));
     read.with_context(|| format!("cannot read the user data in {}", path.display()))?;
-    ensure!(bytes.len() <= most, "{} is too large; user data has at most {most} bytes", path.display());
+    ensure!(
+        bytes.len() <= most,
+        "{} is too large; user data has at most {most} bytes",
+        path.display()
+    );
     Ok(UserData(bytes))
 }
 
 fn tag(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or("a tag is KEY=VALUE")
+    text.split_once('=')
+        .map(|(key, value)| (key.into(), value.into()))
+        .ok_or("a tag is KEY=VALUE")
 }

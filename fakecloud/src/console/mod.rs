@@ -3,7 +3,8 @@
 use bytes::Bytes;
 use http_body_util::Full;
 use hyper::header::{
-    CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, LOCATION, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
+    CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, LOCATION, REFERRER_POLICY,
+    X_CONTENT_TYPE_OPTIONS,
 };
 use hyper::{Method, Response, StatusCode};
 
@@ -20,7 +21,10 @@ pub fn page(method: &Method, path: &str) -> Option<hyper::http::Result<Response<
     let (content_type, text) = match path {
         "/" | "/console/" => {
             return Some(
-                Response::builder().status(StatusCode::FOUND).header(LOCATION, "/console").body(Full::default()),
+                Response::builder()
+                    .status(StatusCode::FOUND)
+                    .header(LOCATION, "/console")
+                    .body(Full::default()),
             );
         }
         "/console" => ("text/html; charset=utf-8", include_str!("index.html")),

@@ -31,15 +31,34 @@ impl Resource for Balancer {
     }
 
     fn to_wire(&self, id: String, _: Serial) -> LoadBalancer {
-        let Self { name, state, host, port, targets, tags } = self.clone();
-        LoadBalancer { id, name, state, host, port, targets, tags: tags.unpack() }
+        let Self {
+            name,
+            state,
+            host,
+            port,
+            targets,
+            tags,
+        } = self.clone();
+        LoadBalancer {
+            id,
+            name,
+            state,
+            host,
+            port,
+            targets,
+            tags: tags.unpack(),
+        }
     }
 }
 
 type Answer = Result<LoadBalancer, Refusal>;
 
 impl<G: Guests> Scope<'_, G> {
-    pub(super) fn create_balancer(&mut self, key: Option<String>, request: CreateLoadBalancer) -> Answer {
+    pub(super) fn create_balancer(
+        &mut self,
+        key: Option<String>,
+        request: CreateLoadBalancer,
+    ) -> Answer {
         let claim = Claim::new(key, &request)?;
         if let Some(serial) = self.account.balancers.replay(&claim)? {
             return self.account.balancers.reply(serial);
@@ -47,15 +66,32 @@ impl<G: Guests> Scope<'_, G> {
         catalogue::check_name(&request.name)?;
         tags::check(&request.tags)?;
         if request.port == Some(0) {
-            return Err(Refusal::invalid("port", "a port is from 1 to 65535; leave it out to get a free one"));
+            return Err(Refusal::invalid(
+                "port",
+                "a port is from 1 to 65535; leave it out to get a free one",
+            ));
         }
-        self.account.balancers.check_quota(self.shared.config.quota)?;
+        self.account
+            .balancers
+            .check_quota(self.shared.config.quota)?;
         let serial = self.next_serial();
         let id = self.account.balancers.id(serial);
-        let (host, port) = self.shared.guests.open_balancer(&self.account.id, &id, &request)?;
+        let (host, port) = self
+            .shared
+            .guests
+            .open_balancer(&self.account.id, &id, &request)?;
         let tags = Packed::new(&request.tags);
-        let balancer = Balancer { name: request.name, state: State::Running, host, port, targets: Vec::new(), tags };
-        self.account.balancers.insert(self.now, serial, claim, balancer);
+        let balancer = Balancer {
+            name: request.name,
+            state: State::Running,
+            host,
+            port,
+            targets: Vec::new(),
+            tags,
+        };
+        self.account
+            .balancers
+            .insert(self.now, serial, claim, balancer);
         self.changed = true;
         self.account.balancers.reply(serial)
     }
@@ -63,7 +99,14 @@ impl<G: Guests> Scope<'_, G> {
     pub(super) fn delete_balancer(&mut self, id: &str) -> Answer {
         let (serial, balancer) = self.account.balancers.find(id)?;
         if balancer.is_live() {
-            self.put_balancer(serial, Balancer { state: State::Terminated, targets: Vec::new(), ..balancer });
+            self.put_balancer(
+                serial,
+                Balancer {
+                    state: State::Terminated,
+                    targets: Vec::new(),
+                    ..balancer
+                },
+            );
             self.retire(serial);
             self.shared.guests.close_balancer(id);
         }
@@ -73,10 +116,17 @@ impl<G: Guests> Scope<'_, G> {
     pub(super) fn register(&mut self, id: &str, instance: &str) -> Answer {
         let (serial, mut balancer) = self.account.balancers.find(id)?;
         if !balancer.is_live() {
-            return Err(Refusal::new(Code::InvalidState, format!("the load balancer {id} is terminated")));
+            return Err(Refusal::new(
+                Code::InvalidState,
+                format!("the load balancer {id} is terminated"),
+            ));
         }
         if !balancer.targets.iter().any(|target| target == instance) {
-            self.account.instances.find(instance)?.1.check_usable(instance)?;
+            self.account
+                .instances
+                .find(instance)?
+                .1
+                .check_usable(instance)?;
             balancer.targets.push(instance.to_owned());
             self.put_balancer(serial, balancer);
             self.shared.guests.registered(id, instance);
@@ -86,7 +136,11 @@ impl<G: Guests> Scope<'_, G> {
 
     pub(super) fn deregister(&mut self, id: &str, instance: &str) -> Answer {
         let (serial, mut balancer) = self.account.balancers.find(id)?;
-        if let Some(position) = balancer.targets.iter().position(|target| target == instance) {
+        if let Some(position) = balancer
+            .targets
+            .iter()
+            .position(|target| target == instance)
+        {
             balancer.targets.remove(position);
             self.put_balancer(serial, balancer);
             self.shared.guests.deregistered(id, instance);

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use fakecloud_sdk::{
-    Account, ApiError, Catalogue, Code, CreateInstance, CreateLoadBalancer, Instance, LoadBalancer, Logs, Operation,
-    Page, UpdateTags,
+    Account, ApiError, Catalogue, Code, CreateInstance, CreateLoadBalancer, Instance, LoadBalancer,
+    Logs, Operation, Page, UpdateTags,
 };
 use serde::Serialize;
 
@@ -128,29 +128,61 @@ pub struct Refusal {
 
 impl Refusal {
     pub fn new(code: Code, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), field: None, retry_after: None }
+        Self {
+            code,
+            message: message.into(),
+            field: None,
+            retry_after: None,
+        }
     }
 
     pub fn invalid(field: &'static str, message: impl Into<String>) -> Self {
-        Self { field: Some(field), ..Self::new(Code::InvalidParameter, message) }
+        Self {
+            field: Some(field),
+            ..Self::new(Code::InvalidParameter, message)
+        }
     }
 
     pub fn unless_account(account: &str, expected: Option<&str>) -> Result<(), Self> {
-        expected.filter(|expected| *expected != account).map_or(Ok(()), |expected| {
-            let message = format!("the token is for the account \"{account}\", not \"{}\"", excerpt(expected));
-            Err(Self::new(Code::WrongAccount, message))
-        })
+        expected
+            .filter(|expected| *expected != account)
+            .map_or(Ok(()), |expected| {
+                let message = format!(
+                    "the token is for the account \"{account}\", not \"{}\"",
+                    excerpt(expected)
+                );
+                Err(Self::new(Code::WrongAccount, message))
+            })
     }
 
     pub fn into_error(self, request_id: String) -> ApiError {
-        let Self { code, message, field, retry_after } = self;
-        ApiError { code, message, field: field.map(str::to_owned), request_id, retry_after }
+        let Self {
+            code,
+            message,
+            field,
+            retry_after,
+        } = self;
+        ApiError {
+            code,
+            message,
+            field: field.map(str::to_owned),
+            request_id,
+            retry_after,
+        }
     }
 }
 
 /// A caller's text, fit to repeat in a message or the journal: short, and on one line.
 pub(super) fn excerpt(text: &str) -> String {
     let mut characters = text.chars();
-    let start: String = characters.by_ref().take(64).flat_map(char::escape_debug).collect();
-    if characters.next().is_some() { start + "…" } else { start }
+    let start: String = characters
+        .by_ref()
+        .take(64)
+        .flat_map(char::escape_debug)
+        .collect();
+    if characters.next().is_some() {
+        start + "…"
+    } else {
+        start
+    }
 }

@@ -8,10 +8,30 @@ use super::tags;
 const ZONES: [&str; 3] = ["zone-a", "zone-b", "zone-c"];
 const IMAGES: [&str; 3] = ["acme-linux", "acme-linux-minimal", "acme-linux-hardened"];
 const TYPES: [Type; 4] = [
-    Type { name: "small", cpus: 2, memory_mib: 4096, architecture: "amd64" },
-    Type { name: "medium", cpus: 4, memory_mib: 8192, architecture: "amd64" },
-    Type { name: "large", cpus: 8, memory_mib: 32768, architecture: "amd64" },
-    Type { name: "medium-arm", cpus: 4, memory_mib: 8192, architecture: "arm64" },
+    Type {
+        name: "small",
+        cpus: 2,
+        memory_mib: 4096,
+        architecture: "amd64",
+    },
+    Type {
+        name: "medium",
+        cpus: 4,
+        memory_mib: 8192,
+        architecture: "amd64",
+    },
+    Type {
+        name: "large",
+        cpus: 8,
+        memory_mib: 32768,
+        architecture: "amd64",
+    },
+    Type {
+        name: "medium-arm",
+        cpus: 4,
+        memory_mib: 8192,
+        architecture: "arm64",
+    },
 ];
 
 pub struct Type {
@@ -23,8 +43,18 @@ pub struct Type {
 
 impl Type {
     pub fn to_wire(&self) -> InstanceType {
-        let Self { name, cpus, memory_mib, architecture } = *self;
-        InstanceType { name: name.into(), cpus, memory_mib, architecture: architecture.into() }
+        let Self {
+            name,
+            cpus,
+            memory_mib,
+            architecture,
+        } = *self;
+        InstanceType {
+            name: name.into(),
+            cpus,
+            memory_mib,
+            architecture: architecture.into(),
+        }
     }
 }
 
@@ -49,27 +79,58 @@ pub struct Shape {
 
 impl Shape {
     pub fn of(request: &CreateInstance) -> Result<Self, Refusal> {
-        let instance_type = choose("instanceType", "instance type", &request.instance_type, &TYPES, |kind| kind.name)?;
+        let instance_type = choose(
+            "instanceType",
+            "instance type",
+            &request.instance_type,
+            &TYPES,
+            |kind| kind.name,
+        )?;
         let image = choose("image", "image", &request.image, &IMAGES, |image| image)?;
         let zone = request.zone.as_deref().map_or(Ok(ZONES[0]), zone)?;
-        let CreateInstance { disk_gib, public_ip, spot, .. } = *request;
+        let CreateInstance {
+            disk_gib,
+            public_ip,
+            spot,
+            ..
+        } = *request;
         if !limits::DISK_GIB.contains(&disk_gib) {
             let (least, most) = limits::DISK_GIB.into_inner();
-            return Err(Refusal::invalid("diskGiB", format!("a disk has {least} to {most} GiB, not {disk_gib}")));
+            return Err(Refusal::invalid(
+                "diskGiB",
+                format!("a disk has {least} to {most} GiB, not {disk_gib}"),
+            ));
         }
-        if let Some(version) = request.kubernetes_version.as_deref().filter(|version| !is_version(version)) {
-            let message =
-                format!("no image has Kubernetes \"{}\"; valid: v1.MINOR.PATCH, such as v1.34.0", excerpt(version));
+        if let Some(version) = request
+            .kubernetes_version
+            .as_deref()
+            .filter(|version| !is_version(version))
+        {
+            let message = format!(
+                "no image has Kubernetes \"{}\"; valid: v1.MINOR.PATCH, such as v1.34.0",
+                excerpt(version)
+            );
             return Err(Refusal::invalid("kubernetesVersion", message));
         }
         let (size, most) = (request.user_data.0.len(), limits::USER_DATA_BYTES);
         if size > most {
             let message = format!("the user data has {size} bytes; the limit is {most}");
-            return Err(Refusal { field: Some("userData"), ..Refusal::new(Code::TooLarge, message) });
+            return Err(Refusal {
+                field: Some("userData"),
+                ..Refusal::new(Code::TooLarge, message)
+            });
         }
         check_name(&request.name)?;
         tags::check(&request.tags)?;
-        Ok(Self { name: request.name.as_str().into(), zone, instance_type, image, disk_gib, public_ip, spot })
+        Ok(Self {
+            name: request.name.as_str().into(),
+            zone,
+            instance_type,
+            image,
+            disk_gib,
+            public_ip,
+            spot,
+        })
     }
 }
 
@@ -78,8 +139,15 @@ pub fn zone(name: &str) -> Result<&'static str, Refusal> {
 }
 
 pub fn check_name(name: &str) -> Result<(), Refusal> {
-    if !(1..=limits::NAME_CHARS).contains(&name.chars().count()) || name.contains(char::is_control) {
-        return Err(Refusal::invalid("name", format!("a name has 1 to {} printable characters", limits::NAME_CHARS)));
+    if !(1..=limits::NAME_CHARS).contains(&name.chars().count()) || name.contains(char::is_control)
+    {
+        return Err(Refusal::invalid(
+            "name",
+            format!(
+                "a name has 1 to {} printable characters",
+                limits::NAME_CHARS
+            ),
+        ));
     }
     Ok(())
 }
@@ -91,17 +159,30 @@ fn choose<T>(
     choices: &'static [T],
     name: fn(&'static T) -> &'static str,
 ) -> Result<&'static T, Refusal> {
-    choices.iter().find(|choice| name(choice) == wanted).ok_or_else(|| {
-        let valid = choices.iter().map(name).collect::<Vec<_>>().join(", ");
-        Refusal::invalid(field, format!("there is no {noun} \"{}\"; valid: {valid}", excerpt(wanted)))
-    })
+    choices
+        .iter()
+        .find(|choice| name(choice) == wanted)
+        .ok_or_else(|| {
+            let valid = choices.iter().map(name).collect::<Vec<_>>().join(", ");
+            Refusal::invalid(
+                field,
+                format!("there is no {noun} \"{}\"; valid: {valid}", excerpt(wanted)),
+            )
+        })
 }
 
 /// `v1.34.0`, with or without its `v`, and perhaps with a suffix such as `-rc.1` or `+k3s1`.
 fn is_version(version: &str) -> bool {
     let (numbers, suffix) = version.split_once(['-', '+']).unwrap_or((version, ""));
-    let numbers: Vec<_> = numbers.strip_prefix('v').unwrap_or(numbers).split('.').map(str::parse::<u16>).collect();
+    let numbers: Vec<_> = numbers
+        .strip_prefix('v')
+        .unwrap_or(numbers)
+        .split('.')
+        .map(str::parse::<u16>)
+        .collect();
     matches!(numbers[..], [Ok(1), Ok(_), Ok(_)])
         && suffix.len() <= 128
-        && suffix.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-+_".contains(&byte))
+        && suffix
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b".-+_".contains(&byte))
 }

@@ -4,7 +4,8 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use fakecloud_sdk::{
-    Address, AddressKind, Code, CreateInstance, Effect, Instance, Operation, State, UpdateTags, UserData,
+    Address, AddressKind, Code, CreateInstance, Effect, Instance, Operation, State, UpdateTags,
+    UserData,
 };
 
 use super::catalogue::Shape;
@@ -23,7 +24,10 @@ pub struct Machine {
 
 /// What a pending instance is about to do.
 pub enum Launch {
-    Boot { kubernetes_version: Option<String>, user_data: UserData },
+    Boot {
+        kubernetes_version: Option<String>,
+        user_data: UserData,
+    },
     Fail,
 }
 
@@ -37,7 +41,10 @@ impl Machine {
     }
 
     fn wrong_state(&self, id: &str) -> Refusal {
-        Refusal::new(Code::InvalidState, format!("the instance {id} is {}", self.state))
+        Refusal::new(
+            Code::InvalidState,
+            format!("the instance {id} is {}", self.state),
+        )
     }
 }
 
@@ -57,13 +64,20 @@ impl Resource for Machine {
     fn to_wire(&self, id: String, serial: Serial) -> Instance {
         let address = |kind, network: [u8; 4], hosts: u64| {
             let address = u32::from_be_bytes(network) + (serial % hosts) as u32;
-            Address { kind, address: Ipv4Addr::from(address).to_string() }
+            Address {
+                kind,
+                address: Ipv4Addr::from(address).to_string(),
+            }
         };
         let mut addresses = Vec::new();
         if self.is_live() {
             addresses.push(address(AddressKind::Private, [10, 0, 0, 0], 1 << 24));
             // The range for benchmarks, which leads nowhere.
-            addresses.extend(self.shape.public_ip.then(|| address(AddressKind::Public, [198, 18, 0, 0], 1 << 17)));
+            addresses.extend(
+                self.shape
+                    .public_ip
+                    .then(|| address(AddressKind::Public, [198, 18, 0, 0], 1 << 17)),
+            );
         }
         Instance {
             id,
@@ -92,19 +106,37 @@ impl<G: Guests> Scope<'_, G> {
             return self.account.instances.reply(serial);
         }
         let shape = Shape::of(&request)?;
-        self.account.instances.check_quota(self.shared.config.quota)?;
+        self.account
+            .instances
+            .check_quota(self.shared.config.quota)?;
         let here = |zone: &Option<String>| zone.as_ref().is_none_or(|zone| zone == shape.zone);
-        if self.draw(|effect| matches!(effect, Effect::NoCapacity { zone } if here(zone))).is_some() {
-            return Err(Refusal::new(Code::ZoneOutOfCapacity, format!("{} has no capacity for now", shape.zone)));
+        if self
+            .draw(|effect| matches!(effect, Effect::NoCapacity { zone } if here(zone)))
+            .is_some()
+        {
+            return Err(Refusal::new(
+                Code::ZoneOutOfCapacity,
+                format!("{} has no capacity for now", shape.zone),
+            ));
         }
         let launch = match self.draw(|effect| *effect == Effect::FailBoot) {
             Some(_) => Launch::Fail,
-            None => Launch::Boot { kubernetes_version: request.kubernetes_version, user_data: request.user_data },
+            None => Launch::Boot {
+                kubernetes_version: request.kubernetes_version,
+                user_data: request.user_data,
+            },
         };
         let serial = self.next_serial();
         let tags = Packed::new(&request.tags);
-        let machine = Machine { shape: Arc::new(shape), state: State::Pending, reason: None, tags };
-        self.account.instances.insert(self.now, serial, claim, machine);
+        let machine = Machine {
+            shape: Arc::new(shape),
+            state: State::Pending,
+            reason: None,
+            tags,
+        };
+        self.account
+            .instances
+            .insert(self.now, serial, claim, machine);
         self.account.launches.insert(serial, launch);
         self.changed = true;
         match self.shared.config.boot_time {
@@ -115,13 +147,22 @@ impl<G: Guests> Scope<'_, G> {
     }
 
     pub(super) fn boot(&mut self, serial: Serial) {
-        let (Some(launch), Some(machine)) = (self.account.launches.remove(&serial), self.machine(serial)) else {
+        let (Some(launch), Some(machine)) =
+            (self.account.launches.remove(&serial), self.machine(serial))
+        else {
             return;
         };
-        let Launch::Boot { kubernetes_version, user_data } = launch else {
+        let Launch::Boot {
+            kubernetes_version,
+            user_data,
+        } = launch
+        else {
             return self.strike(serial, &Effect::FailBoot, "the instance failed to boot");
         };
-        let machine = Machine { state: State::Running, ..machine };
+        let machine = Machine {
+            state: State::Running,
+            ..machine
+        };
         let instance = machine.to_wire(self.account.instances.id(serial), serial);
         let instance_type = machine.shape.instance_type.to_wire();
         self.put_machine(serial, machine);
@@ -140,7 +181,8 @@ impl<G: Guests> Scope<'_, G> {
         match (&machine.state, &state) {
             (State::Running, State::Stopped) => self.shared.guests.stopped(id),
             (State::Stopped, State::Running) => self.shared.guests.started(id),
-            (State::Stopped, State::Stopped) | (State::Pending | State::Running, State::Running) => {
+            (State::Stopped, State::Stopped)
+            | (State::Pending | State::Running, State::Running) => {
                 return self.account.instances.reply(serial);
             }
             _ => return Err(machine.wrong_state(id)),
@@ -153,7 +195,13 @@ impl<G: Guests> Scope<'_, G> {
         let (serial, machine) = self.account.instances.find(id)?;
         if machine.check_usable(id).is_ok() {
             self.account.launches.remove(&serial);
-            self.put_machine(serial, Machine { state: State::Terminating, ..machine });
+            self.put_machine(
+                serial,
+                Machine {
+                    state: State::Terminating,
+                    ..machine
+                },
+            );
             match self.shared.config.terminate_time {
                 time if time.is_zero() => self.end(serial, None),
                 time => self.schedule(time, Timer::End(serial)),
@@ -163,13 +211,26 @@ impl<G: Guests> Scope<'_, G> {
     }
 
     pub(super) fn end(&mut self, serial: Serial, reason: Option<&'static str>) {
-        let Some(machine) = self.machine(serial) else { return };
-        self.put_machine(serial, Machine { state: State::Terminated, reason, ..machine });
+        let Some(machine) = self.machine(serial) else {
+            return;
+        };
+        self.put_machine(
+            serial,
+            Machine {
+                state: State::Terminated,
+                reason,
+                ..machine
+            },
+        );
         self.retire(serial);
         self.shared.guests.ended(&self.account.instances.id(serial));
     }
 
-    pub(super) fn update_tags(&mut self, id: &str, change: UpdateTags) -> Result<Instance, Refusal> {
+    pub(super) fn update_tags(
+        &mut self,
+        id: &str,
+        change: UpdateTags,
+    ) -> Result<Instance, Refusal> {
         let (serial, machine) = self.account.instances.find(id)?;
         machine.check_usable(id)?;
         let mut next = machine.tags.unpack();
@@ -185,14 +246,24 @@ impl<G: Guests> Scope<'_, G> {
 
     /// The `reclaim-spot` fault. It fires only when there is an instance to take.
     pub(super) fn reclaim_spot(&mut self) {
-        let Some(operation) = self.exposed else { return };
+        let Some(operation) = self.exposed else {
+            return;
+        };
         let (instances, running) = (&self.account.instances, &self.account.running_spot);
         let victim = |effect: &Effect| match effect {
             Effect::ReclaimSpot { instance: None } => running.first().copied(),
-            Effect::ReclaimSpot { instance: Some(id) } => running.get(&instances.find(id).ok()?.0).copied(),
+            Effect::ReclaimSpot { instance: Some(id) } => {
+                running.get(&instances.find(id).ok()?.0).copied()
+            }
             _ => None,
         };
-        let Some(effect) = self.account.faults.draw(operation, |effect| victim(effect).is_some()) else { return };
+        let Some(effect) = self
+            .account
+            .faults
+            .draw(operation, |effect| victim(effect).is_some())
+        else {
+            return;
+        };
         if let Some(serial) = victim(&effect) {
             self.strike(serial, &effect, "the cloud reclaimed its spot capacity");
         }
@@ -202,19 +273,29 @@ impl<G: Guests> Scope<'_, G> {
     pub(super) fn add_foreign_tag(&mut self, shown: &mut Instance) {
         let (key, value) = tags::FOREIGN;
         shown.tags.insert(key.into(), value.into());
-        let Ok((serial, machine)) = self.account.instances.find(&shown.id) else { return };
+        let Ok((serial, machine)) = self.account.instances.find(&shown.id) else {
+            return;
+        };
         if !machine.tags.has(key, value) {
             let mut tags = machine.tags.unpack();
             tags.insert(key.into(), value.into());
-            let machine = Machine { tags: Packed::new(&tags), ..machine };
-            self.as_cloud(Operation::UpdateTags, serial, &Effect::ForeignTags, |cloud| {
-                cloud.put_machine(serial, machine)
-            });
+            let machine = Machine {
+                tags: Packed::new(&tags),
+                ..machine
+            };
+            self.as_cloud(
+                Operation::UpdateTags,
+                serial,
+                &Effect::ForeignTags,
+                |cloud| cloud.put_machine(serial, machine),
+            );
         }
     }
 
     fn strike(&mut self, serial: Serial, effect: &Effect, reason: &'static str) {
-        self.as_cloud(Operation::TerminateInstance, serial, effect, |cloud| cloud.end(serial, Some(reason)));
+        self.as_cloud(Operation::TerminateInstance, serial, effect, |cloud| {
+            cloud.end(serial, Some(reason))
+        });
     }
 
     fn machine(&self, serial: Serial) -> Option<Machine> {

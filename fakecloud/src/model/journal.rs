@@ -13,7 +13,12 @@ pub struct Log {
 
 impl Log {
     pub fn new(capacity: usize) -> Self {
-        Self { entries: VecDeque::new(), capacity, last_sequence: 0, counters: BTreeMap::new() }
+        Self {
+            entries: VecDeque::new(),
+            capacity,
+            last_sequence: 0,
+            counters: BTreeMap::new(),
+        }
     }
 
     /// Gives the entry its sequence number.
@@ -25,16 +30,26 @@ impl Log {
             counter.failures += u64::from(!matches!(entry.outcome, Outcome::Ok | Outcome::Landed));
         }
         self.last_sequence += 1;
-        self.entries.push_back(Entry { sequence: self.last_sequence, ..entry });
+        self.entries.push_back(Entry {
+            sequence: self.last_sequence,
+            ..entry
+        });
         if self.entries.len() > self.capacity {
             self.entries.pop_front();
         }
     }
 
     pub fn page(&self, after: u64) -> Journal {
-        let start = self.entries.partition_point(|entry| entry.sequence <= after);
+        let start = self
+            .entries
+            .partition_point(|entry| entry.sequence <= after);
         let mut journal = Journal::default();
-        journal.entries = self.entries.range(start..).take(limits::PAGE_ITEMS).cloned().collect();
+        journal.entries = self
+            .entries
+            .range(start..)
+            .take(limits::PAGE_ITEMS)
+            .cloned()
+            .collect();
         journal.last_sequence = self.last_sequence;
         journal.dropped = self.last_sequence - self.entries.len() as u64;
         journal.counters = self.counters.clone();

@@ -125,20 +125,39 @@ struct Scope<'a, G> {
 
 impl<G: Guests> Cloud<G> {
     pub fn new(config: Config, guests: G) -> Self {
-        let shared = Shared { config, guests, timers: BTreeMap::new(), timers_set: 0, last_serial: 0 };
-        Self { accounts: BTreeMap::new(), shared }
+        let shared = Shared {
+            config,
+            guests,
+            timers: BTreeMap::new(),
+            timers_set: 0,
+            last_serial: 0,
+        };
+        Self {
+            accounts: BTreeMap::new(),
+            shared,
+        }
     }
 
     /// Any effect is complete when this returns, whatever becomes of the reply. Time must not go back.
     pub fn call(&mut self, now: Time, caller: Caller<'_>, call: Call) -> Verdict {
         self.advance(now);
-        let actor = if caller.operator { Actor::Operator } else { Actor::Client };
-        self.scope(now, caller.account, actor).serve(call, caller.expected_account)
+        let actor = if caller.operator {
+            Actor::Operator
+        } else {
+            Actor::Client
+        };
+        self.scope(now, caller.account, actor)
+            .serve(call, caller.expected_account)
     }
 
     /// Does all that is due, each thing at its own time.
     pub fn advance(&mut self, now: Time) {
-        while let Some(first) = self.shared.timers.first_entry().filter(|first| first.key().0 <= now) {
+        while let Some(first) = self
+            .shared
+            .timers
+            .first_entry()
+            .filter(|first| first.key().0 <= now)
+        {
             let ((due, _), (account, timer)) = first.remove_entry();
             let mut scope = self.scope(due, &account, Actor::Cloud);
             match timer {
@@ -153,38 +172,62 @@ impl<G: Guests> Cloud<G> {
 
     /// When [`Self::advance`] next has something to do.
     pub fn next_due(&self) -> Option<Time> {
-        self.shared.timers.first_key_value().map(|((due, _), _)| *due)
+        self.shared
+            .timers
+            .first_key_value()
+            .map(|((due, _), _)| *due)
     }
 
     pub fn add_fault(&mut self, account: &str, fault: Fault) -> Result<ActiveFault, Refusal> {
-        self.scope(Time::ZERO, account, Actor::Operator).account.faults.add(fault)
+        self.scope(Time::ZERO, account, Actor::Operator)
+            .account
+            .faults
+            .add(fault)
     }
 
     pub fn faults(&self, account: &str) -> Vec<ActiveFault> {
-        self.accounts.get(account).map(|account| account.faults.list()).unwrap_or_default()
+        self.accounts
+            .get(account)
+            .map(|account| account.faults.list())
+            .unwrap_or_default()
     }
 
     pub fn remove_fault(&mut self, account: &str, id: &str) -> Result<ActiveFault, Refusal> {
-        self.scope(Time::ZERO, account, Actor::Operator).account.faults.remove(id)
+        self.scope(Time::ZERO, account, Actor::Operator)
+            .account
+            .faults
+            .remove(id)
     }
 
     pub fn clear_faults(&mut self, account: &str) {
-        self.scope(Time::ZERO, account, Actor::Operator).account.faults.clear();
+        self.scope(Time::ZERO, account, Actor::Operator)
+            .account
+            .faults
+            .clear();
     }
 
     /// One page of the entries after a sequence number.
     pub fn journal(&self, account: &str, after: u64) -> Journal {
-        self.accounts.get(account).map(|account| account.log.page(after)).unwrap_or_default()
+        self.accounts
+            .get(account)
+            .map(|account| account.log.page(after))
+            .unwrap_or_default()
     }
 
     /// The truth, as of the last call or advance.
     pub fn instances(&self, account: &str) -> impl Iterator<Item = Instance> {
-        self.accounts.get(account).into_iter().flat_map(|account| account.instances.truth())
+        self.accounts
+            .get(account)
+            .into_iter()
+            .flat_map(|account| account.instances.truth())
     }
 
     /// The truth, as of the last call or advance.
     pub fn load_balancers(&self, account: &str) -> impl Iterator<Item = LoadBalancer> {
-        self.accounts.get(account).into_iter().flat_map(|account| account.balancers.truth())
+        self.accounts
+            .get(account)
+            .into_iter()
+            .flat_map(|account| account.balancers.truth())
     }
 
     pub fn guests(&mut self) -> &mut G {
@@ -192,9 +235,23 @@ impl<G: Guests> Cloud<G> {
     }
 
     fn scope(&mut self, now: Time, account: &str, actor: Actor) -> Scope<'_, G> {
-        let id = self.accounts.get_key_value(account).map_or_else(|| account.into(), |(id, _)| id.clone());
-        let account = self.accounts.entry(id).or_insert_with_key(|id| Account::new(id.clone(), &self.shared.config));
-        Scope { now, actor, account, shared: &mut self.shared, exposed: None, fired: Vec::new(), changed: false }
+        let id = self
+            .accounts
+            .get_key_value(account)
+            .map_or_else(|| account.into(), |(id, _)| id.clone());
+        let account = self
+            .accounts
+            .entry(id)
+            .or_insert_with_key(|id| Account::new(id.clone(), &self.shared.config));
+        Scope {
+            now,
+            actor,
+            account,
+            shared: &mut self.shared,
+            exposed: None,
+            fired: Vec::new(),
+            changed: false,
+        }
     }
 }
 
@@ -218,7 +275,9 @@ impl<G: Guests> Scope<'_, G> {
     fn schedule(&mut self, delay: Duration, timer: Timer) {
         self.shared.timers_set += 1;
         let due = (self.now.saturating_add(delay), self.shared.timers_set);
-        self.shared.timers.insert(due, (self.account.id.clone(), timer));
+        self.shared
+            .timers
+            .insert(due, (self.account.id.clone(), timer));
     }
 
     fn next_serial(&mut self) -> Serial {
@@ -234,20 +293,28 @@ impl<G: Guests> Scope<'_, G> {
 
     /// Follows the update that terminates a resource.
     fn retire(&mut self, serial: Serial) {
-        let Config { retention, consistency_window, .. } = self.shared.config;
+        let Config {
+            retention,
+            consistency_window,
+            ..
+        } = self.shared.config;
         self.schedule(retention.max(consistency_window), Timer::Purge(serial));
     }
 
     /// Instances and balancers draw on one series, so at most one table has the serial.
     fn settle(&mut self, serial: Serial) {
-        let horizon = self.now.saturating_sub(self.shared.config.consistency_window);
+        let horizon = self
+            .now
+            .saturating_sub(self.shared.config.consistency_window);
         self.account.instances.settle(serial, horizon);
         self.account.balancers.settle(serial, horizon);
     }
 
     fn purge(&mut self, serial: Serial) {
         if self.account.instances.purge(serial) {
-            self.shared.guests.forgotten(&self.account.instances.id(serial));
+            self.shared
+                .guests
+                .forgotten(&self.account.instances.id(serial));
         }
         self.account.balancers.purge(serial);
     }

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use fakecloud_sdk::{Account, Actor, Code, Effect, Entry, Instance, Logs, Operation, Outcome, State};
+use fakecloud_sdk::{
+    Account, Actor, Code, Effect, Entry, Instance, Logs, Operation, Outcome, State,
+};
 use rand::seq::SliceRandom;
 
 use super::call::excerpt;
@@ -26,7 +28,8 @@ impl<G: Guests> Scope<'_, G> {
             Err((refusal, delivery)) => (Err(refusal), delivery),
         };
         if let Delivery::After(delay) = &mut delivery
-            && let Some(Effect::Latency { ms }) = self.draw(|effect| matches!(effect, Effect::Latency { .. }))
+            && let Some(Effect::Latency { ms }) =
+                self.draw(|effect| matches!(effect, Effect::Latency { .. }))
         {
             *delay = delay.saturating_add(Duration::from_millis(ms));
         }
@@ -39,27 +42,53 @@ impl<G: Guests> Scope<'_, G> {
         if self.actor == Actor::Client || operation.is_write() {
             self.record(operation, resource, outcome, code);
         }
-        Verdict { result, delivery, changed: self.changed }
+        Verdict {
+            result,
+            delivery,
+            changed: self.changed,
+        }
     }
 
     /// All that can stop a call before it has any effect.
-    fn admit(&mut self, call: Call, expected_account: Option<&str>) -> Result<Call, (Refusal, Delivery)> {
+    fn admit(
+        &mut self,
+        call: Call,
+        expected_account: Option<&str>,
+    ) -> Result<Call, (Refusal, Delivery)> {
         if self.draw(|effect| *effect == Effect::RevokeToken).is_some() {
-            return Err((Refusal::new(Code::Unauthorized, "the token is revoked"), AT_ONCE));
+            return Err((
+                Refusal::new(Code::Unauthorized, "the token is revoked"),
+                AT_ONCE,
+            ));
         }
-        Refusal::unless_account(&self.account.id, expected_account).map_err(|refusal| (refusal, AT_ONCE))?;
+        Refusal::unless_account(&self.account.id, expected_account)
+            .map_err(|refusal| (refusal, AT_ONCE))?;
         self.limit_rate().map_err(|refusal| (refusal, AT_ONCE))?;
         self.reclaim_spot();
         let stops = |effect: &Effect| {
-            matches!(effect, Effect::Error { .. } | Effect::Throttle { .. } | Effect::Hang | Effect::LandLate { .. })
+            matches!(
+                effect,
+                Effect::Error { .. }
+                    | Effect::Throttle { .. }
+                    | Effect::Hang
+                    | Effect::LandLate { .. }
+            )
         };
         match self.draw(stops) {
             Some(Effect::Error { code }) => Err((injected(code), AT_ONCE)),
-            Some(Effect::Throttle { seconds }) => Err((throttled(Duration::from_secs(seconds)), AT_ONCE)),
+            Some(Effect::Throttle { seconds }) => {
+                Err((throttled(Duration::from_secs(seconds)), AT_ONCE))
+            }
             Some(Effect::Hang) => Err((injected(Code::Unavailable), Delivery::Hang)),
             Some(Effect::LandLate { ms }) => {
                 self.schedule(Duration::from_millis(ms), Timer::Land(Box::new(call)));
-                Err((Refusal::new(Code::Unavailable, "the call timed out, and may still take effect"), AT_ONCE))
+                Err((
+                    Refusal::new(
+                        Code::Unavailable,
+                        "the call timed out, and may still take effect",
+                    ),
+                    AT_ONCE,
+                ))
             }
             _ => Ok(call),
         }
@@ -67,7 +96,14 @@ impl<G: Guests> Scope<'_, G> {
 
     /// A bucket that holds one second's calls.
     fn limit_rate(&mut self) -> Result<(), Refusal> {
-        let Some(rate) = self.shared.config.rate_limit.filter(|_| self.exposed.is_some()) else { return Ok(()) };
+        let Some(rate) = self
+            .shared
+            .config
+            .rate_limit
+            .filter(|_| self.exposed.is_some())
+        else {
+            return Ok(());
+        };
         let rested_at = self.account.rested_at.max(self.now) + SECOND / rate.max(1);
         if rested_at > self.now + SECOND {
             return Err(throttled(SECOND));
@@ -81,37 +117,77 @@ impl<G: Guests> Scope<'_, G> {
         match call {
             Call::GetAccount => Ok(Reply::Account(Account {
                 id: self.account.id.to_string(),
-                consistency_window_ms: self.shared.config.consistency_window.as_nanos().div_ceil(1_000_000) as u64,
+                consistency_window_ms: self
+                    .shared
+                    .config
+                    .consistency_window
+                    .as_nanos()
+                    .div_ceil(1_000_000) as u64,
                 instance_quota: self.shared.config.quota,
             })),
             Call::GetCatalogue => Ok(Reply::Catalogue(catalogue::catalogue())),
-            Call::CreateInstance { key, request } => self.create_instance(key, request).map(Reply::Instance),
+            Call::CreateInstance { key, request } => {
+                self.create_instance(key, request).map(Reply::Instance)
+            }
             Call::GetInstance(id) => self.account.instances.get(&id, view).map(Reply::Instance),
-            Call::ListInstances(query) => self.account.instances.list(&query, view).map(Reply::Instances),
+            Call::ListInstances(query) => self
+                .account
+                .instances
+                .list(&query, view)
+                .map(Reply::Instances),
             Call::StopInstance(id) => self.switch(&id, State::Stopped).map(Reply::Instance),
             Call::StartInstance(id) => self.switch(&id, State::Running).map(Reply::Instance),
             Call::TerminateInstance(id) => self.terminate(&id).map(Reply::Instance),
             Call::UpdateTags(id, change) => self.update_tags(&id, change).map(Reply::Instance),
             Call::GetLogs(id) => {
-                let instance = self.account.instances.get(&id, View { lag: Duration::ZERO, ..view })?;
-                Ok(Reply::Logs(Logs { lines: self.shared.guests.logs(&instance) }))
+                let instance = self.account.instances.get(
+                    &id,
+                    View {
+                        lag: Duration::ZERO,
+                        ..view
+                    },
+                )?;
+                Ok(Reply::Logs(Logs {
+                    lines: self.shared.guests.logs(&instance),
+                }))
             }
-            Call::CreateLoadBalancer { key, request } => self.create_balancer(key, request).map(Reply::LoadBalancer),
-            Call::GetLoadBalancer(id) => self.account.balancers.get(&id, view).map(Reply::LoadBalancer),
-            Call::ListLoadBalancers(query) => self.account.balancers.list(&query, view).map(Reply::LoadBalancers),
+            Call::CreateLoadBalancer { key, request } => {
+                self.create_balancer(key, request).map(Reply::LoadBalancer)
+            }
+            Call::GetLoadBalancer(id) => self
+                .account
+                .balancers
+                .get(&id, view)
+                .map(Reply::LoadBalancer),
+            Call::ListLoadBalancers(query) => self
+                .account
+                .balancers
+                .list(&query, view)
+                .map(Reply::LoadBalancers),
             Call::DeleteLoadBalancer(id) => self.delete_balancer(&id).map(Reply::LoadBalancer),
-            Call::Register { balancer, instance } => self.register(&balancer, &instance).map(Reply::LoadBalancer),
-            Call::Deregister { balancer, instance } => self.deregister(&balancer, &instance).map(Reply::LoadBalancer),
+            Call::Register { balancer, instance } => {
+                self.register(&balancer, &instance).map(Reply::LoadBalancer)
+            }
+            Call::Deregister { balancer, instance } => self
+                .deregister(&balancer, &instance)
+                .map(Reply::LoadBalancer),
             Call::Malformed(_, refusal) => Err(refusal),
         }
     }
 
     fn view(&mut self) -> View {
-        let mut lag = if self.exposed.is_some() { self.shared.config.read_lag } else { Duration::ZERO };
+        let mut lag = if self.exposed.is_some() {
+            self.shared.config.read_lag
+        } else {
+            Duration::ZERO
+        };
         if let Some(Effect::Lag { ms }) = self.draw(|effect| matches!(effect, Effect::Lag { .. })) {
             lag = lag.max(Duration::from_millis(ms));
         }
-        View { now: self.now, lag: lag.min(self.shared.config.consistency_window) }
+        View {
+            now: self.now,
+            lag: lag.min(self.shared.config.consistency_window),
+        }
     }
 
     /// All that can happen to a reply once the effect is done.
@@ -125,9 +201,22 @@ impl<G: Guests> Scope<'_, G> {
             Ok(Reply::Instances(page)) if !page.items.is_empty() => self.distort(&mut page.items),
             _ => {}
         }
-        let created = result.is_ok() && matches!(operation, Operation::CreateInstance | Operation::CreateLoadBalancer);
-        let on_time = if created { Delivery::After(self.shared.config.create_delay) } else { AT_ONCE };
-        match self.draw(|effect| matches!(effect, Effect::ErrorAfter { .. } | Effect::LoseReply | Effect::HangAfter)) {
+        let created = result.is_ok()
+            && matches!(
+                operation,
+                Operation::CreateInstance | Operation::CreateLoadBalancer
+            );
+        let on_time = if created {
+            Delivery::After(self.shared.config.create_delay)
+        } else {
+            AT_ONCE
+        };
+        match self.draw(|effect| {
+            matches!(
+                effect,
+                Effect::ErrorAfter { .. } | Effect::LoseReply | Effect::HangAfter
+            )
+        }) {
             Some(Effect::ErrorAfter { code }) => (Err(injected(code)), on_time),
             Some(Effect::LoseReply) => (result, Delivery::Drop),
             Some(Effect::HangAfter) => (result, Delivery::Hang),
@@ -136,17 +225,26 @@ impl<G: Guests> Scope<'_, G> {
     }
 
     fn distort(&mut self, shown: &mut [Instance]) {
-        if self.draw(|effect| *effect == Effect::ShuffleAddresses).is_some() {
-            shown.iter_mut().for_each(|instance| instance.addresses.shuffle(&mut self.account.faults.dice));
+        if self
+            .draw(|effect| *effect == Effect::ShuffleAddresses)
+            .is_some()
+        {
+            shown
+                .iter_mut()
+                .for_each(|instance| instance.addresses.shuffle(&mut self.account.faults.dice));
         }
         if self.draw(|effect| *effect == Effect::ForeignTags).is_some() {
-            shown.iter_mut().for_each(|instance| self.add_foreign_tag(instance));
+            shown
+                .iter_mut()
+                .for_each(|instance| self.add_foreign_tag(instance));
         }
         let hits = |effect: &Effect, shown: &Instance| {
             matches!(effect, Effect::UnknownState { instance } if instance.as_ref().is_none_or(|id| *id == shown.id))
                 && shown.state == State::Running
         };
-        if let Some(effect) = self.draw(|effect| shown.iter().any(|instance| hits(effect, instance))) {
+        if let Some(effect) =
+            self.draw(|effect| shown.iter().any(|instance| hits(effect, instance)))
+        {
             for instance in shown.iter_mut().filter(|instance| hits(&effect, instance)) {
                 instance.state = State::Other("migrating".into());
             }
@@ -159,7 +257,12 @@ impl<G: Guests> Scope<'_, G> {
         let named = named.map(|id| excerpt(id));
         self.actor = Actor::Client;
         let result = self.execute(call);
-        self.record(operation, named.or_else(|| made(&result)), Outcome::Landed, result.err().map(|error| error.code));
+        self.record(
+            operation,
+            named.or_else(|| made(&result)),
+            Outcome::Landed,
+            result.err().map(|error| error.code),
+        );
     }
 
     /// Journals a change to an instance as the cloud's own, and not as that of the call in progress.
@@ -172,10 +275,22 @@ impl<G: Guests> Scope<'_, G> {
     ) {
         let fired = vec![cause.name().to_owned()];
         let (account, shared) = (&mut *self.account, &mut *self.shared);
-        let mut cloud =
-            Scope { now: self.now, actor: Actor::Cloud, account, shared, exposed: None, fired, changed: false };
+        let mut cloud = Scope {
+            now: self.now,
+            actor: Actor::Cloud,
+            account,
+            shared,
+            exposed: None,
+            fired,
+            changed: false,
+        };
         change(&mut cloud);
-        cloud.record(operation, Some(cloud.account.instances.id(serial)), Outcome::Ok, None);
+        cloud.record(
+            operation,
+            Some(cloud.account.instances.id(serial)),
+            Outcome::Ok,
+            None,
+        );
     }
 
     pub(super) fn draw(&mut self, relevant: impl Fn(&Effect) -> bool) -> Option<Effect> {
@@ -184,7 +299,13 @@ impl<G: Guests> Scope<'_, G> {
         Some(effect)
     }
 
-    fn record(&mut self, operation: Operation, resource: Option<String>, outcome: Outcome, code: Option<Code>) {
+    fn record(
+        &mut self,
+        operation: Operation,
+        resource: Option<String>,
+        outcome: Outcome,
+        code: Option<Code>,
+    ) {
         self.account.log.record(Entry {
             sequence: 0,
             time_ms: (self.shared.config.epoch + self.now).as_millis() as u64,
@@ -215,5 +336,8 @@ fn injected(code: Code) -> Refusal {
 }
 
 fn throttled(wait: Duration) -> Refusal {
-    Refusal { retry_after: Some(wait), ..Refusal::new(Code::RateLimited, "the account is making too many calls") }
+    Refusal {
+        retry_after: Some(wait),
+        ..Refusal::new(Code::RateLimited, "the account is making too many calls")
+    }
 }

@@ -49,11 +49,20 @@ pub struct Claim {
 
 impl Claim {
     pub fn new(key: Option<String>, body: &impl std::hash::Hash) -> Result<Self, Refusal> {
-        if key.as_ref().is_some_and(|key| !(1..=limits::IDEMPOTENCY_KEY_BYTES).contains(&key.len())) {
-            let message = format!("an idempotency key must have 1 to {} bytes", limits::IDEMPOTENCY_KEY_BYTES);
+        if key
+            .as_ref()
+            .is_some_and(|key| !(1..=limits::IDEMPOTENCY_KEY_BYTES).contains(&key.len()))
+        {
+            let message = format!(
+                "an idempotency key must have 1 to {} bytes",
+                limits::IDEMPOTENCY_KEY_BYTES
+            );
             return Err(Refusal::invalid("idempotency-key", message));
         }
-        Ok(Self { key: key.map(Arc::from), body: hash(body) })
+        Ok(Self {
+            key: key.map(Arc::from),
+            body: hash(body),
+        })
     }
 }
 
@@ -66,19 +75,36 @@ pub struct View {
 
 impl<T: Resource> Row<T> {
     fn seen(&self, view: View) -> Option<&T> {
-        let then = view.now.checked_sub(view.lag).filter(|then| *then >= self.created)?;
-        Some(self.past.iter().find(|(replaced, _)| *replaced > then).map_or(&self.present, |(_, version)| version))
+        let then = view
+            .now
+            .checked_sub(view.lag)
+            .filter(|then| *then >= self.created)?;
+        Some(
+            self.past
+                .iter()
+                .find(|(replaced, _)| *replaced > then)
+                .map_or(&self.present, |(_, version)| version),
+        )
     }
 
     fn versions(&self) -> impl Iterator<Item = &T> {
-        self.past.iter().map(|(_, version)| version).chain([&self.present])
+        self.past
+            .iter()
+            .map(|(_, version)| version)
+            .chain([&self.present])
     }
 }
 
 impl<T: Resource> Table<T> {
     pub fn new(run: u64) -> Self {
         let stem = format!("{}-{:010x}", T::PREFIX, run % (1 << 40));
-        Self { stem, rows: BTreeMap::new(), keys: BTreeMap::new(), index: BTreeSet::new(), live: 0 }
+        Self {
+            stem,
+            rows: BTreeMap::new(),
+            keys: BTreeMap::new(),
+            index: BTreeSet::new(),
+            live: 0,
+        }
     }
 
     pub fn id(&self, serial: Serial) -> String {
@@ -91,7 +117,10 @@ impl<T: Resource> Table<T> {
     }
 
     fn missing(id: &str) -> Refusal {
-        Refusal::new(Code::NotFound, format!("there is no {} \"{}\"", T::NOUN, excerpt(id)))
+        Refusal::new(
+            Code::NotFound,
+            format!("there is no {} \"{}\"", T::NOUN, excerpt(id)),
+        )
     }
 
     pub fn present(&self, serial: Serial) -> Option<&T> {
@@ -100,47 +129,89 @@ impl<T: Resource> Table<T> {
 
     /// The truth, for a write.
     pub fn find(&self, id: &str) -> Result<(Serial, T), Refusal> {
-        let found = self.serial(id).and_then(|serial| Some((serial, self.present(serial)?.clone())));
+        let found = self
+            .serial(id)
+            .and_then(|serial| Some((serial, self.present(serial)?.clone())));
         found.ok_or_else(|| Self::missing(id))
     }
 
     /// The truth, for a write's reply.
     pub fn reply(&self, serial: Serial) -> Result<T::Wire, Refusal> {
         let id = self.id(serial);
-        Ok(self.present(serial).ok_or_else(|| Self::missing(&id))?.to_wire(id, serial))
+        Ok(self
+            .present(serial)
+            .ok_or_else(|| Self::missing(&id))?
+            .to_wire(id, serial))
     }
 
     pub fn truth(&self) -> impl Iterator<Item = T::Wire> {
-        self.rows.iter().map(|(serial, row)| row.present.to_wire(self.id(*serial), *serial))
+        self.rows
+            .iter()
+            .map(|(serial, row)| row.present.to_wire(self.id(*serial), *serial))
     }
 
     pub fn get(&self, id: &str, view: View) -> Result<T::Wire, Refusal> {
-        let seen = |serial| Some(self.rows.get(&serial)?.seen(view)?.to_wire(id.to_owned(), serial));
-        self.serial(id).and_then(seen).ok_or_else(|| Self::missing(id))
+        let seen = |serial| {
+            Some(
+                self.rows
+                    .get(&serial)?
+                    .seen(view)?
+                    .to_wire(id.to_owned(), serial),
+            )
+        };
+        self.serial(id)
+            .and_then(seen)
+            .ok_or_else(|| Self::missing(id))
     }
 
     pub fn list(&self, query: &Query, view: View) -> Result<Page<T::Wire>, Refusal> {
         let size = query.page_size.unwrap_or(limits::PAGE_ITEMS);
         if !(1..=limits::PAGE_ITEMS).contains(&size) {
-            return Err(Refusal::invalid("pageSize", format!("a page has 1 to {} items", limits::PAGE_ITEMS)));
+            return Err(Refusal::invalid(
+                "pageSize",
+                format!("a page has 1 to {} items", limits::PAGE_ITEMS),
+            ));
         }
-        let stale = || Refusal::invalid("pageToken", "the page token is not from this run of the cloud; list again");
-        let mut from = query.page_token.as_ref().map_or(Some(0), |token| self.serial(token)).ok_or_else(stale)?;
+        let stale = || {
+            Refusal::invalid(
+                "pageToken",
+                "the page token is not from this run of the cloud; list again",
+            )
+        };
+        let mut from = query
+            .page_token
+            .as_ref()
+            .map_or(Some(0), |token| self.serial(token))
+            .ok_or_else(stale)?;
         let hashes: Vec<u64> = query.tags.iter().map(hash).collect();
         let mut items = Vec::new();
         while let Some((serial, row)) = self.candidate(&hashes, from) {
             from = serial + 1;
-            let matches = |version: &&T| query.tags.iter().all(|(key, value)| version.tags().has(key, value));
-            let Some(version) = row.seen(view).filter(|version| version.is_live() || !query.live).filter(matches)
+            let matches = |version: &&T| {
+                query
+                    .tags
+                    .iter()
+                    .all(|(key, value)| version.tags().has(key, value))
+            };
+            let Some(version) = row
+                .seen(view)
+                .filter(|version| version.is_live() || !query.live)
+                .filter(matches)
             else {
                 continue;
             };
             if items.len() == size {
-                return Ok(Page { items, next_page_token: Some(self.id(serial)) });
+                return Ok(Page {
+                    items,
+                    next_page_token: Some(self.id(serial)),
+                });
             }
             items.push(version.to_wire(self.id(serial), serial));
         }
-        Ok(Page { items, next_page_token: None })
+        Ok(Page {
+            items,
+            next_page_token: None,
+        })
     }
 
     /// The first row at or after `from` that is indexed under every hash. Each tag leaps to its next row, so the
@@ -149,20 +220,37 @@ impl<T: Resource> Table<T> {
         loop {
             let start = from;
             for &hash in hashes {
-                from = self.index.range((hash, from)..=(hash, Serial::MAX)).next()?.1;
+                from = self
+                    .index
+                    .range((hash, from)..=(hash, Serial::MAX))
+                    .next()?
+                    .1;
             }
             if from == start {
-                return self.rows.range(from..).next().map(|(serial, row)| (*serial, &**row));
+                return self
+                    .rows
+                    .range(from..)
+                    .next()
+                    .map(|(serial, row)| (*serial, &**row));
             }
         }
     }
 
     /// What the key has made already, if anything.
     pub fn replay(&self, claim: &Claim) -> Result<Option<Serial>, Refusal> {
-        let Some(serial) = claim.key.as_ref().and_then(|key| self.keys.get(key)) else { return Ok(None) };
-        if self.rows.get(serial).is_some_and(|row| row.claim.body != claim.body) {
-            let message =
-                format!("the idempotency key has made the {} {} from another body", T::NOUN, self.id(*serial));
+        let Some(serial) = claim.key.as_ref().and_then(|key| self.keys.get(key)) else {
+            return Ok(None);
+        };
+        if self
+            .rows
+            .get(serial)
+            .is_some_and(|row| row.claim.body != claim.body)
+        {
+            let message = format!(
+                "the idempotency key has made the {} {} from another body",
+                T::NOUN,
+                self.id(*serial)
+            );
             return Err(Refusal::new(Code::IdempotencyConflict, message));
         }
         Ok(Some(*serial))
@@ -170,8 +258,10 @@ impl<T: Resource> Table<T> {
 
     pub fn check_quota(&self, quota: u32) -> Result<(), Refusal> {
         if self.live >= quota {
-            let message =
-                format!("the account's quota of {quota} live {}s is full; end one, or raise --quota", T::NOUN);
+            let message = format!(
+                "the account's quota of {quota} live {}s is full; end one, or raise --quota",
+                T::NOUN
+            );
             return Err(Refusal::new(Code::QuotaExceeded, message));
         }
         Ok(())
@@ -181,22 +271,38 @@ impl<T: Resource> Table<T> {
         self.keys.extend(claim.key.clone().map(|key| (key, serial)));
         self.index.extend(entries(&resource, serial));
         self.live += 1;
-        self.rows.insert(serial, Box::new(Row { created: now, claim, present: resource, past: Vec::new() }));
+        self.rows.insert(
+            serial,
+            Box::new(Row {
+                created: now,
+                claim,
+                present: resource,
+                past: Vec::new(),
+            }),
+        );
     }
 
     pub fn update(&mut self, now: Time, serial: Serial, next: T) {
-        let Some(row) = self.rows.get_mut(&serial) else { return };
+        let Some(row) = self.rows.get_mut(&serial) else {
+            return;
+        };
         if next.tags() != row.present.tags() {
             self.index.extend(entries(&next, serial));
         }
         self.live -= u32::from(row.present.is_live() && !next.is_live());
-        row.past.push((now, std::mem::replace(&mut row.present, next)));
+        row.past
+            .push((now, std::mem::replace(&mut row.present, next)));
     }
 
     /// Drops the versions that were replaced at or before `horizon`.
     pub fn settle(&mut self, serial: Serial, horizon: Time) {
-        let Some(row) = self.rows.get_mut(&serial) else { return };
-        let kept = row.past.split_off(row.past.partition_point(|(replaced, _)| *replaced <= horizon));
+        let Some(row) = self.rows.get_mut(&serial) else {
+            return;
+        };
+        let kept = row.past.split_off(
+            row.past
+                .partition_point(|(replaced, _)| *replaced <= horizon),
+        );
         for (_, version) in std::mem::replace(&mut row.past, kept) {
             if version.tags() == row.present.tags() {
                 continue;
@@ -204,13 +310,16 @@ impl<T: Resource> Table<T> {
             for entry in entries(&version, serial) {
                 self.index.remove(&entry);
             }
-            self.index.extend(row.versions().flat_map(|version| entries(version, serial)));
+            self.index
+                .extend(row.versions().flat_map(|version| entries(version, serial)));
         }
     }
 
     /// Returns whether the row was here.
     pub fn purge(&mut self, serial: Serial) -> bool {
-        let Some(row) = self.rows.remove(&serial) else { return false };
+        let Some(row) = self.rows.remove(&serial) else {
+            return false;
+        };
         for entry in row.versions().flat_map(|version| entries(version, serial)) {
             self.index.remove(&entry);
         }

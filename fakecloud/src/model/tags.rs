@@ -37,7 +37,9 @@ impl Packed {
     }
 
     pub fn unpack(&self) -> Tags {
-        self.iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
+        self.iter()
+            .map(|(key, value)| (key.to_owned(), value.to_owned()))
+            .collect()
     }
 }
 
@@ -45,7 +47,10 @@ pub fn check(tags: &Tags) -> Result<(), Refusal> {
     let refuse = |message| Err(Refusal::invalid("tags", message));
     let count = tags.len() - usize::from(tags.contains_key(FOREIGN.0));
     if count > limits::TAGS {
-        return refuse(format!("{count} tags are too many; a resource may have {}", limits::TAGS));
+        return refuse(format!(
+            "{count} tags are too many; a resource may have {}",
+            limits::TAGS
+        ));
     }
     for (key, value) in tags {
         if !(1..=limits::TAG_KEY_CHARS).contains(&key.chars().count()) {
@@ -57,7 +62,10 @@ pub fn check(tags: &Tags) -> Result<(), Refusal> {
         }
         if value.chars().count() > limits::TAG_VALUE_CHARS {
             let most = limits::TAG_VALUE_CHARS;
-            return refuse(format!("the value of the tag \"{}\" must have at most {most} characters", excerpt(key)));
+            return refuse(format!(
+                "the value of the tag \"{}\" must have at most {most} characters",
+                excerpt(key)
+            ));
         }
     }
     Ok(())

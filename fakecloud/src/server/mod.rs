@@ -42,7 +42,12 @@ pub async fn serve(options: Options, token_file: &Path) -> anyhow::Result<()> {
     let config = options.config()?;
     let tokens = Mutex::new(TokenFile::open(token_file)?);
     let cloud = Mutex::new(Cloud::new(config, Host::new(options.guests)?));
-    let server = Arc::new(Server { cloud, tokens, started: Instant::now(), sooner: Notify::new() });
+    let server = Arc::new(Server {
+        cloud,
+        tokens,
+        started: Instant::now(),
+        sooner: Notify::new(),
+    });
     let listener = listen(&options.listen).await?;
     let mut terminate = signal(SignalKind::terminate()).context("cannot handle signals")?;
     let mut interrupt = signal(SignalKind::interrupt()).context("cannot handle signals")?;
@@ -69,7 +74,10 @@ impl Server {
         let mut cloud = self.cloud.lock();
         let due = cloud.next_due();
         let result = action(&mut cloud, self.started.elapsed());
-        if cloud.next_due().is_some_and(|next| due.is_none_or(|due| next < due)) {
+        if cloud
+            .next_due()
+            .is_some_and(|next| due.is_none_or(|due| next < due))
+        {
             self.sooner.notify_one();
         }
         result

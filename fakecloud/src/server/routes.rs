@@ -8,7 +8,9 @@ use bytes::Bytes;
 use fakecloud_sdk::{ACCOUNT_HEADER, Code, OPERATOR_HEADER, Operation, Page, REQUEST_ID_HEADER};
 use http_body_util::Full;
 use hyper::body::Incoming;
-use hyper::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
+use hyper::header::{
+    CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS,
+};
 use serde::Serialize;
 use tokio::time::sleep;
 
@@ -25,12 +27,17 @@ type Answer = Result<Vec<u8>, Refusal>;
 const LONGEST_HANG: Duration = Duration::from_secs(3600);
 
 /// An error closes the connection with no reply.
-pub async fn handle(server: Arc<Server>, request: hyper::Request<Incoming>) -> io::Result<Response> {
+pub async fn handle(
+    server: Arc<Server>,
+    request: hyper::Request<Incoming>,
+) -> io::Result<Response> {
     if let Some(page) = console::page(request.method(), request.uri().path()) {
         return page.map_err(io::Error::other);
     }
     let mut request = Request::new(request);
-    let (answer, delivery) = route(&server, &mut request).await.unwrap_or_else(|refusal| at_once(Err(refusal)));
+    let (answer, delivery) = route(&server, &mut request)
+        .await
+        .unwrap_or_else(|refusal| at_once(Err(refusal)));
     request.discard();
     match delivery {
         Delivery::After(delay) if delay.is_zero() => {}
@@ -46,73 +53,119 @@ pub async fn handle(server: Arc<Server>, request: hyper::Request<Incoming>) -> i
 
 async fn route(server: &Server, request: &mut Request) -> Result<(Answer, Delivery), Refusal> {
     let (method, uri) = (request.head.method.clone(), request.head.uri.clone());
-    let path: Vec<_> = uri.path().strip_prefix("/v1/").ok_or_else(unknown_route)?.split('/').collect();
+    let path: Vec<_> = uri
+        .path()
+        .strip_prefix("/v1/")
+        .ok_or_else(unknown_route)?
+        .split('/')
+        .collect();
     let route = (method.as_str(), &path[..]);
     request.check_site()?;
     if route == ("GET", &["health"]) {
         return Ok(at_once(json(&serde_json::json!({ "status": "ok" }))));
     }
-    let token =
-        request.token().ok_or_else(|| Refusal::new(Code::Unauthorized, "send `Authorization: Bearer TOKEN`"))?;
+    let token = request
+        .token()
+        .ok_or_else(|| Refusal::new(Code::Unauthorized, "send `Authorization: Bearer TOKEN`"))?;
     let account = server.tokens.lock().account(token);
-    let account =
-        account.ok_or_else(|| Refusal::new(Code::Unauthorized, "the token is not in the cloud's token file"))?;
+    let account = account.ok_or_else(|| {
+        Refusal::new(
+            Code::Unauthorized,
+            "the token is not in the cloud's token file",
+        )
+    })?;
     if matches!(path[..], ["faults" | "journal", ..]) {
         Refusal::unless_account(&account, request.header(ACCOUNT_HEADER))?;
         return Ok(at_once(control(server, &account, route, request).await));
     }
     let call = parse(route, request).await.ok_or_else(unknown_route)?;
     let operator = request.header(OPERATOR_HEADER) == Some("true");
-    let caller = Caller { account: &account, expected_account: request.header(ACCOUNT_HEADER), operator };
+    let caller = Caller {
+        account: &account,
+        expected_account: request.header(ACCOUNT_HEADER),
+        operator,
+    };
     let verdict = server.with_cloud(|cloud, now| cloud.call(now, caller, call));
-    Ok((verdict.result.and_then(|reply| json(&reply)), verdict.delivery))
+    Ok((
+        verdict.result.and_then(|reply| json(&reply)),
+        verdict.delivery,
+    ))
 }
 
 /// No id needs escaping, so path segments are taken as they are.
 async fn parse(route: (&str, &[&str]), request: &mut Request) -> Option<Call> {
-    let or_malformed =
-        |operation, call: Result<Call, Refusal>| call.unwrap_or_else(|why| Call::Malformed(operation, why));
+    let or_malformed = |operation, call: Result<Call, Refusal>| {
+        call.unwrap_or_else(|why| Call::Malformed(operation, why))
+    };
     Some(match route {
         ("GET", ["account"]) => Call::GetAccount,
         ("GET", ["catalogue"]) => Call::GetCatalogue,
         ("POST", ["instances"]) => {
             let body = request.json().await;
-            let call = request.key().and_then(|key| Ok(Call::CreateInstance { key, request: body? }));
+            let call = request.key().and_then(|key| {
+                Ok(Call::CreateInstance {
+                    key,
+                    request: body?,
+                })
+            });
             or_malformed(Operation::CreateInstance, call)
         }
-        ("GET", ["instances"]) => or_malformed(Operation::ListInstances, request.list_query().map(Call::ListInstances)),
+        ("GET", ["instances"]) => or_malformed(
+            Operation::ListInstances,
+            request.list_query().map(Call::ListInstances),
+        ),
         ("GET", &["instances", id]) => Call::GetInstance(id.into()),
         ("DELETE", &["instances", id]) => Call::TerminateInstance(id.into()),
         ("POST", &["instances", id, "stop"]) => Call::StopInstance(id.into()),
         ("POST", &["instances", id, "start"]) => Call::StartInstance(id.into()),
-        ("PATCH", &["instances", id, "tags"]) => {
-            or_malformed(Operation::UpdateTags, request.json().await.map(|change| Call::UpdateTags(id.into(), change)))
-        }
+        ("PATCH", &["instances", id, "tags"]) => or_malformed(
+            Operation::UpdateTags,
+            request
+                .json()
+                .await
+                .map(|change| Call::UpdateTags(id.into(), change)),
+        ),
         ("GET", &["instances", id, "logs"]) => Call::GetLogs(id.into()),
         ("POST", ["load-balancers"]) => {
             let body = request.json().await;
-            let call = request.key().and_then(|key| Ok(Call::CreateLoadBalancer { key, request: body? }));
+            let call = request.key().and_then(|key| {
+                Ok(Call::CreateLoadBalancer {
+                    key,
+                    request: body?,
+                })
+            });
             or_malformed(Operation::CreateLoadBalancer, call)
         }
-        ("GET", ["load-balancers"]) => {
-            or_malformed(Operation::ListLoadBalancers, request.list_query().map(Call::ListLoadBalancers))
-        }
+        ("GET", ["load-balancers"]) => or_malformed(
+            Operation::ListLoadBalancers,
+            request.list_query().map(Call::ListLoadBalancers),
+        ),
         ("GET", &["load-balancers", id]) => Call::GetLoadBalancer(id.into()),
         ("DELETE", &["load-balancers", id]) => Call::DeleteLoadBalancer(id.into()),
-        ("PUT", &["load-balancers", id, "targets", target]) => {
-            Call::Register { balancer: id.into(), instance: target.into() }
-        }
-        ("DELETE", &["load-balancers", id, "targets", target]) => {
-            Call::Deregister { balancer: id.into(), instance: target.into() }
-        }
+        ("PUT", &["load-balancers", id, "targets", target]) => Call::Register {
+            balancer: id.into(),
+            instance: target.into(),
+        },
+        ("DELETE", &["load-balancers", id, "targets", target]) => Call::Deregister {
+            balancer: id.into(),
+            instance: target.into(),
+        },
         _ => return None,
     })
 }
 
 /// Faults and the journal, which are themselves never faulted or journaled.
-async fn control(server: &Server, account: &str, route: (&str, &[&str]), request: &mut Request) -> Answer {
+async fn control(
+    server: &Server,
+    account: &str,
+    route: (&str, &[&str]),
+    request: &mut Request,
+) -> Answer {
     match route {
-        ("GET", ["faults"]) => json(&Page { items: server.cloud.lock().faults(account), next_page_token: None }),
+        ("GET", ["faults"]) => json(&Page {
+            items: server.cloud.lock().faults(account),
+            next_page_token: None,
+        }),
         ("POST", ["faults"]) => {
             let fault = request.json().await?;
             json(&server.cloud.lock().add_fault(account, fault)?)
@@ -123,7 +176,10 @@ async fn control(server: &Server, account: &str, route: (&str, &[&str]), request
         }
         ("DELETE", ["faults", id]) => json(&server.cloud.lock().remove_fault(account, id)?),
         ("GET", ["journal"]) => {
-            let journal = server.cloud.lock().journal(account, request.journal_query()?);
+            let journal = server
+                .cloud
+                .lock()
+                .journal(account, request.journal_query()?);
             json(&journal)
         }
         _ => Err(unknown_route()),
@@ -147,7 +203,11 @@ fn respond(answer: Answer) -> hyper::http::Result<Response> {
     if refusal.code == Code::Unauthorized {
         response = response.header(WWW_AUTHENTICATE, "Bearer");
     }
-    response.status(refusal.code.status()).body(json(&refusal.into_error(request_id)).unwrap_or_default().into())
+    response.status(refusal.code.status()).body(
+        json(&refusal.into_error(request_id))
+            .unwrap_or_default()
+            .into(),
+    )
 }
 
 fn at_once(answer: Answer) -> (Answer, Delivery) {
@@ -159,5 +219,8 @@ fn json(value: &impl Serialize) -> Answer {
 }
 
 fn unknown_route() -> Refusal {
-    Refusal::new(Code::UnknownRoute, "the cloud has no such path and method; its API is under /v1/")
+    Refusal::new(
+        Code::UnknownRoute,
+        "the cloud has no such path and method; its API is under /v1/",
+    )
 }

@@ -19,14 +19,21 @@ pub struct TokenFile {
 impl TokenFile {
     pub fn open(path: &Path) -> anyhow::Result<Self> {
         let unusable = |cause| {
-            anyhow!("cannot use the token file {}: {cause}; put one `TOKEN [ACCOUNT]` on each line", path.display())
+            anyhow!(
+                "cannot use the token file {}: {cause}; put one `TOKEN [ACCOUNT]` on each line",
+                path.display()
+            )
         };
         let bytes = read(path).map_err(|error| unusable(error.to_string()))?;
         let (accounts, problems) = parse(&bytes);
         if let Some(problem) = problems.into_iter().next() {
             return Err(unusable(problem));
         }
-        Ok(Self { path: path.is_file().then(|| path.to_owned()), bytes, accounts })
+        Ok(Self {
+            path: path.is_file().then(|| path.to_owned()),
+            bytes,
+            accounts,
+        })
     }
 
     /// Reads the file every time: its timestamp is too coarse to show every change.
@@ -41,7 +48,10 @@ impl TokenFile {
             if let Some(bytes) = bytes.filter(|bytes| *bytes != self.bytes) {
                 let (accounts, problems) = parse(&bytes);
                 for problem in problems {
-                    tracing::warn!("the token file {} has changed, and {problem}", path.display());
+                    tracing::warn!(
+                        "the token file {} has changed, and {problem}",
+                        path.display()
+                    );
                 }
                 (self.bytes, self.accounts) = (bytes, accounts);
             }
@@ -52,7 +62,9 @@ impl TokenFile {
 
 fn read(path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(1024);
-    File::open(path)?.take(limits::BODY_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    File::open(path)?
+        .take(limits::BODY_BYTES as u64 + 1)
+        .read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 
@@ -60,7 +72,10 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
 fn parse(bytes: &[u8]) -> (HashMap<String, Arc<str>>, Vec<String>) {
     let (mut accounts, mut problems) = (HashMap::new(), Vec::new());
     if bytes.len() > limits::BODY_BYTES {
-        return (accounts, vec![format!("it is larger than {} bytes", limits::BODY_BYTES)]);
+        return (
+            accounts,
+            vec![format!("it is larger than {} bytes", limits::BODY_BYTES)],
+        );
     }
     // Old Mac editors end lines with a lone CR, and joined files have a BOM in the middle.
     let text = decode(bytes).replace("\r\n", "\n").replace('\u{feff}', "");
@@ -76,7 +91,10 @@ fn parse(bytes: &[u8]) -> (HashMap<String, Arc<str>>, Vec<String>) {
 }
 
 fn add_line(accounts: &mut HashMap<String, Arc<str>>, line: &str) -> Result<(), String> {
-    let words: Vec<_> = line.split_whitespace().take_while(|word| !word.starts_with('#')).collect();
+    let words: Vec<_> = line
+        .split_whitespace()
+        .take_while(|word| !word.starts_with('#'))
+        .collect();
     let (token, account) = match words[..] {
         [] => return Ok(()),
         [token] => (token, "default"),
@@ -85,10 +103,18 @@ fn add_line(accounts: &mut HashMap<String, Arc<str>>, line: &str) -> Result<(), 
     };
     parse_token(token.as_bytes()).map_err(|error| error.to_string())?;
     // Clients put it in headers and in URLs of their own.
-    if account.len() > 128 || !account.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte)) {
+    if account.len() > 128
+        || !account
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+    {
         return Err("an account has up to 128 letters, digits, '-', '_' and '.'".into());
     }
-    if **accounts.entry(token.to_owned()).or_insert_with(|| account.into()) != *account {
+    if **accounts
+        .entry(token.to_owned())
+        .or_insert_with(|| account.into())
+        != *account
+    {
         return Err("an earlier line gives its token to another account".into());
     }
     Ok(())

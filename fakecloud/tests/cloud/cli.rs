@@ -7,8 +7,12 @@ use crate::fixtures::*;
 #[test]
 fn the_command_line_is_consistent_and_has_a_version_and_completions() {
     fakecloud::command().debug_assert();
-    let output = |args: &[&str]| String::from_utf8(fakecloud().args(args).output().unwrap().stdout).unwrap();
-    assert_eq!(output(&["--version"]), concat!("fakecloud ", env!("CARGO_PKG_VERSION"), "\n"));
+    let output =
+        |args: &[&str]| String::from_utf8(fakecloud().args(args).output().unwrap().stdout).unwrap();
+    assert_eq!(
+        output(&["--version"]),
+        concat!("fakecloud ", env!("CARGO_PKG_VERSION"), "\n")
+    );
     assert!(output(&["--help"]).contains("Examples:"));
     assert!(output(&["completions", "bash"]).contains("load-balancers"));
 }
@@ -21,14 +25,36 @@ fn the_client_drives_instances_and_balancers() {
     server.run(&["instances", "create", "db"]);
     let balancer = server.run(&["load-balancers", "create", "api", "-o", "json"]);
     let balancer = serde_json::from_str::<LoadBalancer>(&balancer).unwrap().id;
-    assert!(server.run(&["load-balancers", "register", &balancer, &id]).contains(&id));
-    assert!(!server.run(&["load-balancers", "deregister", &balancer, &id]).contains(&id));
-    assert!(server.run(&["load-balancers", "delete", &balancer]).contains("terminated"));
-    for (verb, state) in [("stop", State::Stopped), ("start", State::Running), ("terminate", State::Terminated)] {
+    assert!(
+        server
+            .run(&["load-balancers", "register", &balancer, &id])
+            .contains(&id)
+    );
+    assert!(
+        !server
+            .run(&["load-balancers", "deregister", &balancer, &id])
+            .contains(&id)
+    );
+    assert!(
+        server
+            .run(&["load-balancers", "delete", &balancer])
+            .contains("terminated")
+    );
+    for (verb, state) in [
+        ("stop", State::Stopped),
+        ("start", State::Running),
+        ("terminate", State::Terminated),
+    ] {
         server.run(&["instances", verb, &id]);
         let listed = server.run(&["instances", "list", "--tag", "a=b=c", "-o", "json"]);
         let listed: Vec<Instance> = serde_json::from_str(&listed).unwrap();
-        assert_eq!(listed.into_iter().map(|instance| instance.state).collect::<Vec<_>>(), [state]);
+        assert_eq!(
+            listed
+                .into_iter()
+                .map(|instance| instance.state)
+                .collect::<Vec<_>>(),
+            [state]
+        );
     }
     assert!(server.run(&["journal"]).contains("terminate-instance"));
 }
@@ -36,10 +62,18 @@ fn the_client_drives_instances_and_balancers() {
 #[test]
 fn connection_flags_go_before_or_after_the_subcommand() {
     let server = Server::instant();
-    let flags = ["--endpoint", &server.url, "--token-file", server.token_file.to_str().unwrap()];
+    let flags = [
+        "--endpoint",
+        &server.url,
+        "--token-file",
+        server.token_file.to_str().unwrap(),
+    ];
     let list = ["instances", "list", "-o", "json"];
     for args in [[flags, list], [list, flags]] {
-        assert_eq!(fakecloud().args(args.concat()).output().unwrap().stdout, b"[]\n");
+        assert_eq!(
+            fakecloud().args(args.concat()).output().unwrap().stdout,
+            b"[]\n"
+        );
     }
 }
 
@@ -47,10 +81,21 @@ fn connection_flags_go_before_or_after_the_subcommand() {
 fn a_fault_is_set_from_flags_and_hits_only_clients() {
     let server = Server::instant();
     let add = "faults add throttle 1500ms --operation list-instances --count 1 -o json";
-    let added: ActiveFault = serde_json::from_str(&server.run(&add.split(' ').collect::<Vec<_>>())).unwrap();
-    assert_eq!(added.fault, Fault::new(Effect::Throttle { seconds: 2 }).on(Operation::ListInstances).times(1));
+    let added: ActiveFault =
+        serde_json::from_str(&server.run(&add.split(' ').collect::<Vec<_>>())).unwrap();
+    assert_eq!(
+        added.fault,
+        Fault::new(Effect::Throttle { seconds: 2 })
+            .on(Operation::ListInstances)
+            .times(1)
+    );
     server.run(&["instances", "list"]);
-    assert!(!server.try_run(&["instances", "list", "--as-client"]).status.success());
+    assert!(
+        !server
+            .try_run(&["instances", "list", "--as-client"])
+            .status
+            .success()
+    );
     assert!(server.run(&["journal"]).contains("RateLimited"));
     assert!(server.run(&["faults", "list"]).contains("seconds=2"));
     server.run(&["faults", "clear"]);
@@ -61,19 +106,40 @@ fn a_fault_is_set_from_flags_and_hits_only_clients() {
 fn users_text_cannot_drive_the_terminal() {
     let server = Server::instant();
     let value = "\u{1b}[2J\u{9b}31m\u{202e}\r";
-    let made = server.run(&["instances", "create", "m", "--tag", &format!("k={value}"), "-o", "json"]);
+    let made = server.run(&[
+        "instances",
+        "create",
+        "m",
+        "--tag",
+        &format!("k={value}"),
+        "-o",
+        "json",
+    ]);
     let instance: Instance = serde_json::from_str(&made).unwrap();
     assert_eq!(instance.tags["k"], value);
-    let error = String::from_utf8(server.try_run(&["instances", "create", "m", "--image", value]).stderr).unwrap();
+    let error = String::from_utf8(
+        server
+            .try_run(&["instances", "create", "m", "--image", value])
+            .stderr,
+    )
+    .unwrap();
     for shown in [made, server.run(&["instances", "get", &instance.id]), error] {
-        assert!(shown.contains("[2J") && !shown.contains(['\u{1b}', '\u{9b}', '\u{202e}', '\r']), "{shown:?}");
+        assert!(
+            shown.contains("[2J") && !shown.contains(['\u{1b}', '\u{9b}', '\u{202e}', '\r']),
+            "{shown:?}"
+        );
     }
 }
 
 #[test]
 fn a_bad_start_is_one_line_with_the_cause_and_the_fix() {
     let folder = tempfile::tempdir().unwrap();
-    for (name, text) in [("empty", "\n"), ("good", "t"), ("wordy", "t\nsecret b c"), ("twice", "secret a\nsecret b")] {
+    for (name, text) in [
+        ("empty", "\n"),
+        ("good", "t"),
+        ("wordy", "t\nsecret b c"),
+        ("twice", "secret a\nsecret b"),
+    ] {
         std::fs::write(folder.path().join(name), text).unwrap();
     }
     let busy = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -84,18 +150,57 @@ fn a_bad_start_is_one_line_with_the_cause_and_the_fix() {
     let serve = format!("serve --listen {address}");
     for (args, cause, fix) in [
         (serve.clone(), "no token file", "--token-file"),
-        (format!("{serve} --token-file missing"), "No such file", "TOKEN [ACCOUNT]"),
-        (format!("{serve} --token-file empty"), "holds no token", "TOKEN [ACCOUNT]"),
-        (format!("{serve} --token-file wordy"), "line 2", "TOKEN [ACCOUNT]"),
-        (format!("{serve} --token-file twice"), "another account", "TOKEN [ACCOUNT]"),
-        (format!("{serve} --token-file good --read-lag 3s"), "may not lag", "--consistency-window 3s"),
-        (format!("{serve} --token-file good"), "is in use", "--listen"),
-        (format!("instances list --token-file good --endpoint http://{address}"), "no usable answer", "--endpoint"),
+        (
+            format!("{serve} --token-file missing"),
+            "No such file",
+            "TOKEN [ACCOUNT]",
+        ),
+        (
+            format!("{serve} --token-file empty"),
+            "holds no token",
+            "TOKEN [ACCOUNT]",
+        ),
+        (
+            format!("{serve} --token-file wordy"),
+            "line 2",
+            "TOKEN [ACCOUNT]",
+        ),
+        (
+            format!("{serve} --token-file twice"),
+            "another account",
+            "TOKEN [ACCOUNT]",
+        ),
+        (
+            format!("{serve} --token-file good --read-lag 3s"),
+            "may not lag",
+            "--consistency-window 3s",
+        ),
+        (
+            format!("{serve} --token-file good"),
+            "is in use",
+            "--listen",
+        ),
+        (
+            format!("instances list --token-file good --endpoint http://{address}"),
+            "no usable answer",
+            "--endpoint",
+        ),
     ] {
-        let output = fakecloud().current_dir(&folder).args(args.split(' ')).output().unwrap();
+        let output = fakecloud()
+            .current_dir(&folder)
+            .args(args.split(' '))
+            .output()
+            .unwrap();
         let error = String::from_utf8(output.stderr).unwrap();
-        assert_eq!((output.status.code(), error.lines().count()), (Some(1), 1), "{args}: {error}");
-        assert!(error.contains(cause) && error.contains(fix) && !error.contains("secret"), "{args}: {error}");
+        assert_eq!(
+            (output.status.code(), error.lines().count()),
+            (Some(1), 1),
+            "{args}: {error}"
+        );
+        assert!(
+            error.contains(cause) && error.contains(fix) && !error.contains("secret"),
+            "{args}: {error}"
+        );
     }
 }
 
@@ -103,8 +208,20 @@ fn a_bad_start_is_one_line_with_the_cause_and_the_fix() {
 fn a_token_is_read_as_people_save_it() {
     use secrecy::ExposeSecret;
 
-    let utf16: Vec<u8> = "\u{feff}abc\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
-    for saved in [&b"abc"[..], b"\xEF\xBB\xBFabc\r\n", b"\n  abc team\n", b"# a note\rabc\r", &utf16] {
-        assert_eq!(fakecloud_sdk::parse_token(saved).unwrap().expose_secret(), "abc");
+    let utf16: Vec<u8> = "\u{feff}abc\r\n"
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
+    for saved in [
+        &b"abc"[..],
+        b"\xEF\xBB\xBFabc\r\n",
+        b"\n  abc team\n",
+        b"# a note\rabc\r",
+        &utf16,
+    ] {
+        assert_eq!(
+            fakecloud_sdk::parse_token(saved).unwrap().expose_secret(),
+            "abc"
+        );
     }
 }

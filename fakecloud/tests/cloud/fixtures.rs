@@ -10,7 +10,10 @@ use tempfile::TempDir;
 pub const MARKER: &str = "very-secret-marker";
 
 pub fn tags(pairs: &[(&str, &str)]) -> Tags {
-    pairs.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect()
+    pairs
+        .iter()
+        .map(|(key, value)| (key.to_string(), value.to_string()))
+        .collect()
 }
 
 pub fn request(name: &str) -> CreateInstance {
@@ -27,7 +30,10 @@ pub fn request(name: &str) -> CreateInstance {
 
 /// Keyed by the instance's name.
 pub fn create(request: CreateInstance) -> Call {
-    Call::CreateInstance { key: Some(request.name.clone()), request }
+    Call::CreateInstance {
+        key: Some(request.name.clone()),
+        request,
+    }
 }
 
 pub fn seconds(seconds: u64) -> Duration {
@@ -39,7 +45,10 @@ pub struct Heard(pub Vec<String>);
 
 impl Guests for Heard {
     fn booted(&mut self, boot: Boot<'_>) {
-        self.0.push(format!("booted from {}", String::from_utf8_lossy(&boot.user_data.0)));
+        self.0.push(format!(
+            "booted from {}",
+            String::from_utf8_lossy(&boot.user_data.0)
+        ));
     }
 
     fn stopped(&mut self, _: &str) {
@@ -64,7 +73,11 @@ pub struct Model {
 
 impl Model {
     pub fn new(config: Config) -> Self {
-        Self { cloud: Cloud::new(config, Heard::default()), now: Duration::ZERO, account: "a" }
+        Self {
+            cloud: Cloud::new(config, Heard::default()),
+            now: Duration::ZERO,
+            account: "a",
+        }
     }
 
     pub fn with(fault: Fault) -> Self {
@@ -79,7 +92,15 @@ impl Model {
     }
 
     pub fn call(&mut self, call: Call) -> Verdict {
-        self.cloud.call(self.now, Caller { account: self.account, expected_account: None, operator: false }, call)
+        self.cloud.call(
+            self.now,
+            Caller {
+                account: self.account,
+                expected_account: None,
+                operator: false,
+            },
+            call,
+        )
     }
 
     pub fn instance(&mut self, call: Call) -> Instance {
@@ -107,13 +128,22 @@ impl Model {
 
     /// The names, from pages of three.
     pub fn list(&mut self, wanted: &[(&str, &str)]) -> Vec<String> {
-        let mut query = Query { tags: tags(wanted).into_iter().collect(), page_size: Some(3), ..Query::default() };
+        let mut query = Query {
+            tags: tags(wanted).into_iter().collect(),
+            page_size: Some(3),
+            ..Query::default()
+        };
         let mut names = Vec::new();
         loop {
-            let Ok(Reply::Instances(page)) = self.call(Call::ListInstances(query.clone())).result else { panic!() };
+            let Ok(Reply::Instances(page)) = self.call(Call::ListInstances(query.clone())).result
+            else {
+                panic!()
+            };
             assert!(page.items.len() <= 3);
             names.extend(page.items.into_iter().map(|instance| instance.name));
-            let Some(token) = page.next_page_token else { return names };
+            let Some(token) = page.next_page_token else {
+                return names;
+            };
             query.page_token = Some(token);
         }
     }
@@ -125,7 +155,9 @@ impl Model {
 
 pub fn fakecloud() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_fakecloud"));
-    command.env_remove("FAKECLOUD_ENDPOINT").env_remove("FAKECLOUD_TOKEN_FILE");
+    command
+        .env_remove("FAKECLOUD_ENDPOINT")
+        .env_remove("FAKECLOUD_TOKEN_FILE");
     command
 }
 
@@ -143,10 +175,25 @@ impl Server {
         let token_file = folder.path().join("tokens");
         std::fs::write(&token_file, "one\ntwo other\n").unwrap();
         let mut command = fakecloud();
-        command.args(["serve", "--listen", "127.0.0.1:0", "--token-file"]).arg(&token_file);
-        let mut process = command.args(flags.split_whitespace()).stdout(Stdio::piped()).spawn().unwrap();
-        let url = BufReader::new(process.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-        Self { process, url, token_file, _folder: folder }
+        command
+            .args(["serve", "--listen", "127.0.0.1:0", "--token-file"])
+            .arg(&token_file);
+        let mut process = command
+            .args(flags.split_whitespace())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let url = BufReader::new(process.stdout.take().unwrap())
+            .lines()
+            .next()
+            .unwrap()
+            .unwrap();
+        Self {
+            process,
+            url,
+            token_file,
+            _folder: folder,
+        }
     }
 
     pub fn instant() -> Self {
@@ -159,13 +206,19 @@ impl Server {
 
     pub fn try_run(&self, args: &[&str]) -> Output {
         let mut command = fakecloud();
-        command.env("FAKECLOUD_ENDPOINT", &self.url).env("FAKECLOUD_TOKEN_FILE", &self.token_file);
+        command
+            .env("FAKECLOUD_ENDPOINT", &self.url)
+            .env("FAKECLOUD_TOKEN_FILE", &self.token_file);
         command.args(args).output().unwrap()
     }
 
     pub fn run(&self, args: &[&str]) -> String {
         let output = self.try_run(args);
-        assert!(output.status.success(), "{args:?}: {}", String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "{args:?}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         String::from_utf8(output.stdout).unwrap()
     }
 }

@@ -18,36 +18,70 @@ struct Cluster {
 impl Cluster {
     async fn new(server: &Server, name: &str) -> Self {
         let cloud = server.client("one");
-        let request = CreateLoadBalancer { name: name.into(), ..Default::default() };
+        let request = CreateLoadBalancer {
+            name: name.into(),
+            ..Default::default()
+        };
         let balancer = cloud.create_load_balancer(name, &request).await.unwrap();
-        let sample = SampleCluster::new(name, &format!("{}:{}", balancer.host, balancer.port), "v1.34.0").unwrap();
-        Self { cloud, balancer, sample }
+        let sample = SampleCluster::new(
+            name,
+            &format!("{}:{}", balancer.host, balancer.port),
+            "v1.34.0",
+        )
+        .unwrap();
+        Self {
+            cloud,
+            balancer,
+            sample,
+        }
     }
 
     async fn launch(&self, name: &str, data: String) -> Instance {
         let name = format!("{}-{name}", self.balancer.name);
         let kubernetes_version = Some("v1.34.2".into());
-        let request = CreateInstance { user_data: UserData(data.into()), kubernetes_version, ..request(&name) };
+        let request = CreateInstance {
+            user_data: UserData(data.into()),
+            kubernetes_version,
+            ..request(&name)
+        };
         self.cloud.create_instance(&name, &request).await.unwrap()
     }
 
     async fn register(&self, instance: &Instance) {
-        self.cloud.register(&self.balancer.id, &instance.id).await.unwrap();
+        self.cloud
+            .register(&self.balancer.id, &instance.id)
+            .await
+            .unwrap();
     }
 
     /// On a connection of its own.
     async fn get(&self, path: &str) -> reqwest::Result<Response> {
-        let (LoadBalancer { host, port, .. }, Pem { certificate, key }) = (&self.balancer, &self.sample.admin);
+        let (LoadBalancer { host, port, .. }, Pem { certificate, key }) =
+            (&self.balancer, &self.sample.admin);
         let client = reqwest::Client::builder()
             .no_proxy()
             .resolve(host, ([127, 0, 0, 1], *port).into())
-            .tls_certs_only([Certificate::from_pem(self.sample.ca.certificate.as_bytes())?])
-            .identity(Identity::from_pem(format!("{certificate}{key}").as_bytes())?);
-        client.build()?.get(format!("https://{host}:{port}{path}")).send().await
+            .tls_certs_only([Certificate::from_pem(
+                self.sample.ca.certificate.as_bytes(),
+            )?])
+            .identity(Identity::from_pem(
+                format!("{certificate}{key}").as_bytes(),
+            )?);
+        client
+            .build()?
+            .get(format!("https://{host}:{port}{path}"))
+            .send()
+            .await
     }
 
     async fn nodes(&self) -> Vec<Value> {
-        let list: Value = self.get("/api/v1/nodes").await.unwrap().json().await.unwrap();
+        let list: Value = self
+            .get("/api/v1/nodes")
+            .await
+            .unwrap()
+            .json()
+            .await
+            .unwrap();
         list["items"].as_array().unwrap().clone()
     }
 }
@@ -63,15 +97,33 @@ async fn instances_form_a_cluster_at_the_advertised_host_and_their_nodes_follow_
 
     let node = cluster.nodes().await.remove(1);
     let account = cluster.cloud.account().await.unwrap().id;
-    assert_eq!(node["spec"]["providerID"], format!("acme://{account}/{}/{}", worker.zone, worker.id));
-    assert_eq!(node["status"]["addresses"][0], json!({"type": "InternalIP", "address": worker.addresses[0].address}));
+    assert_eq!(
+        node["spec"]["providerID"],
+        format!("acme://{account}/{}/{}", worker.zone, worker.id)
+    );
+    assert_eq!(
+        node["status"]["addresses"][0],
+        json!({"type": "InternalIP", "address": worker.addresses[0].address})
+    );
     assert_eq!(node["status"]["nodeInfo"]["kubeletVersion"], "v1.34.2");
 
-    for (verb, ready) in [("stop", "Unknown"), ("start", "True"), ("terminate", "Unknown")] {
+    for (verb, ready) in [
+        ("stop", "Unknown"),
+        ("start", "True"),
+        ("terminate", "Unknown"),
+    ] {
         server.run(&["instances", verb, &worker.id]);
-        assert_eq!(cluster.nodes().await[1]["status"]["conditions"][3]["status"], ready, "after {verb}");
+        assert_eq!(
+            cluster.nodes().await[1]["status"]["conditions"][3]["status"],
+            ready,
+            "after {verb}"
+        );
     }
-    cluster.cloud.deregister(&cluster.balancer.id, &first.id).await.unwrap();
+    cluster
+        .cloud
+        .deregister(&cluster.balancer.id, &first.id)
+        .await
+        .unwrap();
     cluster.get("/").await.unwrap_err();
 }
 
@@ -79,10 +131,22 @@ async fn instances_form_a_cluster_at_the_advertised_host_and_their_nodes_follow_
 async fn instances_logs_says_why_a_node_did_not_join() {
     let server = Server::instant();
     let cluster = Cluster::new(&server, "c").await;
-    cluster.register(&cluster.launch("cp", cluster.sample.init()).await).await;
-    let data = cluster.sample.join_worker().replace(&cluster.sample.token, "abcdef.0123456789abcdef");
-    let logs = server.run(&["instances", "logs", &cluster.launch("worker", data).await.id]);
-    assert!(logs.contains("does not know bootstrap token abcdef") && !logs.contains("0123456789abcdef"), "{logs}");
+    cluster
+        .register(&cluster.launch("cp", cluster.sample.init()).await)
+        .await;
+    let data = cluster
+        .sample
+        .join_worker()
+        .replace(&cluster.sample.token, "abcdef.0123456789abcdef");
+    let logs = server.run(&[
+        "instances",
+        "logs",
+        &cluster.launch("worker", data).await.id,
+    ]);
+    assert!(
+        logs.contains("does not know bootstrap token abcdef") && !logs.contains("0123456789abcdef"),
+        "{logs}"
+    );
     assert_eq!(cluster.nodes().await.len(), 1);
 }
 
@@ -90,9 +154,19 @@ async fn instances_logs_says_why_a_node_did_not_join() {
 fn an_advertised_host_that_no_endpoint_could_hold_is_refused() {
     let server = Server::instant();
     let mut serve = fakecloud();
-    serve.args(["serve", "--listen", "127.0.0.1:0", "--balancer-host", "https://cloud.test:6443", "--token-file"]);
+    serve.args([
+        "serve",
+        "--listen",
+        "127.0.0.1:0",
+        "--balancer-host",
+        "https://cloud.test:6443",
+        "--token-file",
+    ]);
     let output = serve.arg(&server.token_file).output().unwrap();
-    assert!(!output.status.success() && String::from_utf8_lossy(&output.stderr).contains("no scheme or port"));
+    assert!(
+        !output.status.success()
+            && String::from_utf8_lossy(&output.stderr).contains("no scheme or port")
+    );
 }
 
 #[tokio::test]
@@ -101,17 +175,32 @@ async fn an_idle_cluster_of_six_nodes_costs_at_most_one_mebibyte() {
     const CLUSTERS: u64 = 100;
     let server = Server::instant();
     let resident_kib = || {
-        let ps = Command::new("ps").args(["-o", "rss=", "-p", &server.process.id().to_string()]).output().unwrap();
-        String::from_utf8(ps.stdout).unwrap().trim().parse::<u64>().unwrap()
+        let ps = Command::new("ps")
+            .args(["-o", "rss=", "-p", &server.process.id().to_string()])
+            .output()
+            .unwrap();
+        String::from_utf8(ps.stdout)
+            .unwrap()
+            .trim()
+            .parse::<u64>()
+            .unwrap()
     };
     let before = resident_kib();
     let mut clusters = Vec::new();
     for number in 0..CLUSTERS {
         let cluster = Cluster::new(&server, &format!("c{number}")).await;
         for n in 0..3 {
-            let data = if n == 0 { cluster.sample.init() } else { cluster.sample.join_control_plane() };
-            cluster.register(&cluster.launch(&format!("cp-{n}"), data).await).await;
-            cluster.launch(&format!("worker-{n}"), cluster.sample.join_worker()).await;
+            let data = if n == 0 {
+                cluster.sample.init()
+            } else {
+                cluster.sample.join_control_plane()
+            };
+            cluster
+                .register(&cluster.launch(&format!("cp-{n}"), data).await)
+                .await;
+            cluster
+                .launch(&format!("worker-{n}"), cluster.sample.join_worker())
+                .await;
         }
         assert_eq!(cluster.nodes().await.len(), 6);
         clusters.push(cluster);

@@ -11,7 +11,8 @@ pub struct Floor(Objects);
 impl Floor {
     pub async fn new(provider: &Provider) -> Result<Self> {
         let kubeconfig = Kubeconfig::read_from(provider.kubeconfig().await?)?;
-        let config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
+        let config =
+            kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
         let kube = Objects::new(config.try_into()?);
         // Discovery must not count as a machine's time.
         kube.api(crate::rig::API_VERSION, "AcmeMachine", "").await?;
@@ -21,10 +22,17 @@ impl Floor {
     pub async fn provision(&self, machine: Value) -> Result<()> {
         let record = json!({"token": machine["metadata"]["uid"], "account": "default", "secret": "credentials"});
         let metadata = json!({"finalizers": [FINALIZER], "annotations": {LAUNCH_ANNOTATION: record.to_string()}});
-        self.0.patch(&machine, json!({"metadata": metadata})).await?;
+        self.0
+            .patch(&machine, json!({"metadata": metadata}))
+            .await?;
 
         let id = format!("i-{:016x}", rand::random::<u64>());
-        self.0.patch(&machine, json!({"spec": {"providerID": format!("acme://default/zone-a/{id}")}})).await?;
+        self.0
+            .patch(
+                &machine,
+                json!({"spec": {"providerID": format!("acme://default/zone-a/{id}")}}),
+            )
+            .await?;
 
         let condition = |kind, status, reason, message: &str| {
             json!({
@@ -32,7 +40,12 @@ impl Floor {
                 "observedGeneration": 2, "lastTransitionTime": machine["metadata"]["creationTimestamp"],
             })
         };
-        let ready = condition("Ready", "True", "Ready", &format!("The instance {id} is running."));
+        let ready = condition(
+            "Ready",
+            "True",
+            "Ready",
+            &format!("The instance {id} is running."),
+        );
         let status = json!({
             "ready": true, "initialization": {"provisioned": true}, "failureDomain": "zone-a",
             "addresses": [{"type": "InternalIP", "address": "10.0.0.1"}],
@@ -42,6 +55,9 @@ impl Floor {
     }
 
     pub async fn release(&self, machine: &Value) -> Result<()> {
-        self.0.patch(machine, json!({"metadata": {"finalizers": []}})).await.map(drop)
+        self.0
+            .patch(machine, json!({"metadata": {"finalizers": []}}))
+            .await
+            .map(drop)
     }
 }

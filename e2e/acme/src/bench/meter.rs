@@ -23,13 +23,26 @@ const IDLE_SHARE: f64 = 0.1;
 const PLANE_IDLE_SHARE: f64 = 0.3;
 
 fn proc_field(file: &str, name: &str) -> Result<String> {
-    let text = fs::read_to_string(format!("/proc/{file}")).with_context(|| format!("cannot read /proc/{file}"))?;
-    let value = text.lines().filter_map(|line| line.split_once(':')).find(|(key, _)| key.trim() == name);
-    Ok(value.with_context(|| format!("/proc/{file} has no {name}"))?.1.trim().into())
+    let text = fs::read_to_string(format!("/proc/{file}"))
+        .with_context(|| format!("cannot read /proc/{file}"))?;
+    let value = text
+        .lines()
+        .filter_map(|line| line.split_once(':'))
+        .find(|(key, _)| key.trim() == name);
+    Ok(value
+        .with_context(|| format!("/proc/{file} has no {name}"))?
+        .1
+        .trim()
+        .into())
 }
 
 fn mib(file: &str, name: &str) -> Result<f64> {
-    Ok(round(proc_field(file, name)?.trim_end_matches(" kB").parse::<f64>()? / 1024.0))
+    Ok(round(
+        proc_field(file, name)?
+            .trim_end_matches(" kB")
+            .parse::<f64>()?
+            / 1024.0,
+    ))
 }
 
 pub fn round(value: f64) -> f64 {
@@ -43,17 +56,26 @@ pub fn peak_mib(process: &Process) -> Result<f64> {
 
 /// User and system time, over all threads.
 fn cpu_seconds(pid: u32) -> Result<f64> {
-    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).with_context(|| format!("process {pid} has ended"))?;
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat"))
+        .with_context(|| format!("process {pid} has ended"))?;
     // The program's name comes before these, and may hold spaces.
-    let times = stat.rsplit(')').next().unwrap_or_default().split_whitespace().skip(11).take(2);
-    Ok(times.map(str::parse::<f64>).sum::<Result<f64, _>>()? / rustix::param::clock_ticks_per_second() as f64)
+    let times = stat
+        .rsplit(')')
+        .next()
+        .unwrap_or_default()
+        .split_whitespace()
+        .skip(11)
+        .take(2);
+    Ok(times.map(str::parse::<f64>).sum::<Result<f64, _>>()?
+        / rustix::param::clock_ticks_per_second() as f64)
 }
 
 impl Host {
     pub(super) fn this() -> Result<Self> {
         Ok(Self {
             memory_mib: mib("meminfo", "MemTotal").context("the benchmark runs only on Linux")?,
-            cpu: proc_field("cpuinfo", "model name").unwrap_or_else(|_| std::env::consts::ARCH.into()),
+            cpu: proc_field("cpuinfo", "model name")
+                .unwrap_or_else(|_| std::env::consts::ARCH.into()),
             cores: std::thread::available_parallelism()?.get(),
         })
     }
@@ -97,22 +119,48 @@ pub struct Meter<'a> {
 }
 
 impl<'a> Meter<'a> {
-    pub fn new(launched: &'a Launched, manager: Option<&'a Manager>, cloud: Option<&'a Client>) -> Result<Self> {
+    pub fn new(
+        launched: &'a Launched,
+        manager: Option<&'a Manager>,
+        cloud: Option<&'a Client>,
+    ) -> Result<Self> {
         let (namespace, account) = launched.provider.service_account()?;
         let user = format!("system:serviceaccount:{namespace}:{account}");
-        let audit = BufReader::new(File::open(launched.bed.audit_log().context("the testbed keeps no audit log")?)?);
+        let audit = BufReader::new(File::open(
+            launched
+                .bed
+                .audit_log()
+                .context("the testbed keeps no audit log")?,
+        )?);
         let (line, phase, calls) = Default::default();
         // This process has served earlier runs.
-        let cpu = Cpu { driver: cpu_seconds(std::process::id())?, ..Cpu::default() };
-        Ok(Self { launched, manager, cloud, user, audit, line, phase, cpu, calls })
+        let cpu = Cpu {
+            driver: cpu_seconds(std::process::id())?,
+            ..Cpu::default()
+        };
+        Ok(Self {
+            launched,
+            manager,
+            cloud,
+            user,
+            audit,
+            line,
+            phase,
+            cpu,
+            calls,
+        })
     }
 
     fn cpu_now(&self) -> Result<Cpu> {
         let Launched { bed, helpers, .. } = self.launched;
         let helpers = helpers.iter().filter(|_| self.manager.is_some());
         Ok(Cpu {
-            manager: self.manager.map_or(Ok(0.0), |manager| cpu_seconds(manager.pid()))?,
-            helpers: helpers.map(|helper| cpu_seconds(helper.pid())).sum::<Result<_>>()?,
+            manager: self
+                .manager
+                .map_or(Ok(0.0), |manager| cpu_seconds(manager.pid()))?,
+            helpers: helpers
+                .map(|helper| cpu_seconds(helper.pid()))
+                .sum::<Result<_>>()?,
             control_plane: cpu_seconds(bed.api_server().pid())? + cpu_seconds(bed.etcd().pid())?,
             driver: cpu_seconds(std::process::id())?,
         })
@@ -122,17 +170,26 @@ impl<'a> Meter<'a> {
     fn read_audit_log(&mut self) -> Result<()> {
         // The last line may still be incomplete. It is then kept for the next call.
         while self.audit.read_until(b'\n', &mut self.line)? > 0 && self.line.ends_with(b"\n") {
-            let request: Request = serde_json::from_slice(&self.line).context("the audit log cannot be read")?;
+            let request: Request =
+                serde_json::from_slice(&self.line).context("the audit log cannot be read")?;
             self.line.clear();
             // A watch is logged when it starts, and again when it ends.
-            if request.user.username != self.user || (request.verb == "watch") != (request.stage == "ResponseStarted") {
+            if request.user.username != self.user
+                || (request.verb == "watch") != (request.stage == "ResponseStarted")
+            {
                 continue;
             }
             let resource = match (request.object_ref.resource, request.object_ref.subresource) {
                 (Some(resource), Some(part)) => format!("{resource}/{part}"),
                 (resource, _) => resource.unwrap_or("discovery".into()),
             };
-            *self.phase.requests.entry(request.verb).or_default().entry(resource).or_default() += 1;
+            *self
+                .phase
+                .requests
+                .entry(request.verb)
+                .or_default()
+                .entry(resource)
+                .or_default() += 1;
             self.phase.conflicts += u64::from(request.response_status.code == 409);
         }
         Ok(())
@@ -147,12 +204,19 @@ impl<'a> Meter<'a> {
             sleep(GLANCE).await;
             self.read_audit_log()?;
             let (writes, cpu) = (self.phase.writes() + self.phase.events(), self.cpu_now()?);
-            let is_quiet = last.replace((writes, cpu)).is_some_and(|(old_writes, old)| {
-                writes == old_writes
-                    && cpu.provider() - old.provider() < GLANCE.as_secs_f64() * IDLE_SHARE
-                    && cpu.control_plane - old.control_plane < GLANCE.as_secs_f64() * PLANE_IDLE_SHARE
-            });
-            quiet = if is_quiet { quiet + GLANCE } else { Duration::ZERO };
+            let is_quiet = last
+                .replace((writes, cpu))
+                .is_some_and(|(old_writes, old)| {
+                    writes == old_writes
+                        && cpu.provider() - old.provider() < GLANCE.as_secs_f64() * IDLE_SHARE
+                        && cpu.control_plane - old.control_plane
+                            < GLANCE.as_secs_f64() * PLANE_IDLE_SHARE
+                });
+            quiet = if is_quiet {
+                quiet + GLANCE
+            } else {
+                Duration::ZERO
+            };
         }
 
         let mut phase = std::mem::take(&mut self.phase);
@@ -166,8 +230,11 @@ impl<'a> Meter<'a> {
         };
         if let Some(cloud) = self.cloud {
             for (operation, counter) in cloud.journal_after(u64::MAX).await?.counters {
-                let calls = counter.calls - self.calls.insert(operation, counter.calls).unwrap_or(0);
-                phase.cloud_calls.extend((calls > 0).then_some((operation, calls)));
+                let calls =
+                    counter.calls - self.calls.insert(operation, counter.calls).unwrap_or(0);
+                phase
+                    .cloud_calls
+                    .extend((calls > 0).then_some((operation, calls)));
             }
         }
         Ok(phase)
@@ -183,8 +250,15 @@ impl<'a> Meter<'a> {
 pub async fn crash<T>(processes: impl Iterator<Item = &Process> + Clone) -> Result<T> {
     loop {
         sleep(Duration::from_secs(1)).await;
-        if let Some((process, status)) = processes.clone().find_map(|it| Some((it, it.exit_status()?))) {
-            bail!("{} ended ({status}). The end of its log:\n{}", process.name(), process.log_tail());
+        if let Some((process, status)) = processes
+            .clone()
+            .find_map(|it| Some((it, it.exit_status()?)))
+        {
+            bail!(
+                "{} ended ({status}). The end of its log:\n{}",
+                process.name(),
+                process.log_tail()
+            );
         }
     }
 }

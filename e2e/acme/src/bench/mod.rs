@@ -67,7 +67,8 @@ pub struct Options {
 
 fn pair(text: &str) -> Result<(String, String), &'static str> {
     let pair = text.split_once('=').filter(|(name, _)| !name.is_empty());
-    pair.map(|(name, value)| (name.into(), value.into())).ok_or("give a name, then `=`, then its value")
+    pair.map(|(name, value)| (name.into(), value.into()))
+        .ok_or("give a name, then `=`, then its value")
 }
 
 pub async fn run(options: &Options) -> Result<()> {
@@ -75,20 +76,35 @@ pub async fn run(options: &Options) -> Result<()> {
         return show(&Results::read(path)?, path);
     }
     let host = Host::this()?;
-    ensure!(options.clusters <= options.machines, "give no more --clusters than --machines");
-    ensure!(options.output.extension().is_some_and(|it| it == "json"), "give --output a name that ends in .json");
+    ensure!(
+        options.clusters <= options.machines,
+        "give no more --clusters than --machines"
+    );
+    ensure!(
+        options.output.extension().is_some_and(|it| it == "json"),
+        "give --output a name that ends in .json"
+    );
     let peers = System::peers(options)?;
     let programs = match &options.programs {
         Some(folder) => std::path::absolute(folder)?,
         None => release_programs()?,
     };
-    let systems: Vec<_> = System::ours(&programs, options)?.into_iter().chain(peers).collect();
+    let systems: Vec<_> = System::ours(&programs, options)?
+        .into_iter()
+        .chain(peers)
+        .collect();
 
-    let mut results = Results { host, runs: Vec::new() };
+    let mut results = Results {
+        host,
+        runs: Vec::new(),
+    };
     let outcome = measure(options, &systems, &mut results).await;
     if !results.runs.is_empty() {
         show(&results, &options.output)?;
-        eprintln!("Wrote {}, and its chart beside it.", options.output.display());
+        eprintln!(
+            "Wrote {}, and its chart beside it.",
+            options.output.display()
+        );
     }
     outcome
 }
@@ -96,8 +112,11 @@ pub async fn run(options: &Options) -> Result<()> {
 /// Builds for release. A debug driver would raise the floor, so it hands over to its own release build.
 fn release_programs() -> Result<PathBuf> {
     let driver = build_binaries(crate::root(), Profile::Release)?.path("acme-dev")?;
-    if std::env::current_exe()?.canonicalize()? != driver.canonicalize()? && cfg!(debug_assertions) {
-        let error = std::process::Command::new(&driver).args(std::env::args_os().skip(1)).exec();
+    if std::env::current_exe()?.canonicalize()? != driver.canonicalize()? && cfg!(debug_assertions)
+    {
+        let error = std::process::Command::new(&driver)
+            .args(std::env::args_os().skip(1))
+            .exec();
         return Err(error).with_context(|| format!("cannot run {}", driver.display()));
     }
     Ok(driver.with_file_name(""))
@@ -107,10 +126,17 @@ async fn measure(options: &Options, systems: &[System], results: &mut Results) -
     let deadline = Instant::now() + options.deadline;
     let plan = plan(options, systems);
     for (index, &(system, shape)) in plan.iter().enumerate() {
-        let what = format!("run {} of {}: {}, {shape}", index + 1, plan.len(), system.name);
+        let what = format!(
+            "run {} of {}: {}, {shape}",
+            index + 1,
+            plan.len(),
+            system.name
+        );
         eprintln!("Starting {what}");
         let run = timeout_at(deadline, run::run(system, shape)).await;
-        let run = run.map_err(|_| anyhow!("the time ran out; raise --deadline, or lower --machines or --runs"));
+        let run = run.map_err(|_| {
+            anyhow!("the time ran out; raise --deadline, or lower --machines or --runs")
+        });
         results.runs.push(run.flatten().context(what)?);
         results.write(&options.output)?;
     }
@@ -119,15 +145,40 @@ async fn measure(options: &Options, systems: &[System], results: &mut Results) -
 
 /// Systems take turns, so that a slow spell of the machine hits them alike.
 fn plan<'a>(options: &Options, systems: &'a [System]) -> Vec<(&'a System, Shape)> {
-    let Options { machines, clusters, .. } = *options;
-    let scaled = systems.iter().filter(|system| options.scale && system.role == Role::Acme);
-    let spread = Shape { scenario: Scenario::Spread, machines, clusters: machines.div_ceil(10) };
-    let large = Shape { scenario: Scenario::Large, machines: machines * 10, clusters };
-    let idle = Shape { scenario: Scenario::Idle, machines: IDLE_MACHINES.min(machines), clusters: 1 };
+    let Options {
+        machines, clusters, ..
+    } = *options;
+    let scaled = systems
+        .iter()
+        .filter(|system| options.scale && system.role == Role::Acme);
+    let spread = Shape {
+        scenario: Scenario::Spread,
+        machines,
+        clusters: machines.div_ceil(10),
+    };
+    let large = Shape {
+        scenario: Scenario::Large,
+        machines: machines * 10,
+        clusters,
+    };
+    let idle = Shape {
+        scenario: Scenario::Idle,
+        machines: IDLE_MACHINES.min(machines),
+        clusters: 1,
+    };
 
     let mut plan = Vec::new();
     for _ in 0..options.runs {
-        plan.extend(systems.iter().map(|system| (system, Shape { scenario: Scenario::Fleet, machines, clusters })));
+        plan.extend(systems.iter().map(|system| {
+            (
+                system,
+                Shape {
+                    scenario: Scenario::Fleet,
+                    machines,
+                    clusters,
+                },
+            )
+        }));
     }
     plan.extend(systems.iter().map(|system| (system, idle)));
     plan.extend(scaled.flat_map(|system| [(system, spread), (system, large)]));
@@ -137,5 +188,6 @@ fn plan<'a>(options: &Options, systems: &'a [System]) -> Vec<(&'a System, Shape)
 fn show(results: &Results, path: &Path) -> Result<()> {
     print!("{}", tables(results));
     let path = path.with_extension("svg");
-    std::fs::write(&path, chart(results)).with_context(|| format!("cannot write {}", path.display()))
+    std::fs::write(&path, chart(results))
+        .with_context(|| format!("cannot write {}", path.display()))
 }

@@ -122,8 +122,15 @@ impl Cpu {
 
 impl Phase {
     fn changes(&self, counts: impl Fn(&str) -> bool) -> u64 {
-        let verbs = self.requests.iter().filter(|(verb, _)| !["get", "list", "watch"].contains(&verb.as_str()));
-        verbs.flat_map(|(_, resources)| resources).filter(|(resource, _)| counts(resource)).map(|(_, n)| n).sum()
+        let verbs = self
+            .requests
+            .iter()
+            .filter(|(verb, _)| !["get", "list", "watch"].contains(&verb.as_str()));
+        verbs
+            .flat_map(|(_, resources)| resources)
+            .filter(|(resource, _)| counts(resource))
+            .map(|(_, n)| n)
+            .sum()
     }
 
     /// Events and the Lease aside.
@@ -136,20 +143,40 @@ impl Phase {
     }
 
     pub fn verb(&self, verb: &str) -> u64 {
-        self.requests.get(verb).map_or(0, |resources| resources.values().sum())
+        self.requests
+            .get(verb)
+            .map_or(0, |resources| resources.values().sum())
     }
 
     pub fn cloud_calls_but_lists(&self) -> u64 {
-        let is_list = |call| matches!(call, Operation::ListInstances | Operation::ListLoadBalancers);
-        self.cloud_calls.iter().filter(|(call, _)| !is_list(**call)).map(|(_, count)| count).sum()
+        let is_list = |call| {
+            matches!(
+                call,
+                Operation::ListInstances | Operation::ListLoadBalancers
+            )
+        };
+        self.cloud_calls
+            .iter()
+            .filter(|(call, _)| !is_list(**call))
+            .map(|(_, count)| count)
+            .sum()
     }
 }
 
 impl Run {
     /// A sum over all phases.
     pub fn total(&self, part: impl Fn(&Phase) -> f64) -> f64 {
-        let Phases { start, provision, rest, restart, delete } = &self.phases;
-        [start, provision, rest, restart, delete].into_iter().map(part).sum()
+        let Phases {
+            start,
+            provision,
+            rest,
+            restart,
+            delete,
+        } = &self.phases;
+        [start, provision, rest, restart, delete]
+            .into_iter()
+            .map(part)
+            .sum()
     }
 
     pub fn cpu_seconds(&self) -> f64 {
@@ -166,11 +193,15 @@ impl Run {
 
     /// At rest and after the restart, Events included.
     pub fn idle_writes(&self) -> f64 {
-        [&self.phases.rest, &self.phases.restart].map(|it| it.writes() + it.events()).iter().sum::<u64>() as f64
+        [&self.phases.rest, &self.phases.restart]
+            .map(|it| it.writes() + it.events())
+            .iter()
+            .sum::<u64>() as f64
     }
 
     pub fn conflict_percent(&self) -> f64 {
-        100.0 * self.total(|phase| phase.conflicts as f64) / self.total(|phase| phase.writes() as f64).max(1.0)
+        100.0 * self.total(|phase| phase.conflicts as f64)
+            / self.total(|phase| phase.writes() as f64).max(1.0)
     }
 }
 
@@ -185,21 +216,34 @@ pub struct Summary {
 
 impl Results {
     pub fn read(path: &Path) -> Result<Self> {
-        let text = fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let text =
+            fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
         let results = serde_json::from_str(text.trim_start_matches('\u{feff}'));
-        results.with_context(|| format!("{} is not what `cargo dev bench --output` writes", path.display()))
+        results.with_context(|| {
+            format!(
+                "{} is not what `cargo dev bench --output` writes",
+                path.display()
+            )
+        })
     }
 
     pub fn write(&self, path: &Path) -> Result<()> {
         let text = serde_json::to_string_pretty(self)? + "\n";
-        let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, text));
+        let written = path
+            .parent()
+            .map_or(Ok(()), fs::create_dir_all)
+            .and_then(|()| fs::write(path, text));
         written.with_context(|| format!("cannot write {}", path.display()))
     }
 
     /// The first run of each system in a scenario.
     pub fn systems(&self, scenario: Scenario) -> Vec<&Run> {
         let mut firsts = Vec::<&Run>::new();
-        for run in self.runs.iter().filter(|run| run.shape.scenario == scenario) {
+        for run in self
+            .runs
+            .iter()
+            .filter(|run| run.shape.scenario == scenario)
+        {
             if firsts.iter().all(|first| first.system != run.system) {
                 firsts.push(run);
             }
@@ -208,23 +252,38 @@ impl Results {
     }
 
     pub fn first(&self, scenario: Scenario, role: Role) -> Option<&Run> {
-        self.runs.iter().find(|run| run.shape.scenario == scenario && run.role == role)
+        self.runs
+            .iter()
+            .find(|run| run.shape.scenario == scenario && run.role == role)
     }
 
     /// Over one of these runs, and all its repeats.
     pub fn summary(&self, like: &Run, measure: Measure) -> Summary {
-        let repeats =
-            self.runs.iter().filter(|it| it.system == like.system && it.shape.scenario == like.shape.scenario);
+        let repeats = self
+            .runs
+            .iter()
+            .filter(|it| it.system == like.system && it.shape.scenario == like.shape.scenario);
         let mut values: Vec<_> = repeats.map(measure).collect();
         values.sort_by(f64::total_cmp);
         let last = values.len() - 1;
-        Summary { median: values[last / 2].midpoint(values[last.div_ceil(2)]), low: values[0], high: values[last] }
+        Summary {
+            median: values[last / 2].midpoint(values[last.div_ceil(2)]),
+            low: values[0],
+            high: values[last],
+        }
     }
 
     /// The peer that is hardest to beat in this measure.
     pub fn best_peer(&self, measure: Measure) -> Option<&Run> {
-        let peers = self.systems(Scenario::Fleet).into_iter().filter(|run| run.role == Role::Peer);
-        peers.min_by(|a, b| self.summary(a, measure).median.total_cmp(&self.summary(b, measure).median))
+        let peers = self
+            .systems(Scenario::Fleet)
+            .into_iter()
+            .filter(|run| run.role == Role::Peer);
+        peers.min_by(|a, b| {
+            self.summary(a, measure)
+                .median
+                .total_cmp(&self.summary(b, measure).median)
+        })
     }
 }
 

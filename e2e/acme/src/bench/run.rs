@@ -16,13 +16,25 @@ use super::system::System;
 
 pub async fn run(system: &System, shape: Shape) -> Result<Run> {
     // Nothing else may use the API server, or the cores.
-    let bed =
-        capi_testbed::Options { core: Core::CrdsOnly, controller_manager: false, audit: true, ..Default::default() };
+    let bed = capi_testbed::Options {
+        core: Core::CrdsOnly,
+        controller_manager: false,
+        audit: true,
+        ..Default::default()
+    };
     let launched = Launched::start(&system.config, bed).await?;
     let manager = match system.role {
         Role::Floor => None,
         _ => Some(
-            launched.provider.start(system.args.iter().fold(launched.manager_options(), ManagerOptions::arg)).await?,
+            launched
+                .provider
+                .start(
+                    system
+                        .args
+                        .iter()
+                        .fold(launched.manager_options(), ManagerOptions::arg),
+                )
+                .await?,
         ),
     };
     tokio::select! {
@@ -31,14 +43,26 @@ pub async fn run(system: &System, shape: Shape) -> Result<Run> {
     }
 }
 
-async fn drive(system: &System, shape: Shape, launched: &Launched, manager: Option<&Manager>) -> Result<Run> {
+async fn drive(
+    system: &System,
+    shape: Shape,
+    launched: &Launched,
+    manager: Option<&Manager>,
+) -> Result<Run> {
     let (kube, cloud) = (launched.bed.objects()?, system.cloud()?);
     let mut meter = Meter::new(launched, manager, cloud.as_ref())?;
-    let floor = if manager.is_none() { Some(Floor::new(&launched.provider).await?) } else { None };
+    let floor = if manager.is_none() {
+        Some(Floor::new(&launched.provider).await?)
+    } else {
+        None
+    };
     create_namespace(&system.config, &kube, NAMESPACE).await?;
     let driver = Driver::new(&system.config, kube, floor, shape).await?;
     driver.create_clusters().await?;
-    let mut phases = Phases { start: meter.end_phase().await?, ..Phases::default() };
+    let mut phases = Phases {
+        start: meter.end_phase().await?,
+        ..Phases::default()
+    };
 
     let (all, each) = driver.provision().await?;
     phases.provision = meter.end_phase().await?;
@@ -67,7 +91,9 @@ async fn drive(system: &System, shape: Shape, launched: &Launched, manager: Opti
         check_work(cloud, shape).await?;
     }
 
-    let percentile = |percent: usize| round(each[(each.len() * percent).div_ceil(100) - 1].as_secs_f64() * 1000.0);
+    let percentile = |percent: usize| {
+        round(each[(each.len() * percent).div_ceil(100) - 1].as_secs_f64() * 1000.0)
+    };
     Ok(Run {
         system: system.name.clone(),
         role: system.role,
@@ -84,7 +110,15 @@ async fn drive(system: &System, shape: Shape, launched: &Launched, manager: Opti
 
 /// A rest that held none of Acme's periodic work would show nothing.
 async fn next_list(cloud: &Client) -> Result<()> {
-    let lists = async || anyhow::Ok(cloud.journal_after(u64::MAX).await?.counter(Operation::ListInstances).calls);
+    let lists = async || {
+        anyhow::Ok(
+            cloud
+                .journal_after(u64::MAX)
+                .await?
+                .counter(Operation::ListInstances)
+                .calls,
+        )
+    };
     let before = lists().await?;
     while lists().await? == before {
         sleep(Duration::from_millis(500)).await;
@@ -94,8 +128,20 @@ async fn next_list(cloud: &Client) -> Result<()> {
 
 /// Speed counts only if the work was done.
 async fn check_work(cloud: &Client, shape: Shape) -> Result<()> {
-    let launched = cloud.journal_after(u64::MAX).await?.counter(Operation::CreateInstance).changes;
-    let left = cloud.instances(&[]).await?.iter().filter(|it| it.state != State::Terminated).count();
-    ensure!((launched, left) == (shape.machines.into(), 0), "{launched} instances were launched, and {left} are left");
+    let launched = cloud
+        .journal_after(u64::MAX)
+        .await?
+        .counter(Operation::CreateInstance)
+        .changes;
+    let left = cloud
+        .instances(&[])
+        .await?
+        .iter()
+        .filter(|it| it.state != State::Terminated)
+        .count();
+    ensure!(
+        (launched, left) == (shape.machines.into(), 0),
+        "{launched} instances were launched, and {left} are left"
+    );
     Ok(())
 }

@@ -32,13 +32,26 @@ pub const MEMORY: Measure = |run| run.peak_mib;
 pub fn targets(results: &Results) -> Vec<Target> {
     use Bound::{AtMost, Under};
     let acme = results.first(Scenario::Fleet, Role::Acme);
-    let per_machine = |run: &Run, measure| results.summary(run, measure).median / f64::from(run.shape.machines);
-    let ratio = |a: Option<&Run>, b: Option<&Run>, measure| Some(per_machine(a?, measure) / per_machine(b?, measure));
+    let per_machine =
+        |run: &Run, measure| results.summary(run, measure).median / f64::from(run.shape.machines);
+    let ratio = |a: Option<&Run>, b: Option<&Run>, measure| {
+        Some(per_machine(a?, measure) / per_machine(b?, measure))
+    };
     let mut targets = Vec::new();
-    let mut add = |what: &str, bound, measured| targets.push(Target { what: what.into(), bound, measured });
+    let mut add = |what: &str, bound, measured| {
+        targets.push(Target {
+            what: what.into(),
+            bound,
+            measured,
+        })
+    };
 
     let floor = results.first(Scenario::Fleet, Role::Floor);
-    add("Time to provision all ÷ the floor's", AtMost(1.3), ratio(acme, floor, TIME));
+    add(
+        "Time to provision all ÷ the floor's",
+        AtMost(1.3),
+        ratio(acme, floor, TIME),
+    );
     let against_peers: [(_, Measure, _); 3] = [
         ("Time to provision all", TIME, Under(1.0)),
         ("CPU", Run::cpu_seconds, AtMost(0.2)),
@@ -46,32 +59,69 @@ pub fn targets(results: &Results) -> Vec<Target> {
     ];
     for (what, measure, bound) in against_peers {
         let peer = results.best_peer(measure);
-        let name = peer.map(|peer| format!(" ({})", peer.system)).unwrap_or_default();
-        add(&format!("{what} ÷ the best peer's{name}"), bound, ratio(acme, peer, measure));
+        let name = peer
+            .map(|peer| format!(" ({})", peer.system))
+            .unwrap_or_default();
+        add(
+            &format!("{what} ÷ the best peer's{name}"),
+            bound,
+            ratio(acme, peer, measure),
+        );
     }
 
     let counts: [(_, Measure, _); 5] = [
-        ("API writes to provision a machine", Run::writes_per_machine, AtMost(3.0)),
+        (
+            "API writes to provision a machine",
+            Run::writes_per_machine,
+            AtMost(3.0),
+        ),
         (
             "Events per machine",
             |run| run.per_machine(run.phases.provision.events() + run.phases.delete.events()),
             AtMost(1.0),
         ),
         ("Conflicts, % of writes", Run::conflict_percent, Under(1.0)),
-        ("API writes at rest and after a restart", Run::idle_writes, AtMost(0.0)),
-        ("Cloud calls then, beyond one paged list each time", idle_cloud_calls, AtMost(0.0)),
+        (
+            "API writes at rest and after a restart",
+            Run::idle_writes,
+            AtMost(0.0),
+        ),
+        (
+            "Cloud calls then, beyond one paged list each time",
+            idle_cloud_calls,
+            AtMost(0.0),
+        ),
     ];
     for (what, measure, bound) in counts {
-        add(what, bound, acme.map(|acme| results.summary(acme, measure).high));
+        add(
+            what,
+            bound,
+            acme.map(|acme| results.summary(acme, measure).high),
+        );
     }
     let idle = results.first(Scenario::Idle, Role::Acme);
-    add("One machine on an idle system, p50 in ms", AtMost(100.0), idle.map(|run| run.p50_ms));
+    add(
+        "One machine on an idle system, p50 in ms",
+        AtMost(100.0),
+        idle.map(|run| run.p50_ms),
+    );
 
-    for (scenario, absent) in [(Scenario::Large, "Ten times the machines"), (Scenario::Spread, "Many clusters")] {
+    for (scenario, absent) in [
+        (Scenario::Large, "Ten times the machines"),
+        (Scenario::Spread, "Many clusters"),
+    ] {
         let scaled = results.first(scenario, Role::Acme);
         let shape = scaled.map_or(absent.into(), |run| run.shape.to_string());
-        for (what, measure) in [("time", TIME), ("CPU", Run::cpu_seconds), ("memory", MEMORY)] {
-            add(&format!("{shape}: {what} per machine ÷ the first table's"), AtMost(1.2), ratio(scaled, acme, measure));
+        for (what, measure) in [
+            ("time", TIME),
+            ("CPU", Run::cpu_seconds),
+            ("memory", MEMORY),
+        ] {
+            add(
+                &format!("{shape}: {what} per machine ÷ the first table's"),
+                AtMost(1.2),
+                ratio(scaled, acme, measure),
+            );
         }
     }
     targets
@@ -84,7 +134,8 @@ fn idle_cloud_calls(run: &Run) -> f64 {
         let calls = |operation| phase.cloud_calls.get(&operation).copied().unwrap_or(0);
         // A phase may begin or end in the middle of a period's lists.
         let periods = calls(ListLoadBalancers).div_ceil(pages(run.shape.clusters)) + 1;
-        phase.cloud_calls_but_lists() + calls(ListInstances).saturating_sub(periods * pages(run.shape.machines))
+        phase.cloud_calls_but_lists()
+            + calls(ListInstances).saturating_sub(periods * pages(run.shape.machines))
     };
     (extra(&run.phases.rest) + extra(&run.phases.restart)) as f64
 }

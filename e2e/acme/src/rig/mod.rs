@@ -23,7 +23,10 @@ pub struct Rig {
 
 /// The shipped components file, with its variables at their defaults.
 pub fn components() -> Result<Vec<Manifest>> {
-    Ok(manifest::read(crate::root().join("deploy/infrastructure-components.yaml"), &Variables::strict())?)
+    Ok(manifest::read(
+        crate::root().join("deploy/infrastructure-components.yaml"),
+        &Variables::strict(),
+    )?)
 }
 
 impl Rig {
@@ -31,7 +34,11 @@ impl Rig {
         let binaries = build_binaries(crate::root(), Profile::Dev)?;
         let bed = Testbed::start(options).await?;
         let provider = bed.install(&components()?).await?;
-        Ok(Self { bed, provider, binaries })
+        Ok(Self {
+            bed,
+            provider,
+            binaries,
+        })
     }
 
     pub fn program(&self, name: &str) -> Result<PathBuf> {
@@ -47,7 +54,11 @@ impl Rig {
     pub async fn world(&self, namespace: &str, cloud: Cloud) -> Result<World> {
         let kube = self.bed.objects()?;
         kube.create_namespace(namespace).await?;
-        Ok(World { ns: namespace.into(), kube, cloud })
+        Ok(World {
+            ns: namespace.into(),
+            kube,
+            cloud,
+        })
     }
 
     /// The shipped manager, with a token of its own for this cloud, and no Lease to wait for after a kill.

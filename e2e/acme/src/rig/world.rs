@@ -23,13 +23,22 @@ pub struct Pair {
 
 /// A condition of the object, or null.
 pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
-    let conditions = object["status"]["conditions"].as_array().into_iter().flatten();
-    conditions.into_iter().find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
+    let conditions = object["status"]["conditions"]
+        .as_array()
+        .into_iter()
+        .flatten();
+    conditions
+        .into_iter()
+        .find(|condition| condition["type"] == kind)
+        .unwrap_or(&Value::Null)
 }
 
 /// The last part of the machine's providerID, or `""`.
 pub fn instance_id(machine: &Value) -> &str {
-    machine["spec"]["providerID"].as_str().and_then(|id| id.rsplit('/').next()).unwrap_or_default()
+    machine["spec"]["providerID"]
+        .as_str()
+        .and_then(|id| id.rsplit('/').next())
+        .unwrap_or_default()
 }
 
 impl World {
@@ -41,24 +50,40 @@ impl World {
     /// Not yet created.
     pub fn new_cluster(&self, name: &str, spec: Value) -> Pair {
         let infra = self.object("AcmeCluster", name, spec);
-        Pair { core: builders::cluster(&self.ns, name, Some(&infra)), infra }
+        Pair {
+            core: builders::cluster(&self.ns, name, Some(&infra)),
+            infra,
+        }
     }
 
     /// A worker whose bootstrap Secret is `<cluster>-bootstrap`. Not yet created.
     pub fn new_machine(&self, name: &str, cluster: &str, spec: Value) -> Pair {
         let infra = self.object("AcmeMachine", name, spec);
-        Pair { core: builders::machine(&self.ns, name, cluster, &infra, Some(&format!("{cluster}-bootstrap"))), infra }
+        Pair {
+            core: builders::machine(
+                &self.ns,
+                name,
+                cluster,
+                &infra,
+                Some(&format!("{cluster}-bootstrap")),
+            ),
+            infra,
+        }
     }
 
     /// The infrastructure object first, as Cluster API does it.
     pub async fn create(&self, pair: &Pair) -> Result<Pair> {
         let infra = self.kube.create(&pair.infra).await?;
-        Ok(Pair { core: self.kube.create(&pair.core).await?, infra })
+        Ok(Pair {
+            core: self.kube.create(&pair.core).await?,
+            infra,
+        })
     }
 
     /// Creates a cluster, and plain bootstrap data for its machines. It does not wait.
     pub async fn cluster(&self, name: &str, spec: Value) -> Result<Pair> {
-        self.bootstrap_secret(&format!("{name}-bootstrap"), name, "#!/bin/sh\n").await?;
+        self.bootstrap_secret(&format!("{name}-bootstrap"), name, "#!/bin/sh\n")
+            .await?;
         self.create(&self.new_cluster(name, spec)).await
     }
 
@@ -68,7 +93,9 @@ impl World {
     }
 
     pub async fn bootstrap_secret(&self, name: &str, cluster: &str, data: &str) -> Result<Value> {
-        self.kube.apply(&builders::bootstrap_secret(&self.ns, name, cluster, data)).await
+        self.kube
+            .apply(&builders::bootstrap_secret(&self.ns, name, cluster, data))
+            .await
     }
 
     /// Creates or updates a credentials Secret.
@@ -81,16 +108,27 @@ impl World {
 
     /// The object as it is now.
     pub async fn get(&self, object: &Value) -> Result<Value> {
-        self.kube.get(object).await?.with_context(|| format!("{} is gone", object["metadata"]["name"]))
+        self.kube
+            .get(object)
+            .await?
+            .with_context(|| format!("{} is gone", object["metadata"]["name"]))
     }
 
-    pub async fn wait(&self, object: &Value, what: &str, holds: impl Fn(&Value) -> bool) -> Result<Value> {
+    pub async fn wait(
+        &self,
+        object: &Value,
+        what: &str,
+        holds: impl Fn(&Value) -> bool,
+    ) -> Result<Value> {
         self.kube.wait(object, what, PATIENCE, holds).await
     }
 
     /// Waits until the `Ready` condition has this reason.
     pub async fn reason(&self, object: &Value, reason: &str) -> Result<Value> {
-        self.wait(object, reason, |now| condition(now, "Ready")["reason"] == reason).await
+        self.wait(object, reason, |now| {
+            condition(now, "Ready")["reason"] == reason
+        })
+        .await
     }
 
     /// Waits until the infrastructure object is ready, and gives it.
@@ -112,8 +150,14 @@ impl World {
     /// Waits until the cloud holds no instance and no load balancer.
     pub async fn cloud_is_empty(&self) -> Result<()> {
         wait_for("an empty cloud", PATIENCE, || async {
-            let (instances, balancers) = (self.cloud.instances().await?.len(), self.cloud.balancers().await?.len());
-            ensure!(instances + balancers == 0, "{instances} instances and {balancers} load balancers");
+            let (instances, balancers) = (
+                self.cloud.instances().await?.len(),
+                self.cloud.balancers().await?.len(),
+            );
+            ensure!(
+                instances + balancers == 0,
+                "{instances} instances and {balancers} load balancers"
+            );
             Ok(())
         })
         .await

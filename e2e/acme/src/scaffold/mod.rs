@@ -35,7 +35,10 @@ const OWN_FILES: [(&str, &str); 6] = [
     (".github/workflows/ci.yaml", include_str!("files/ci.yaml")),
     ("dev/Cargo.toml", include_str!("files/dev.toml")),
     ("dev/src/main.rs", include_str!("files/dev.rs")),
-    ("dev/tests/conformance.rs", include_str!("files/conformance.rs")),
+    (
+        "dev/tests/conformance.rs",
+        include_str!("files/conformance.rs"),
+    ),
 ];
 
 /// The packages that it depends on instead of copying, and their folders.
@@ -49,32 +52,65 @@ const SHARED: [(&str, &str); 4] = [
 pub fn run(root: &Path, args: &Args) -> Result<()> {
     let (names, into) = (Names::new(&args.name, &args.group)?, &args.into);
     let is_free = fs::read_dir(into).map_or(!into.exists(), |mut entries| entries.next().is_none());
-    ensure!(is_free, "{} is not an empty folder; give --into a new or empty one", into.display());
+    ensure!(
+        is_free,
+        "{} is not an empty folder; give --into a new or empty one",
+        into.display()
+    );
     let source = Source::parse(args.source.as_deref().unwrap_or(&root.to_string_lossy()))?;
 
     for (path, text) in files(root, &names, &source)? {
         let path = into.join(path);
-        fs::create_dir_all(path.parent().unwrap_or(into)).with_context(|| format!("cannot make {}", into.display()))?;
+        fs::create_dir_all(path.parent().unwrap_or(into))
+            .with_context(|| format!("cannot make {}", into.display()))?;
         fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))?;
     }
     // Other names make for other line breaks.
-    let roots = ["src/lib.rs", "src/main.rs", "dev/src/main.rs", "dev/tests/conformance.rs"];
-    let formatted = Command::new("rustfmt").current_dir(into).args(["--edition", "2024"]).args(roots).status();
+    let roots = [
+        "src/lib.rs",
+        "src/main.rs",
+        "dev/src/main.rs",
+        "dev/tests/conformance.rs",
+    ];
+    let formatted = Command::new("rustfmt")
+        .current_dir(into)
+        .args(["--edition", "2024"])
+        .args(roots)
+        .status();
     if !formatted.is_ok_and(|status| status.success()) {
-        eprintln!("note: rustfmt did not run; run `cargo fmt --all` there before your first commit");
+        eprintln!(
+            "note: rustfmt did not run; run `cargo fmt --all` there before your first commit"
+        );
     }
     if matches!(source, Source::Path(_)) {
-        eprintln!("note: Cargo.toml names a folder of this machine; for CI, name a git URL there or with --source");
+        eprintln!(
+            "note: Cargo.toml names a folder of this machine; for CI, name a git URL there or with --source"
+        );
     }
-    println!("Wrote cluster-api-provider-{} to {}. Next, in that folder:\n", names.name, into.display());
+    println!(
+        "Wrote cluster-api-provider-{} to {}. Next, in that folder:\n",
+        names.name,
+        into.display()
+    );
     println!("  cargo dev conformance\n  grep -rn EDIT: .");
     Ok(())
 }
 
 fn files(root: &Path, names: &Names, source: &Source) -> Result<BTreeMap<PathBuf, String>> {
-    let read = |path: &str| fs::read_to_string(root.join(path)).with_context(|| format!("cannot read {path}"));
-    let mut ours: Vec<(String, String)> = OWN_FILES.iter().map(|&(path, text)| (path.into(), text.into())).collect();
-    let deploy = ["manager", "metadata", "cluster-template", "cluster-template-topology", "clusterclass-acme"];
+    let read = |path: &str| {
+        fs::read_to_string(root.join(path)).with_context(|| format!("cannot read {path}"))
+    };
+    let mut ours: Vec<(String, String)> = OWN_FILES
+        .iter()
+        .map(|&(path, text)| (path.into(), text.into()))
+        .collect();
+    let deploy = [
+        "manager",
+        "metadata",
+        "cluster-template",
+        "cluster-template-topology",
+        "clusterclass-acme",
+    ];
     let mut same = deploy.map(|name| format!("deploy/{name}.yaml")).to_vec();
     same.extend([".gitignore", ".dockerignore", "LICENSE"].map(String::from));
     list_rust_files(root, "src", &mut same)?;
@@ -82,21 +118,35 @@ fn files(root: &Path, names: &Names, source: &Source) -> Result<BTreeMap<PathBuf
         ours.push((path.clone(), read(&path)?));
     }
     for name in ["generate", "dist"] {
-        ours.push((format!("dev/src/{name}.rs"), read(&format!("e2e/acme/src/{name}.rs"))?));
+        ours.push((
+            format!("dev/src/{name}.rs"),
+            read(&format!("e2e/acme/src/{name}.rs"))?,
+        ));
     }
-    ours.push((".cargo/config.toml".into(), "[alias]\ndev = \"run --package acme-dev --\"\n".into()));
+    ours.push((
+        ".cargo/config.toml".into(),
+        "[alias]\ndev = \"run --package acme-dev --\"\n".into(),
+    ));
     // It cannot run another package's program, so its own tool wraps the fake cloud.
-    let config = read("e2e/acme/conformance.yaml")?.replace("[fakecloud, ", "[acme-dev, fakecloud, ");
-    let config = config.lines().skip_while(|line| line.starts_with('#')).map(|line| format!("{line}\n"));
+    let config =
+        read("e2e/acme/conformance.yaml")?.replace("[fakecloud, ", "[acme-dev, fakecloud, ");
+    let config = config
+        .lines()
+        .skip_while(|line| line.starts_with('#'))
+        .map(|line| format!("{line}\n"));
     let header = "# EDIT: how to run your manager against your cloud, and a sample of each kind.\n";
     ours.push((
         "conformance.yaml".into(),
         header.to_owned() + &config.collect::<String>().replace("../../deploy", "deploy"),
     ));
 
-    let mut files: BTreeMap<PathBuf, String> =
-        ours.iter().map(|(path, text)| (names.apply(path).into(), names.apply(text))).collect();
-    let manager = files.get_mut(Path::new("deploy/manager.yaml")).context("there is no deploy/manager.yaml")?;
+    let mut files: BTreeMap<PathBuf, String> = ours
+        .iter()
+        .map(|(path, text)| (names.apply(path).into(), names.apply(text)))
+        .collect();
+    let manager = files
+        .get_mut(Path::new("deploy/manager.yaml"))
+        .context("there is no deploy/manager.yaml")?;
     if names.group != names::STANDARD_GROUP {
         *manager += &names.apply(include_str!("files/core-role.yaml"));
     }
@@ -104,7 +154,10 @@ fn files(root: &Path, names: &Names, source: &Source) -> Result<BTreeMap<PathBuf
     let manifests = generate::render(manager, crds)?;
     files.extend(manifests);
     // These two hold the source's address, which must not be renamed.
-    files.insert("Cargo.toml".into(), workspace(&read("Cargo.toml")?, names, source));
+    files.insert(
+        "Cargo.toml".into(),
+        workspace(&read("Cargo.toml")?, names, source),
+    );
     files.insert("Cargo.lock".into(), read("Cargo.lock")?);
     Ok(files)
 }
@@ -124,16 +177,26 @@ fn list_rust_files(root: &Path, folder: &str, found: &mut Vec<String>) -> Result
 /// Our own manifest, with other members, and only the dependencies that those use.
 fn workspace(ours: &str, names: &Names, source: &Source) -> String {
     let lines = ours.lines().chain(include_str!("files/dev.toml").lines());
-    let used: BTreeSet<_> = lines.filter_map(|line| line.strip_suffix(".workspace = true")).collect();
+    let used: BTreeSet<_> = lines
+        .filter_map(|line| line.strip_suffix(".workspace = true"))
+        .collect();
     let (mut section, mut text) = ("", String::new());
     for line in ours.lines() {
         section = if line.starts_with('[') { line } else { section };
-        let dependency = line.split_once(" = ").map(|(name, _)| name).filter(|_| section == "[workspace.dependencies]");
-        text += &match (dependency, SHARED.iter().find(|(name, _)| dependency == Some(name))) {
+        let dependency = line
+            .split_once(" = ")
+            .map(|(name, _)| name)
+            .filter(|_| section == "[workspace.dependencies]");
+        text += &match (
+            dependency,
+            SHARED.iter().find(|(name, _)| dependency == Some(name)),
+        ) {
             (_, Some((name, folder))) => format!("{name} = {{ {} }}", source.of(folder)),
             (Some(name), _) if !used.contains(name) => continue,
             _ if line.starts_with("members = ") => "members = [\"dev\"]".into(),
-            _ if line.starts_with("fakecloud-sdk.") => format!("{line} # EDIT: your cloud's SDK goes here."),
+            _ if line.starts_with("fakecloud-sdk.") => {
+                format!("{line} # EDIT: your cloud's SDK goes here.")
+            }
             _ => names.apply(line),
         };
         text.push('\n');
@@ -151,14 +214,23 @@ impl Source {
         if text.contains("://") {
             return Ok(Self::Git(text.into()));
         }
-        if let Some((host, path)) = text.split_once(':').filter(|(host, _)| host.contains('@') && !host.contains('/')) {
+        if let Some((host, path)) = text
+            .split_once(':')
+            .filter(|(host, _)| host.contains('@') && !host.contains('/'))
+        {
             return Ok(Self::Git(format!("ssh://{host}/{path}")));
         }
         match fs::canonicalize(text) {
-            Ok(path) if SHARED.iter().all(|(_, folder)| path.join(folder).join("Cargo.toml").is_file()) => {
+            Ok(path)
+                if SHARED
+                    .iter()
+                    .all(|(_, folder)| path.join(folder).join("Cargo.toml").is_file()) =>
+            {
                 Ok(Self::Path(path))
             }
-            _ => bail!("--source {text:?} is neither a git URL nor a checkout of cluster-api-provider-acme"),
+            _ => bail!(
+                "--source {text:?} is neither a git URL nor a checkout of cluster-api-provider-acme"
+            ),
         }
     }
 
@@ -166,7 +238,10 @@ impl Source {
     fn of(&self, folder: &str) -> String {
         match self {
             Self::Git(url) => format!("git = {}", Value::from(url.as_str())),
-            Self::Path(path) => format!("path = {}", Value::from(path.join(folder).to_string_lossy())),
+            Self::Path(path) => format!(
+                "path = {}",
+                Value::from(path.join(folder).to_string_lossy())
+            ),
         }
     }
 }

@@ -19,7 +19,10 @@ impl Names {
             "{name:?} cannot name a provider: use up to 30 lower-case letters, digits and single dashes, \
              starting with a letter, such as my-cloud"
         );
-        ensure!(!matches!(name, "kube" | "capi"), "the namespace {name}-system is taken: choose another name");
+        ensure!(
+            !matches!(name, "kube" | "capi"),
+            "the namespace {name}-system is taken: choose another name"
+        );
         let label = "[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?";
         ensure!(
             group.len() <= 190 && Regex::new(&format!(r"^{label}(\.{label})+$"))?.is_match(group),
@@ -27,12 +30,19 @@ impl Names {
         );
         let is_under = |domain: &str| group == domain || group.ends_with(&format!(".{domain}"));
         ensure!(
-            group == STANDARD_GROUP || !["k8s.io", "kubernetes.io", "cluster.x-k8s.io"].into_iter().any(is_under),
+            group == STANDARD_GROUP
+                || !["k8s.io", "kubernetes.io", "cluster.x-k8s.io"]
+                    .into_iter()
+                    .any(is_under),
             "the group {group} belongs to Kubernetes or Cluster API: use a domain of your own, or leave out --group"
         );
         // The first that matches wins. The image is the fake cloud's, so it keeps its name.
         let ours = r"acme-linux|infrastructure\.cluster\.x-k8s\.io|`docs/[a-z]+\.md`|_acme|acme_|acme(machine|cluster)|acme|Acme|ACME";
-        Ok(Self { name: name.into(), group: group.into(), ours: Regex::new(ours)? })
+        Ok(Self {
+            name: name.into(),
+            group: group.into(),
+            ours: Regex::new(ours)?,
+        })
     }
 
     /// In one pass, so that a new name which holds the old one is not replaced again.

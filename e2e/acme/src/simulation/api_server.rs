@@ -23,8 +23,20 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub const ALL: [Self; 5] = [Self::AcmeMachine, Self::AcmeCluster, Self::Machine, Self::Cluster, Self::Secret];
-    const PLURALS: [&str; 5] = ["acmemachines", "acmeclusters", "machines", "clusters", "secrets"];
+    pub const ALL: [Self; 5] = [
+        Self::AcmeMachine,
+        Self::AcmeCluster,
+        Self::Machine,
+        Self::Cluster,
+        Self::Secret,
+    ];
+    const PLURALS: [&str; 5] = [
+        "acmemachines",
+        "acmeclusters",
+        "machines",
+        "clusters",
+        "secrets",
+    ];
 }
 
 /// One management cluster, with one namespace.
@@ -57,7 +69,11 @@ impl Store {
     }
 
     pub fn all(&self, kind: Kind) -> Vec<Arc<Value>> {
-        self.objects.iter().filter(|((its, _), _)| *its == kind).map(|(_, object)| object.clone()).collect()
+        self.objects
+            .iter()
+            .filter(|((its, _), _)| *its == kind)
+            .map(|(_, object)| object.clone())
+            .collect()
     }
 }
 
@@ -85,7 +101,12 @@ impl World {
     }
 
     pub fn delete(&mut self, store: usize, kind: Kind, name: &str) {
-        self.edit(store, kind, name, &json!({"metadata": {"deletionTimestamp": "2030-01-01T00:00:00Z"}}));
+        self.edit(
+            store,
+            kind,
+            name,
+            &json!({"metadata": {"deletionTimestamp": "2030-01-01T00:00:00Z"}}),
+        );
     }
 
     fn update(&mut self, store: usize, kind: Kind, old: &Arc<Value>, mut new: Value) -> Arc<Value> {
@@ -93,7 +114,8 @@ impl World {
             return old.clone();
         }
         if new.get("spec") != old.get("spec") || is_deleting(&new) != is_deleting(old) {
-            new["metadata"]["generation"] = (old["metadata"]["generation"].as_u64().unwrap_or(0) + 1).into();
+            new["metadata"]["generation"] =
+                (old["metadata"]["generation"].as_u64().unwrap_or(0) + 1).into();
         }
         self.put(store, kind, new)
     }
@@ -111,7 +133,11 @@ impl World {
             false => store.objects.insert(key, object.clone()),
         };
         let watch = &mut store.watches[kind as usize];
-        watch.changes.push(Change { seen_at: seen_at.max(watch.held_until), object: object.clone(), removed });
+        watch.changes.push(Change {
+            seen_at: seen_at.max(watch.held_until),
+            object: object.clone(),
+            removed,
+        });
         watch.grew.notify_waiters();
         if index == self.current() {
             self.stored(kind, &object, removed);
@@ -140,16 +166,31 @@ impl World {
             fields.retain(|field, _| (field == "status") == is_status);
         }
         let new = merged(&old, &patch);
-        if is_deleting(&old) && finalizers(&new).iter().any(|finalizer| !finalizers(&old).contains(finalizer)) {
+        if is_deleting(&old)
+            && finalizers(&new)
+                .iter()
+                .any(|finalizer| !finalizers(&old).contains(finalizer))
+        {
             return Err(422);
         }
-        self.trace(format_args!("{} writes {kind:?} {name}: {}", by.name, objects::Summary(&new)));
+        self.trace(format_args!(
+            "{} writes {kind:?} {name}: {}",
+            by.name,
+            objects::Summary(&new)
+        ));
         self.judge_write(kind, &old, &new);
         Ok(self.update(by.store, kind, &old, new))
     }
 
-    fn serve(&mut self, by: &Process, path: &[&str], patch: Option<Value>) -> Result<Arc<Value>, u16> {
-        let plural = Kind::PLURALS.iter().position(|plural| path.first() == Some(plural));
+    fn serve(
+        &mut self,
+        by: &Process,
+        path: &[&str],
+        patch: Option<Value>,
+    ) -> Result<Arc<Value>, u16> {
+        let plural = Kind::PLURALS
+            .iter()
+            .position(|plural| path.first() == Some(plural));
         let (kind, store) = (Kind::ALL[plural.ok_or(400_u16)?], &self.stores[by.store]);
         match (&path[1..], patch) {
             ([], None) => Ok(json!({"metadata": {}, "items": store.all(kind)}).into()),
@@ -169,33 +210,60 @@ fn merged(object: &Value, patch: &Value) -> Value {
 
 /// A real client, whose requests go no further than the world.
 pub fn client(process: Arc<Process>) -> kube::Client {
-    kube::Client::new(tower::service_fn(move |request| respond(process.clone(), request)), objects::NAMESPACE)
+    kube::Client::new(
+        tower::service_fn(move |request| respond(process.clone(), request)),
+        objects::NAMESPACE,
+    )
 }
 
-async fn respond(process: Arc<Process>, request: http::Request<Body>) -> anyhow::Result<Response<Body>> {
+async fn respond(
+    process: Arc<Process>,
+    request: http::Request<Body>,
+) -> anyhow::Result<Response<Body>> {
     let (head, body) = request.into_parts();
     // Only Events are created, and nothing reads them.
     if head.method == Method::POST {
         return Ok(Response::new(br#"{"metadata": {}}"#.to_vec().into()));
     }
-    let path: Vec<_> = head.uri.path().split('/').skip_while(|part| *part != "namespaces").skip(2).collect();
+    let path: Vec<_> = head
+        .uri
+        .path()
+        .split('/')
+        .skip_while(|part| *part != "namespaces")
+        .skip(2)
+        .collect();
     let (sort, patch) = match head.method {
-        Method::PATCH => (Request::ApiWrite, Some(serde_json::from_slice(&body.collect_bytes().await?)?)),
+        Method::PATCH => (
+            Request::ApiWrite,
+            Some(serde_json::from_slice(&body.collect_bytes().await?)?),
+        ),
         _ => (Request::ApiRead, None),
     };
     let reply = process.send(sort, |world| {
         world.count("API requests");
         let reply = world.serve(&process, &path, patch);
-        world.require(reply != Err(400), "the simulation's own", format_args!("it cannot serve {}", head.uri));
+        world.require(
+            reply != Err(400),
+            "the simulation's own",
+            format_args!("it cannot serve {}", head.uri),
+        );
         reply
     });
     let (code, object) = match reply.await.unwrap_or(Err(500)) {
         Ok(object) => (200, object),
         Err(code) => {
-            let reason = [(404, "NotFound"), (409, "Conflict"), (422, "Invalid")].into_iter().find(|it| it.0 == code);
+            let reason = [(404, "NotFound"), (409, "Conflict"), (422, "Invalid")]
+                .into_iter()
+                .find(|it| it.0 == code);
             let reason = reason.map_or("InternalError", |it| it.1);
-            (code, json!({"status": "Failure", "code": code, "reason": reason, "message": reason}).into())
+            (
+                code,
+                json!({"status": "Failure", "code": code, "reason": reason, "message": reason})
+                    .into(),
+            )
         }
     };
-    Ok(Response::builder().status(code).body(serde_json::to_vec(&object)?.into())?)
+    Ok(Response::builder()
+        .status(code)
+        .body(serde_json::to_vec(&object)?.into())?)
 }

@@ -24,11 +24,22 @@ use super::world::{Outcome, Shared, World, ms};
 pub async fn play(schedule: &Schedule, flags: &Flags, traced: bool) -> Outcome {
     let mut world = World::new(schedule, traced);
     world.ledger.lives.push(Life::new(CLUSTER, None));
-    world.create(Kind::Secret, objects::secret(BOOTSTRAP, "value", "#cloud-config"));
+    world.create(
+        Kind::Secret,
+        objects::secret(BOOTSTRAP, "value", "#cloud-config"),
+    );
     world.create(Kind::Secret, objects::secret(CREDENTIALS, "token", ACCOUNT));
     world.create(Kind::Cluster, objects::cluster());
-    world.create(Kind::AcmeCluster, objects::acme_cluster(schedule.setup.secret));
-    let mut player = Player { world: Arc::new(Mutex::new(world)), flags, leader: None, managers: 0 };
+    world.create(
+        Kind::AcmeCluster,
+        objects::acme_cluster(schedule.setup.secret),
+    );
+    let mut player = Player {
+        world: Arc::new(Mutex::new(world)),
+        flags,
+        leader: None,
+        managers: 0,
+    };
     player.lead();
     for (wait, event) in &schedule.events {
         if *wait > 0 {
@@ -39,8 +50,15 @@ pub async fn play(schedule: &Schedule, flags: &Flags, traced: bool) -> Outcome {
 
     // Faults stop, and whatever a user owes the provider is given.
     player.world.lock().traps.clear();
-    let owed = [Event::ClearFaults, Event::SwapToken(false), Event::Pause(false)];
-    for event in owed.into_iter().chain((0..SLOTS).map(Event::GiveBootstrapData)) {
+    let owed = [
+        Event::ClearFaults,
+        Event::SwapToken(false),
+        Event::Pause(false),
+    ];
+    for event in owed
+        .into_iter()
+        .chain((0..SLOTS).map(Event::GiveBootstrapData))
+    {
         player.world.lock().apply(&event);
     }
     player.world.lock().trace(format_args!("faults stop"));
@@ -67,7 +85,13 @@ impl Player<'_> {
         let mut world = self.world.lock();
         world.ledger.overlapped |= self.managers > 0;
         self.managers += 1;
-        supervise(self.world.clone(), self.flags.clone(), world.current(), char::from(b'@' + self.managers), crash)
+        supervise(
+            self.world.clone(),
+            self.flags.clone(),
+            world.current(),
+            char::from(b'@' + self.managers),
+            crash,
+        )
     }
 
     /// Starts the current management cluster's manager. The last one's goes on for a while.
@@ -85,7 +109,10 @@ impl Player<'_> {
     async fn play(&mut self, event: &Event) {
         self.world.lock().trace(format_args!("{event:?}"));
         match *event {
-            Event::Crash => self.leader.iter().for_each(|leader| leader.crash.notify_waiters()),
+            Event::Crash => self
+                .leader
+                .iter()
+                .for_each(|leader| leader.crash.notify_waiters()),
             Event::Overlap { ms: time } => {
                 self.world.lock().count("overlaps");
                 tokio::spawn(timeout(ms(time), self.manager(Arc::default())));
@@ -103,7 +130,12 @@ impl Player<'_> {
                 }
                 sleep(ms(gap_ms)).await;
                 for (kind, name) in &moved {
-                    self.world.lock().edit(source, *kind, name, &json!({"metadata": {"finalizers": null}}));
+                    self.world.lock().edit(
+                        source,
+                        *kind,
+                        name,
+                        &json!({"metadata": {"finalizers": null}}),
+                    );
                 }
                 self.world.lock().apply(&Event::Pause(false));
             }
@@ -122,13 +154,16 @@ impl World {
             Event::Add(slot, variant) => self.add(&name(slot), variant),
             Event::Delete(slot) => self.delete(store, Kind::AcmeMachine, &name(slot)),
             Event::ForceDelete(slot) => {
-                [Kind::Machine, Kind::AcmeMachine].into_iter().for_each(|kind| self.delete(store, kind, &name(slot)));
+                [Kind::Machine, Kind::AcmeMachine]
+                    .into_iter()
+                    .for_each(|kind| self.delete(store, kind, &name(slot)));
             }
             Event::DeleteNamespace => {
                 // A Secret that is being deleted can still be corrected, but a Cluster that is gone pauses nothing.
                 self.ledger.paused_since = None;
                 let all: Vec<_> = self.stores[store].objects.keys().cloned().collect();
-                all.iter().for_each(|(kind, name)| self.delete(store, *kind, name));
+                all.iter()
+                    .for_each(|(kind, name)| self.delete(store, *kind, name));
             }
             Event::GiveBootstrapData(slot) => {
                 self.edit(
@@ -139,28 +174,56 @@ impl World {
                 );
             }
             Event::EditTags(slot) => {
-                let (value, other) =
-                    (self.dice.random_range(0..100).to_string(), self.dice.random_bool(0.5).then_some(""));
-                self.edit(store, Kind::AcmeMachine, &name(slot), &json!({"spec": {"tags": {"a": value, "b": other}}}));
+                let (value, other) = (
+                    self.dice.random_range(0..100).to_string(),
+                    self.dice.random_bool(0.5).then_some(""),
+                );
+                self.edit(
+                    store,
+                    Kind::AcmeMachine,
+                    &name(slot),
+                    &json!({"spec": {"tags": {"a": value, "b": other}}}),
+                );
             }
             Event::LoseAnnotations(slot) => {
-                if self.get(Kind::AcmeMachine, &name(slot)).is_some_and(|machine| instance_id(&machine).is_some()) {
+                if self
+                    .get(Kind::AcmeMachine, &name(slot))
+                    .is_some_and(|machine| instance_id(&machine).is_some())
+                {
                     self.count("annotations lost");
-                    self.edit(store, Kind::AcmeMachine, &name(slot), &json!({"metadata": {"annotations": null}}));
+                    self.edit(
+                        store,
+                        Kind::AcmeMachine,
+                        &name(slot),
+                        &json!({"metadata": {"annotations": null}}),
+                    );
                 }
             }
             Event::Pause(paused) => {
                 let holds = paused && self.get(Kind::Cluster, CLUSTER).is_some();
                 self.ledger.paused_since = self.ledger.paused_since.or(Some(now)).filter(|_| holds);
-                self.edit(store, Kind::Cluster, CLUSTER, &json!({"spec": {"paused": paused.then_some(true)}}));
+                self.edit(
+                    store,
+                    Kind::Cluster,
+                    CLUSTER,
+                    &json!({"spec": {"paused": paused.then_some(true)}}),
+                );
             }
             Event::SwapToken(wrong) => {
-                let secret = objects::secret(CREDENTIALS, "token", if wrong { OTHER_ACCOUNT } else { ACCOUNT });
+                let secret = objects::secret(
+                    CREDENTIALS,
+                    "token",
+                    if wrong { OTHER_ACCOUNT } else { ACCOUNT },
+                );
                 self.edit(store, Kind::Secret, CREDENTIALS, &secret);
             }
             Event::Fault(ref fault) => {
                 let added = self.cloud.add_fault(ACCOUNT, fault.clone());
-                self.require(added.is_ok(), "the simulation's own", format_args!("{added:?}"));
+                self.require(
+                    added.is_ok(),
+                    "the simulation's own",
+                    format_args!("{added:?}"),
+                );
             }
             Event::ClearFaults => self.cloud.clear_faults(ACCOUNT),
             Event::Stop(slot) => self.meddle(self.life(&name(slot)), Call::StopInstance),
@@ -169,9 +232,14 @@ impl World {
             Event::DeleteBalancer => self.meddle(Some(CLUSTER_LIFE), Call::DeleteLoadBalancer),
             Event::RestartCloud => {
                 self.count("cloud restarts");
-                (self.ledger.cloud_restarts, self.ledger.audited) = (self.ledger.cloud_restarts + 1, 0);
-                self.cloud = cloud::start(self.setup, self.dice.random(), self.ledger.cloud_restarts);
-                self.ledger.lives.iter_mut().for_each(|life| life.made = None);
+                (self.ledger.cloud_restarts, self.ledger.audited) =
+                    (self.ledger.cloud_restarts + 1, 0);
+                self.cloud =
+                    cloud::start(self.setup, self.dice.random(), self.ledger.cloud_restarts);
+                self.ledger
+                    .lives
+                    .iter_mut()
+                    .for_each(|life| life.made = None);
             }
             Event::Trap(trap) => self.traps.push(trap),
             Event::HoldWatch { kind, ms: time } => {
@@ -194,7 +262,8 @@ impl World {
     }
 
     fn add(&mut self, name: &str, variant: Variant) {
-        if self.get(Kind::AcmeMachine, name).is_some() || self.get(Kind::Cluster, CLUSTER).is_none() {
+        if self.get(Kind::AcmeMachine, name).is_some() || self.get(Kind::Cluster, CLUSTER).is_none()
+        {
             return;
         }
         let mut machine = objects::acme_machine(name, disk_of_life(self.ledger.lives.len()));
@@ -203,23 +272,43 @@ impl World {
             Variant::BadImage => machine["spec"]["image"] = "unknown".into(),
             Variant::Foreign => {
                 let (instance_type, image) = ("small".into(), "acme-linux".into());
-                let request =
-                    CreateInstance { name: name.into(), instance_type, image, disk_gib: 8, ..Default::default() };
-                let Some(Reply::Instance(theirs)) = self.operate(Call::CreateInstance { key: None, request }) else {
+                let request = CreateInstance {
+                    name: name.into(),
+                    instance_type,
+                    image,
+                    disk_gib: 8,
+                    ..Default::default()
+                };
+                let Some(Reply::Instance(theirs)) =
+                    self.operate(Call::CreateInstance { key: None, request })
+                else {
                     return;
                 };
-                machine["spec"]["providerID"] = format!("acme://{ACCOUNT}/{}/{}", theirs.zone, theirs.id).into();
+                machine["spec"]["providerID"] =
+                    format!("acme://{ACCOUNT}/{}/{}", theirs.zone, theirs.id).into();
             }
             Variant::CopyOf { slot, provider_id } => {
                 // A second copy could bring a record back under its first name, which is a restore and no copy.
-                let is_first =
-                    !self.ledger.lives.iter().any(|life| matches!(life.variant, Some(Variant::CopyOf { .. })));
-                let Some(source) = self.get(Kind::AcmeMachine, &format!("m{slot}")).filter(|_| is_first) else {
+                let is_first = !self
+                    .ledger
+                    .lives
+                    .iter()
+                    .any(|life| matches!(life.variant, Some(Variant::CopyOf { .. })));
+                let Some(source) = self
+                    .get(Kind::AcmeMachine, &format!("m{slot}"))
+                    .filter(|_| is_first)
+                else {
                     return;
                 };
-                let (metadata, id) = (&source["metadata"], source["spec"].get("providerID").filter(|_| provider_id));
+                let (metadata, id) = (
+                    &source["metadata"],
+                    source["spec"].get("providerID").filter(|_| provider_id),
+                );
                 let copied = json!({"annotations": metadata["annotations"], "finalizers": metadata["finalizers"]});
-                json_patch::merge(&mut machine, &json!({"metadata": copied, "spec": {"providerID": id}}));
+                json_patch::merge(
+                    &mut machine,
+                    &json!({"metadata": copied, "spec": {"providerID": id}}),
+                );
             }
             Variant::Worker | Variant::ControlPlane | Variant::NoBootstrapData => {}
         }
@@ -227,14 +316,21 @@ impl World {
         self.ledger.lives.push(Life::new(name, Some(variant)));
         let is_control_plane = matches!(variant, Variant::ControlPlane | Variant::Foreign);
         self.create(Kind::AcmeMachine, machine);
-        self.create(Kind::Machine, objects::machine(name, is_control_plane, variant != Variant::NoBootstrapData));
+        self.create(
+            Kind::Machine,
+            objects::machine(name, is_control_plane, variant != Variant::NoBootstrapData),
+        );
     }
 
     /// `clusterctl` moves only what is provisioned. This asks less: a copy must not be older than its launch record.
     fn can_move(&self) -> bool {
         let store = &self.stores[self.current()];
-        let ours = [Kind::AcmeCluster, Kind::AcmeMachine].into_iter().flat_map(|kind| store.all(kind));
-        let is_movable = |it: Arc<Value>| !is_deleting(&it) && (record(&it).is_some() || instance_id(&it).is_some());
+        let ours = [Kind::AcmeCluster, Kind::AcmeMachine]
+            .into_iter()
+            .flat_map(|kind| store.all(kind));
+        let is_movable = |it: Arc<Value>| {
+            !is_deleting(&it) && (record(&it).is_some() || instance_id(&it).is_some())
+        };
         store.get(Kind::Cluster, CLUSTER).is_some() && ours.into_iter().all(is_movable)
     }
 
@@ -242,7 +338,9 @@ impl World {
     fn copy_to_new_store(&mut self) -> Vec<(Kind, String)> {
         self.count("moves");
         let mut objects = self.stores[self.current()].objects.clone();
-        objects.retain(|(_, name), object| name != CREDENTIALS || object["metadata"]["labels"][MOVE_LABEL].is_string());
+        objects.retain(|(_, name), object| {
+            name != CREDENTIALS || object["metadata"]["labels"][MOVE_LABEL].is_string()
+        });
         self.stores.push(Store::default());
         for ((kind, _), object) in &objects {
             let mut copy = Value::clone(object);

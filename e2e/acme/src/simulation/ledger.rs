@@ -74,7 +74,11 @@ pub struct Life {
 
 impl Life {
     pub fn new(name: &str, variant: Option<Variant>) -> Self {
-        Self { name: name.into(), variant, ..Self::default() }
+        Self {
+            name: name.into(),
+            variant,
+            ..Self::default()
+        }
     }
 
     pub fn is_new(&self) -> bool {
@@ -93,43 +97,76 @@ pub fn life_of(kind: Kind, object: &Value) -> Option<usize> {
 impl World {
     /// Follows every write, by anyone, in the management cluster where the objects live.
     pub fn stored(&mut self, kind: Kind, object: &Value, removed: bool) {
-        let Some(index) = life_of(kind, object) else { return };
+        let Some(index) = life_of(kind, object) else {
+            return;
+        };
         self.catch_up();
         let now = self.now();
         let life = &mut self.ledger.lives[index];
         if life.record.is_none() && !finalizers(object).is_empty() {
             life.record = record(object).map(Into::into);
         }
-        life.is_named = instance_id(object).is_some() || object["spec"]["controlPlaneEndpoint"]["host"].is_string();
-        life.deleted_at = life.deleted_at.or(objects::is_deleting(object).then_some(now));
+        life.is_named = instance_id(object).is_some()
+            || object["spec"]["controlPlaneEndpoint"]["host"].is_string();
+        life.deleted_at = life
+            .deleted_at
+            .or(objects::is_deleting(object).then_some(now));
         life.is_gone = removed;
         // The providerID names what a restart lost. Only the token could find what a second manager made since.
-        let names_another = instance_id(object).zip(life.made.as_deref()).is_some_and(|(named, made)| named != made);
+        let names_another = instance_id(object)
+            .zip(life.made.as_deref())
+            .is_some_and(|(named, made)| named != made);
         life.excused |= self.ledger.overlapped && names_another && record(object).is_none();
         if let Some(id) = life.made.clone().filter(|_| removed && !life.excused) {
             let state = self.state(&id);
             let name = objects::name(object);
-            self.require(state == State::Terminated, LEAK, format_args!("{name} is gone, and {id} is {state}"));
+            self.require(
+                state == State::Terminated,
+                LEAK,
+                format_args!("{name} is gone, and {id} is {state}"),
+            );
         }
     }
 
     /// A manager's write that is about to be stored.
     pub fn judge_write(&mut self, kind: Kind, old: &Value, new: &Value) {
-        let Some(life) = life_of(kind, new) else { return };
+        let Some(life) = life_of(kind, new) else {
+            return;
+        };
         self.catch_up();
         let name = objects::name(new);
-        let is_kept = |part: fn(&Value) -> Option<&str>| part(old).is_none_or(|old| part(new) == Some(old));
-        let endpoint: fn(&Value) -> Option<&str> = |object| object["spec"]["controlPlaneEndpoint"]["host"].as_str();
+        let is_kept =
+            |part: fn(&Value) -> Option<&str>| part(old).is_none_or(|old| part(new) == Some(old));
+        let endpoint: fn(&Value) -> Option<&str> =
+            |object| object["spec"]["controlPlaneEndpoint"]["host"].as_str();
         let is_same = is_kept(record) && is_kept(instance_id) && is_kept(endpoint);
-        self.require(is_same, IDENTITY, format_args!("{name} got another record, providerID or endpoint"));
+        self.require(
+            is_same,
+            IDENTITY,
+            format_args!("{name} got another record, providerID or endpoint"),
+        );
         if let (None, Some(id)) = (instance_id(old), instance_id(new)) {
-            self.require(self.ledger.owners.get(id) == Some(&life), FOREIGN, format_args!("{name} took {id}"));
+            self.require(
+                self.ledger.owners.get(id) == Some(&life),
+                FOREIGN,
+                format_args!("{name} took {id}"),
+            );
         }
         let is_moved = old["metadata"]["annotations"][DELETE_FOR_MOVE_ANNOTATION].is_string();
         let is_left = !is_moved || finalizers(old) == finalizers(new);
-        self.require(is_left, PAUSED, format_args!("the finalizers of {name} changed during its move"));
+        self.require(
+            is_left,
+            PAUSED,
+            format_args!("the finalizers of {name} changed during its move"),
+        );
 
-        let is_lost = |object| if kind == Kind::AcmeCluster { reason(object) == "Gone" } else { has_failed(object) };
+        let is_lost = |object| {
+            if kind == Kind::AcmeCluster {
+                reason(object) == "Gone"
+            } else {
+                has_failed(object)
+            }
+        };
         if is_lost(new) && !is_lost(old) {
             let id = instance_id(new).or(endpoint(new).and_then(|host| host.split('.').next()));
             let is_true = match id {
@@ -137,7 +174,11 @@ impl World {
                 None => self.ledger.lives[life].variant == Some(Variant::BadImage),
             };
             self.count("terminal failures");
-            self.require(is_true, GONE, format_args!("{name} has failed for good, with {id:?}"));
+            self.require(
+                is_true,
+                GONE,
+                format_args!("{name} has failed for good, with {id:?}"),
+            );
         }
     }
 
@@ -145,15 +186,27 @@ impl World {
     pub fn judge_call(&mut self, acting: Option<Acting>, call: &Call) {
         let (operation, id) = call.subject();
         let Some(Acting { life, since }) = acting else {
-            return self.require(!operation.is_write(), UNASKED, format_args!("the poller called {operation}"));
+            return self.require(
+                !operation.is_write(),
+                UNASKED,
+                format_args!("the poller called {operation}"),
+            );
         };
         self.catch_up();
         if !self.is_periodic_look(life, operation) {
             self.ledger.last_activity = self.now();
         }
-        let Life { name, record, deleted_at, .. } = &self.ledger.lives[life];
+        let Life {
+            name,
+            record,
+            deleted_at,
+            ..
+        } = &self.ledger.lives[life];
         let (name, record, is_deleted) = (name.clone(), record.clone(), deleted_at.is_some());
-        let knew = self.ledger.paused_since.is_some_and(|paused| since > paused + ms(STALEST_MS + 100));
+        let knew = self
+            .ledger
+            .paused_since
+            .is_some_and(|paused| since > paused + ms(STALEST_MS + 100));
         self.require(!knew, PAUSED, format_args!("{name} called {operation}"));
         let marked = match call {
             Call::CreateInstance { request, .. } => Some(&request.tags),
@@ -161,18 +214,30 @@ impl World {
             _ => None,
         };
         if let Some(marked) = marked {
-            let is_stored =
-                record.zip(tags::to_mark(marked)).is_some_and(|(record, mark)| record.contains(&mark.token));
+            let is_stored = record
+                .zip(tags::to_mark(marked))
+                .is_some_and(|(record, mark)| record.contains(&mark.token));
             self.require(is_stored, FIRST, format_args!("{name} called {operation}"));
         }
         if let Some(id) = id.filter(|_| operation.is_write()) {
-            let is_harmless = self.ledger.owners.get(id) == Some(&life) || self.state(id) == State::Terminated;
-            self.require(is_harmless, FOREIGN, format_args!("{name} called {operation} on {id}"));
+            let is_harmless =
+                self.ledger.owners.get(id) == Some(&life) || self.state(id) == State::Terminated;
+            self.require(
+                is_harmless,
+                FOREIGN,
+                format_args!("{name} called {operation} on {id}"),
+            );
             let ends = matches!(
                 operation,
-                Operation::TerminateInstance | Operation::DeleteLoadBalancer | Operation::Deregister
+                Operation::TerminateInstance
+                    | Operation::DeleteLoadBalancer
+                    | Operation::Deregister
             );
-            self.require(is_deleted || !ends, UNASKED, format_args!("{name} called {operation} on {id}"));
+            self.require(
+                is_deleted || !ends,
+                UNASKED,
+                format_args!("{name} called {operation} on {id}"),
+            );
         }
     }
 
@@ -180,7 +245,10 @@ impl World {
     /// names an instance with no mark, and one that has a token but no instance, and waits for its cluster.
     fn is_periodic_look(&mut self, life: usize, operation: Operation) -> bool {
         let now = self.now();
-        let is_due = self.ledger.lives[life].called_at.replace(now).is_some_and(|last| now >= last + SYNC_PERIOD / 2);
+        let is_due = self.ledger.lives[life]
+            .called_at
+            .replace(now)
+            .is_some_and(|last| now >= last + SYNC_PERIOD / 2);
         let machine = self.get(Kind::AcmeMachine, &self.ledger.lives[life].name);
         let may_look = |machine: &Value| match reason(machine) {
             "NotOurs" => operation == Operation::GetInstance,
@@ -193,7 +261,17 @@ impl World {
     /// Judges what the cloud's journal says that it really did.
     pub fn audit(&mut self) {
         for entry in self.cloud.journal(ACCOUNT, self.ledger.audited).entries {
-            let Entry { sequence, time_ms, actor, operation, resource, outcome, code, changed, faults } = entry;
+            let Entry {
+                sequence,
+                time_ms,
+                actor,
+                operation,
+                resource,
+                outcome,
+                code,
+                changed,
+                faults,
+            } = entry;
             self.ledger.audited = sequence;
             let (at, id) = (Duration::from_millis(time_ms), resource.unwrap_or_default());
             let effect = if changed { ", a change" } else { "" };
@@ -209,7 +287,10 @@ impl World {
                 (Actor::Client, Operation::CreateLoadBalancer) => Some(CLUSTER_LIFE),
                 (Actor::Client, Operation::CreateInstance) => {
                     self.count("instances launched");
-                    self.cloud.instances(ACCOUNT).find(|it| it.id == id).map(|it| life_of_disk(it.disk_gib.into()))
+                    self.cloud
+                        .instances(ACCOUNT)
+                        .find(|it| it.id == id)
+                        .map(|it| life_of_disk(it.disk_gib.into()))
                 }
                 _ => None,
             };
@@ -224,13 +305,28 @@ impl World {
         let is_forgotten = self.ledger.owners.values().any(|owner| *owner == index);
         let (overlapped, life) = (self.ledger.overlapped, &mut self.ledger.lives[index]);
         let earlier = life.made.replace(id.clone());
-        life.excused =
-            overlapped && life.deleted_at.is_some_and(|deleted| is_forgotten || at > deleted + CLOUD_TIMEOUT);
-        let (name, is_named, is_gone, excused) = (life.name.clone(), life.is_named, life.is_gone, life.excused);
-        self.require(earlier.is_none(), ONCE, format_args!("{name} has {} and {id}", earlier.as_deref().unwrap_or("")));
+        life.excused = overlapped
+            && life
+                .deleted_at
+                .is_some_and(|deleted| is_forgotten || at > deleted + CLOUD_TIMEOUT);
+        let (name, is_named, is_gone, excused) =
+            (life.name.clone(), life.is_named, life.is_gone, life.excused);
+        self.require(
+            earlier.is_none(),
+            ONCE,
+            format_args!("{name} has {} and {id}", earlier.as_deref().unwrap_or("")),
+        );
         // After a restart the cloud has forgotten the key, and another manager's create may be on its way.
-        self.require(!is_named || overlapped, ONCE, format_args!("{name} launched {id}, and already named another"));
-        self.require(!is_gone || excused, LEAK, format_args!("{id} was launched for {name}, which is gone"));
+        self.require(
+            !is_named || overlapped,
+            ONCE,
+            format_args!("{name} launched {id}, and already named another"),
+        );
+        self.require(
+            !is_gone || excused,
+            LEAK,
+            format_args!("{id} was launched for {name}, which is gone"),
+        );
         if excused {
             self.count("creates that a frozen leader landed too late");
         }

@@ -8,7 +8,9 @@ use std::sync::Arc;
 use cluster_api_provider_acme::account::{Accounts, poll};
 use cluster_api_provider_acme::api::{AcmeCluster, AcmeMachine, CREDENTIALS_LABEL};
 use cluster_api_provider_acme::cloud::{Cloud, Credentials};
-use cluster_api_provider_acme::controller::{Cache, Context, Memory, Next, Object, Reconciler, Stored};
+use cluster_api_provider_acme::controller::{
+    Cache, Context, Memory, Next, Object, Reconciler, Stored,
+};
 use cluster_api_provider_acme::manager::Flags;
 use fakecloud::model::Time;
 use futures::FutureExt;
@@ -73,23 +75,55 @@ impl Manager {
             Box::new(Link::new(linked.clone(), credentials, account))
         };
         let accounts = Accounts::new(Box::new(connect));
-        let ctx = Arc::new(Context::new(flags.clone(), api_server::client(process.clone()), accounts));
+        let ctx = Arc::new(Context::new(
+            flags.clone(),
+            api_server::client(process.clone()),
+            accounts,
+        ));
         let machines = || (0..SLOTS).map(|slot| format!("m{slot}"));
-        let wakes = machines().chain([CLUSTER.into(), CREDENTIALS.into()]).map(|name| (name, Notify::new())).collect();
-        let it = Arc::new(Self { process: process.clone(), ctx, wakes, polled: Notify::new() });
+        let wakes = machines()
+            .chain([CLUSTER.into(), CREDENTIALS.into()])
+            .map(|name| (name, Notify::new()))
+            .collect();
+        let it = Arc::new(Self {
+            process: process.clone(),
+            ctx,
+            wakes,
+            polled: Notify::new(),
+        });
 
         // Tasks first run in this order, so every cache is filled before anything reads it.
         let mut tasks = JoinSet::new();
-        tasks.spawn(it.clone().watch(Kind::AcmeMachine, |ctx| &ctx.caches.machines));
-        tasks.spawn(it.clone().watch(Kind::AcmeCluster, |ctx| &ctx.caches.clusters));
-        tasks.spawn(it.clone().watch(Kind::Machine, |ctx| &ctx.caches.core_machines));
-        tasks.spawn(it.clone().watch(Kind::Cluster, |ctx| &ctx.caches.core_clusters));
+        tasks.spawn(
+            it.clone()
+                .watch(Kind::AcmeMachine, |ctx| &ctx.caches.machines),
+        );
+        tasks.spawn(
+            it.clone()
+                .watch(Kind::AcmeCluster, |ctx| &ctx.caches.clusters),
+        );
+        tasks.spawn(
+            it.clone()
+                .watch(Kind::Machine, |ctx| &ctx.caches.core_machines),
+        );
+        tasks.spawn(
+            it.clone()
+                .watch(Kind::Cluster, |ctx| &ctx.caches.core_clusters),
+        );
         tasks.spawn(it.clone().watch(Kind::Secret, |ctx| &ctx.caches.secrets));
         tasks.spawn(it.clone().poll());
-        tasks.spawn(it.clone().tend::<Stored<AcmeCluster>>(CLUSTER.into(), |_| CLUSTER_LIFE));
-        tasks.spawn(it.clone().tend::<Secret>(CREDENTIALS.into(), |_| CLUSTER_LIFE));
+        tasks.spawn(
+            it.clone()
+                .tend::<Stored<AcmeCluster>>(CLUSTER.into(), |_| CLUSTER_LIFE),
+        );
+        tasks.spawn(
+            it.clone()
+                .tend::<Secret>(CREDENTIALS.into(), |_| CLUSTER_LIFE),
+        );
         for name in machines() {
-            let life = |machine: &Stored<AcmeMachine>| life_of_disk(machine.spec.disk_gib.unwrap_or(0) as u64);
+            let life = |machine: &Stored<AcmeMachine>| {
+                life_of_disk(machine.spec.disk_gib.unwrap_or(0) as u64)
+            };
             tasks.spawn(it.clone().tend(name, life));
         }
         tasks
@@ -110,13 +144,25 @@ impl Manager {
 
     async fn watch<K: Object>(self: Arc<Self>, kind: Kind, cache: fn(&Context) -> &Cache<K>) {
         let Process { world, store, .. } = &*self.process;
-        let (cache, grew) = (cache(&self.ctx), world.lock().stores[*store].watches[kind as usize].grew.clone());
-        let change = |index: usize| world.lock().stores[*store].watches[kind as usize].changes.get(index).cloned();
-        let parse =
-            |change: &Change| K::deserialize(&*change.object).expect("the objects are the provider's own types");
+        let (cache, grew) = (
+            cache(&self.ctx),
+            world.lock().stores[*store].watches[kind as usize]
+                .grew
+                .clone(),
+        );
+        let change = |index: usize| {
+            world.lock().stores[*store].watches[kind as usize]
+                .changes
+                .get(index)
+                .cloned()
+        };
+        let parse = |change: &Change| {
+            K::deserialize(&*change.object).expect("the objects are the provider's own types")
+        };
         let is_watched = |change: &Change| {
             !change.removed
-                && (kind != Kind::Secret || change.object["metadata"]["labels"][CREDENTIALS_LABEL].is_string())
+                && (kind != Kind::Secret
+                    || change.object["metadata"]["labels"][CREDENTIALS_LABEL].is_string())
         };
         let now = || world.lock().now();
 
@@ -125,8 +171,15 @@ impl Manager {
             list.insert(objects::name(&change.object).to_owned(), change);
             next += 1;
         }
-        let listed = list.values().filter(|change| is_watched(change)).map(|change| Event::InitApply(parse(change)));
-        [Event::Init].into_iter().chain(listed).chain([Event::InitDone]).for_each(|event| cache.apply(&event, &|_| ()));
+        let listed = list
+            .values()
+            .filter(|change| is_watched(change))
+            .map(|change| Event::InitApply(parse(change)));
+        [Event::Init]
+            .into_iter()
+            .chain(listed)
+            .chain([Event::InitDone])
+            .for_each(|event| cache.apply(&event, &|_| ()));
 
         loop {
             let Some(change) = change(next) else {
@@ -134,7 +187,11 @@ impl Manager {
                 continue;
             };
             next += 1;
-            if let Some(wait) = change.seen_at.checked_sub(now()).filter(|wait| !wait.is_zero()) {
+            if let Some(wait) = change
+                .seen_at
+                .checked_sub(now())
+                .filter(|wait| !wait.is_zero())
+            {
                 sleep(wait).await;
             }
             let name = objects::name(&change.object);
@@ -150,7 +207,9 @@ impl Manager {
     fn wake(&self, kind: Kind, changed: &str, removed: bool) {
         for (name, wake) in &self.wakes {
             let is_concerned = match kind {
-                Kind::AcmeMachine => name == changed || (removed && [CLUSTER, CREDENTIALS].contains(&name.as_str())),
+                Kind::AcmeMachine => {
+                    name == changed || (removed && [CLUSTER, CREDENTIALS].contains(&name.as_str()))
+                }
                 Kind::Machine => name == changed,
                 Kind::AcmeCluster | Kind::Cluster | Kind::Secret => true,
             };
@@ -171,8 +230,13 @@ impl Manager {
                 if uid != object.meta().uid {
                     (memory, uid, tries) = (Memory::default(), object.meta().uid.clone(), 0);
                 }
-                let acting = Acting { life: life(&object), since: world.lock().now() };
-                next = ACTING.scope(acting, Box::pin(object.reconcile(&self.ctx, &mut memory))).await;
+                let acting = Acting {
+                    life: life(&object),
+                    since: world.lock().now(),
+                };
+                next = ACTING
+                    .scope(acting, Box::pin(object.reconcile(&self.ctx, &mut memory)))
+                    .await;
                 world.lock().count("reconciles");
             }
             if next == Next::Rest {

@@ -44,8 +44,15 @@ pub struct Options {
 pub fn main(options: &Options) -> Result<()> {
     let started = Instant::now();
     let tally = Simulator::new()?.batch(options)?;
-    println!("{} schedules from seed {}: no violation, in {:.1?}", options.schedules, options.seed, started.elapsed());
-    tally.iter().for_each(|(what, count)| println!("{count:>12} {what}"));
+    println!(
+        "{} schedules from seed {}: no violation, in {:.1?}",
+        options.schedules,
+        options.seed,
+        started.elapsed()
+    );
+    tally
+        .iter()
+        .for_each(|(what, count)| println!("{count:>12} {what}"));
     Ok(())
 }
 
@@ -62,12 +69,19 @@ impl Simulator {
         let mut flags = Flags::try_parse_from(["acme-manager", "--cloud-endpoint", "unused"])?;
         flags.cloud_token_file = Some(token_file.path().into());
         (flags.cloud_timeout, flags.sync_period) = (schedule::CLOUD_TIMEOUT, schedule::SYNC_PERIOD);
-        Ok(Self { flags, _token_file: token_file })
+        Ok(Self {
+            flags,
+            _token_file: token_file,
+        })
     }
 
     /// Stops at a violation, which the error explains. Otherwise returns what the schedules went through.
     pub fn batch(&self, options: &Options) -> Result<Tally> {
-        let (next, total, failed) = (AtomicU64::new(0), Mutex::new(Tally::new()), Mutex::new(None));
+        let (next, total, failed) = (
+            AtomicU64::new(0),
+            Mutex::new(Tally::new()),
+            Mutex::new(None),
+        );
         let work = || {
             // A seed that is taken is always run, so the lowest that fails is found whatever the threads do.
             while failed.lock().is_none()
@@ -79,14 +93,20 @@ impl Simulator {
                 }
                 let outcome = self.run(&Schedule::new(options.seed.wrapping_add(number)), false);
                 let mut total = total.lock();
-                outcome.tally.into_iter().for_each(|(what, count)| *total.entry(what).or_default() += count);
+                outcome
+                    .tally
+                    .into_iter()
+                    .for_each(|(what, count)| *total.entry(what).or_default() += count);
                 if outcome.violation.is_some() {
                     let mut failed = failed.lock();
                     *failed = Some(failed.unwrap_or(number).min(number));
                 }
             }
         };
-        let jobs = options.jobs.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
+        let jobs = options
+            .jobs
+            .or(std::thread::available_parallelism().ok())
+            .map_or(1, NonZeroUsize::get);
         std::thread::scope(|threads| (0..jobs).for_each(|_| drop(threads.spawn(work))));
         match failed.into_inner() {
             Some(number) => bail!(self.explain(Schedule::new(options.seed.wrapping_add(number)))),
@@ -96,15 +116,30 @@ impl Simulator {
 
     /// The same schedule always has the same outcome.
     pub fn run(&self, schedule: &Schedule, traced: bool) -> Outcome {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
-        runtime.expect("a runtime with no I/O and no threads").block_on(events::play(schedule, &self.flags, traced))
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_time()
+            .start_paused(true)
+            .build();
+        runtime
+            .expect("a runtime with no I/O and no threads")
+            .block_on(events::play(schedule, &self.flags, traced))
     }
 
     /// A schedule that breaks the same rule, and from which no one event or wait can be taken.
     pub fn shrink(&self, mut schedule: Schedule) -> Schedule {
-        let broken = |schedule: &Schedule| self.run(schedule, false).violation.map(|violation| violation.rule);
-        let Some(rule) = broken(&schedule) else { return schedule };
-        while let Some(simpler) = schedule.simpler().into_iter().find(|simpler| broken(simpler) == Some(rule)) {
+        let broken = |schedule: &Schedule| {
+            self.run(schedule, false)
+                .violation
+                .map(|violation| violation.rule)
+        };
+        let Some(rule) = broken(&schedule) else {
+            return schedule;
+        };
+        while let Some(simpler) = schedule
+            .simpler()
+            .into_iter()
+            .find(|simpler| broken(simpler) == Some(rule))
+        {
             schedule = simpler;
         }
         schedule
@@ -113,12 +148,27 @@ impl Simulator {
     fn explain(&self, schedule: Schedule) -> String {
         let (seed, length) = (schedule.seed, schedule.events.len());
         let schedule = self.shrink(schedule);
-        let Outcome { violation: Some(Violation { rule, detail }), trace, .. } = self.run(&schedule, true) else {
-            return format!("seed {seed} failed, and then passed: something in the simulation is not deterministic");
+        let Outcome {
+            violation: Some(Violation { rule, detail }),
+            trace,
+            ..
+        } = self.run(&schedule, true)
+        else {
+            return format!(
+                "seed {seed} failed, and then passed: something in the simulation is not deterministic"
+            );
         };
         let mut text = format!("seed {seed} breaks the rule \"{rule}\": {detail}\n\n");
-        _ = writeln!(text, "The schedule, shrunk from {length} events to {}:\n{schedule}", schedule.events.len());
-        _ = writeln!(text, "The last that happened:\n{}", trace[trace.len().saturating_sub(80)..].join("\n"));
+        _ = writeln!(
+            text,
+            "The schedule, shrunk from {length} events to {}:\n{schedule}",
+            schedule.events.len()
+        );
+        _ = writeln!(
+            text,
+            "The last that happened:\n{}",
+            trace[trace.len().saturating_sub(80)..].join("\n")
+        );
         text + &format!("\nTo see this again: cargo dev simulate --schedules 1 --seed {seed}")
     }
 }

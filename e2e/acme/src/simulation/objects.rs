@@ -19,7 +19,8 @@ fn metadata(name: &str, owner: Option<&str>) -> Value {
     let mut metadata = json!({"name": name, "namespace": NAMESPACE});
     if let Some(kind) = owner {
         let owner = json!({"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": kind, "name": name, "uid": ""});
-        (metadata["ownerReferences"], metadata["labels"]) = (json!([owner]), json!({CLUSTER_NAME_LABEL: CLUSTER}));
+        (metadata["ownerReferences"], metadata["labels"]) =
+            (json!([owner]), json!({CLUSTER_NAME_LABEL: CLUSTER}));
     }
     metadata
 }
@@ -33,14 +34,17 @@ pub fn cluster() -> Value {
 }
 
 pub fn acme_cluster(secret: bool) -> Value {
-    let spec = if secret { json!({"identityRef": {"name": CREDENTIALS}}) } else { json!({}) };
+    let spec = if secret {
+        json!({"identityRef": {"name": CREDENTIALS}})
+    } else {
+        json!({})
+    };
     json!({"metadata": metadata(CLUSTER, Some("Cluster")), "spec": spec})
 }
 
 pub fn machine(name: &str, control_plane: bool, bootstrap_data: bool) -> Value {
     let bootstrap = json!({"dataSecretName": bootstrap_data.then_some(BOOTSTRAP)});
-    let spec =
-        json!({"clusterName": CLUSTER, "bootstrap": bootstrap, "infrastructureRef": reference("AcmeMachine", name)});
+    let spec = json!({"clusterName": CLUSTER, "bootstrap": bootstrap, "infrastructureRef": reference("AcmeMachine", name)});
     let mut machine = json!({"metadata": metadata(name, None), "spec": spec});
     if control_plane {
         machine["metadata"]["labels"] = json!({CONTROL_PLANE_LABEL: ""});
@@ -65,7 +69,9 @@ pub fn is_deleting(object: &Value) -> bool {
 }
 
 pub fn finalizers(object: &Value) -> &[Value] {
-    object["metadata"]["finalizers"].as_array().map_or(&[], Vec::as_slice)
+    object["metadata"]["finalizers"]
+        .as_array()
+        .map_or(&[], Vec::as_slice)
 }
 
 pub fn record(object: &Value) -> Option<&str> {
@@ -87,8 +93,14 @@ pub fn is_provisioned(object: &Value) -> bool {
 
 /// That of its `Ready` condition.
 pub fn reason(object: &Value) -> &str {
-    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
-    conditions.find(|it| it["type"] == "Ready").and_then(|ready| ready["reason"].as_str()).unwrap_or_default()
+    let mut conditions = object["status"]["conditions"]
+        .as_array()
+        .into_iter()
+        .flatten();
+    conditions
+        .find(|it| it["type"] == "Ready")
+        .and_then(|ready| ready["reason"].as_str())
+        .unwrap_or_default()
 }
 
 /// Leaves out tokens and times, which no seed decides.
@@ -99,7 +111,11 @@ impl fmt::Display for Summary<'_> {
         let object = self.0;
         let facts = [
             is_deleting(object).then_some("deleting"),
-            Some(if finalizers(object).is_empty() { "no finalizer" } else { "finalizer" }),
+            Some(if finalizers(object).is_empty() {
+                "no finalizer"
+            } else {
+                "finalizer"
+            }),
             record(object).map(|_| "record"),
             instance_id(object).or(object["spec"]["controlPlaneEndpoint"]["host"].as_str()),
             Some(reason(object)).filter(|reason| !reason.is_empty()),
@@ -115,7 +131,8 @@ impl World {
         match (kind, removed) {
             (Kind::AcmeMachine, true) => self.delete(self.current(), Kind::Machine, name(object)),
             (Kind::AcmeCluster, false) if is_provisioned(object) => {
-                let ready = json!({"status": {"initialization": {"infrastructureProvisioned": true}}});
+                let ready =
+                    json!({"status": {"initialization": {"infrastructureProvisioned": true}}});
                 self.edit(self.current(), Kind::Cluster, CLUSTER, &ready);
             }
             _ => {}

@@ -139,13 +139,19 @@ impl Schedule {
         // Few names, so that events meet.
         let slots = pick(dice, [1, 1, 2, 2, SLOTS]);
         let first = Event::Add(0, pick(dice, [Variant::Worker, Variant::ControlPlane]));
-        let mut events: Vec<_> = (0..dice.random_range(2..=9)).map(|_| (wait(dice), event(dice, slots))).collect();
+        let mut events: Vec<_> = (0..dice.random_range(2..=9))
+            .map(|_| (wait(dice), event(dice, slots)))
+            .collect();
         match dice.random_bool(0.5) {
             true => drop(events.splice(..0, race(dice, first))),
             false => events.insert(dice.random_range(0..3), (wait(dice), first)),
         }
         events.push((wait(dice), Event::ClearFaults));
-        Self { seed, setup, events }
+        Self {
+            seed,
+            setup,
+            events,
+        }
     }
 
     /// Each differs from this one in one way.
@@ -154,14 +160,18 @@ impl Schedule {
         let mut change = |edit: &dyn Fn(&mut Self)| {
             let mut next = self.clone();
             edit(&mut next);
-            simpler.extend((next.setup != self.setup || next.events != self.events).then_some(next));
+            simpler
+                .extend((next.setup != self.setup || next.events != self.events).then_some(next));
         };
         for index in 0..self.events.len() {
             change(&|it| drop(it.events.remove(index)));
             // Again, with the later events still at their times.
             change(&|it| {
                 let (wait, _) = it.events.remove(index);
-                it.events.get_mut(index).into_iter().for_each(|next| next.0 += wait);
+                it.events
+                    .get_mut(index)
+                    .into_iter()
+                    .for_each(|next| next.0 += wait);
             });
         }
         change(&|it| it.setup.boot_ms = 0);
@@ -176,7 +186,9 @@ impl Schedule {
 impl fmt::Display for Schedule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "  {:?}", self.setup)?;
-        self.events.iter().try_for_each(|(wait, event)| writeln!(f, "  +{wait:>5} ms  {event:?}"))
+        self.events
+            .iter()
+            .try_for_each(|(wait, event)| writeln!(f, "  +{wait:>5} ms  {event:?}"))
     }
 }
 
@@ -193,11 +205,33 @@ fn wait(dice: &mut Dice) -> u64 {
 /// A launch that goes wrong, and what happens while it is in doubt. Chance alone would seldom line these up.
 fn race(dice: &mut Dice, add: Event) -> [(u64, Event); 4] {
     let last_moment = CLOUD_TIMEOUT.as_millis() as u64 - 30;
-    let late = |ms| Event::Fault(Fault::new(Effect::LandLate { ms }).on(Operation::CreateInstance).times(3));
-    let stall = |on| Event::Trap(Trap { on, skip: 0, mishap: Mishap::StallBefore { ms: last_moment } });
-    let wrongs = [late(last_moment), late(dice.random_range(0..last_moment)), stall(Request::CloudWrite)];
-    let wrong = if dice.random_bool(0.5) { pick(dice, wrongs) } else { Event::Trap(trap(dice)) };
-    let overlap = Event::Overlap { ms: dice.random_range(200..20_000) };
+    let late = |ms| {
+        Event::Fault(
+            Fault::new(Effect::LandLate { ms })
+                .on(Operation::CreateInstance)
+                .times(3),
+        )
+    };
+    let stall = |on| {
+        Event::Trap(Trap {
+            on,
+            skip: 0,
+            mishap: Mishap::StallBefore { ms: last_moment },
+        })
+    };
+    let wrongs = [
+        late(last_moment),
+        late(dice.random_range(0..last_moment)),
+        stall(Request::CloudWrite),
+    ];
+    let wrong = if dice.random_bool(0.5) {
+        pick(dice, wrongs)
+    } else {
+        Event::Trap(trap(dice))
+    };
+    let overlap = Event::Overlap {
+        ms: dice.random_range(200..20_000),
+    };
     let (delete, moving) = (Event::Delete(0), Event::Move { gap_ms: 20 });
     let upsets = [
         delete.clone(),
@@ -224,7 +258,9 @@ fn event(dice: &mut Dice, slots: usize) -> Event {
         24..27 => Event::EditTags(slot),
         27..30 => Event::LoseAnnotations(slot),
         30..33 => Event::Pause(dice.random_bool(0.6)),
-        33..36 => Event::Move { gap_ms: pick(dice, [0, 20, 500]) },
+        33..36 => Event::Move {
+            gap_ms: pick(dice, [0, 20, 500]),
+        },
         36..38 => Event::SwapToken(dice.random_bool(0.7)),
         38..56 => Event::Fault(fault(dice)),
         56..57 => Event::ClearFaults,
@@ -235,8 +271,13 @@ fn event(dice: &mut Dice, slots: usize) -> Event {
         63..66 => Event::RestartCloud,
         66..85 => Event::Trap(trap(dice)),
         85..88 => Event::Crash,
-        88..93 => Event::Overlap { ms: dice.random_range(200..20_000) },
-        _ => Event::HoldWatch { kind: pick(dice, Kind::ALL), ms: dice.random_range(50..=STALEST_MS) },
+        88..93 => Event::Overlap {
+            ms: dice.random_range(200..20_000),
+        },
+        _ => Event::HoldWatch {
+            kind: pick(dice, Kind::ALL),
+            ms: dice.random_range(50..=STALEST_MS),
+        },
     }
 }
 
@@ -244,16 +285,45 @@ fn variant(dice: &mut Dice, slots: usize) -> Variant {
     use Variant::*;
     let slot = dice.random_range(0..slots);
     let [copy, twin] = [false, true].map(|provider_id| CopyOf { slot, provider_id });
-    pick(dice, [Worker, Worker, ControlPlane, ControlPlane, Spot, NoBootstrapData, BadImage, Foreign, copy, twin])
+    pick(
+        dice,
+        [
+            Worker,
+            Worker,
+            ControlPlane,
+            ControlPlane,
+            Spot,
+            NoBootstrapData,
+            BadImage,
+            Foreign,
+            copy,
+            twin,
+        ],
+    )
 }
 
 fn trap(dice: &mut Dice) -> Trap {
     use {Mishap::*, Request::*};
     let ms = dice.random_range(50..LONGEST_STALL_MS);
     Trap {
-        on: pick(dice, [ApiRead, ApiWrite, ApiWrite, CloudRead, CloudWrite, CloudWrite]),
+        on: pick(
+            dice,
+            [
+                ApiRead, ApiWrite, ApiWrite, CloudRead, CloudWrite, CloudWrite,
+            ],
+        ),
         skip: pick(dice, [0, 0, 0, 1, 1, 2, 3, 5]),
-        mishap: pick(dice, [CrashBefore, CrashAfter, Reject, LoseReply, StallBefore { ms }, StallAfter { ms }]),
+        mishap: pick(
+            dice,
+            [
+                CrashBefore,
+                CrashAfter,
+                Reject,
+                LoseReply,
+                StallBefore { ms },
+                StallAfter { ms },
+            ],
+        ),
     }
 }
 

@@ -10,7 +10,9 @@ use tokio::time::sleep;
 use super::api_server::Kind;
 use super::cloud::ACCOUNT;
 use super::ledger::{LEAK, life_of};
-use super::objects::{self, CLUSTER, Summary, has_failed, instance_id, is_deleting, is_provisioned, reason};
+use super::objects::{
+    self, CLUSTER, Summary, has_failed, instance_id, is_deleting, is_provisioned, reason,
+};
 use super::schedule::{LONGEST_STALL_MS, SYNC_PERIOD, Variant};
 use super::world::{Shared, World};
 
@@ -31,7 +33,11 @@ pub async fn rest(world: &Shared) {
             let mut world = world.lock();
             world.catch_up();
             let (now, last) = (world.now(), world.ledger.last_activity.max(healed));
-            world.require(now < deadline, QUIET, format_args!("it is still busy {PATIENCE:?} after the last fault"));
+            world.require(
+                now < deadline,
+                QUIET,
+                format_args!("it is still busy {PATIENCE:?} after the last fault"),
+            );
             if world.outcome.violation.is_some() || now >= last + SILENCE {
                 return world.judge_rest();
             }
@@ -45,38 +51,71 @@ pub async fn rest(world: &Shared) {
 pub async fn empty(world: &Shared) {
     let deadline = world.lock().now() + PATIENCE;
     let is_over = |world: &World| {
-        world.stores[world.current()].objects.is_empty() || world.outcome.violation.is_some() || world.now() > deadline
+        world.stores[world.current()].objects.is_empty()
+            || world.outcome.violation.is_some()
+            || world.now() > deadline
     };
     while !is_over(&world.lock()) {
         sleep(Duration::from_secs(3)).await;
     }
     let mut world = world.lock();
-    let left: Vec<_> = world.stores[world.current()].objects.keys().cloned().collect();
-    world.require(left.is_empty(), DELETED, format_args!("{left:?} outlast their namespace"));
+    let left: Vec<_> = world.stores[world.current()]
+        .objects
+        .keys()
+        .cloned()
+        .collect();
+    world.require(
+        left.is_empty(),
+        DELETED,
+        format_args!("{left:?} outlast their namespace"),
+    );
     for (id, life) in world.ledger.owners.clone() {
-        let is_accounted_for = world.ledger.lives[life].excused || world.state(&id) == State::Terminated;
-        world.require(is_accounted_for, LEAK, format_args!("{id} outlasts its namespace"));
+        let is_accounted_for =
+            world.ledger.lives[life].excused || world.state(&id) == State::Terminated;
+        world.require(
+            is_accounted_for,
+            LEAK,
+            format_args!("{id} outlasts its namespace"),
+        );
     }
 }
 
 impl World {
     fn judge_rest(&mut self) {
         let store = &self.stores[self.current()];
-        let (cluster, machines) = (store.get(Kind::AcmeCluster, CLUSTER), store.all(Kind::AcmeMachine));
+        let (cluster, machines) = (
+            store.get(Kind::AcmeCluster, CLUSTER),
+            store.all(Kind::AcmeMachine),
+        );
         for object in machines.iter().chain(&cluster) {
             let name = objects::name(object);
-            self.require(!is_deleting(object), DELETED, format_args!("{name} is at rest with: {}", Summary(object)));
+            self.require(
+                !is_deleting(object),
+                DELETED,
+                format_args!("{name} is at rest with: {}", Summary(object)),
+            );
         }
         let Some(cluster) = cluster else { return };
         let serves = |balancer: &LoadBalancer| {
-            balancer.state == State::Running && cluster["spec"]["controlPlaneEndpoint"]["host"] == balancer.host
+            balancer.state == State::Running
+                && cluster["spec"]["controlPlaneEndpoint"]["host"] == balancer.host
         };
         let balancer = self.cloud.load_balancers(ACCOUNT).find(serves);
         let expected = if balancer.is_some() { "Ready" } else { "Gone" };
-        self.require(reason(&cluster) == expected, TRUE, format_args!("not {expected}: {}", Summary(&cluster)));
+        self.require(
+            reason(&cluster) == expected,
+            TRUE,
+            format_args!("not {expected}: {}", Summary(&cluster)),
+        );
         for target in balancer.iter().flat_map(|balancer| &balancer.targets) {
-            let is_wanted = machines.iter().any(|machine| instance_id(machine) == Some(target));
-            self.require(is_wanted, LEAK, format_args!("{target} is still a target, and its machine is gone"));
+            let is_wanted = machines
+                .iter()
+                .any(|machine| instance_id(machine) == Some(target));
+            self.require(
+                is_wanted,
+                LEAK,
+                format_args!("{target} is still a target, and its machine is gone"),
+            );
         }
         for machine in &machines {
             let expected = self.expect(machine, is_provisioned(&cluster), balancer.as_ref());
@@ -85,12 +124,21 @@ impl World {
                 && has_failed(machine) == is_terminal
                 && (machine["status"]["ready"] == true) == (expected == "Ready");
             let name = objects::name(machine);
-            self.require(is_right, TRUE, format_args!("{name} should be {expected}, and has: {}", Summary(machine)));
+            self.require(
+                is_right,
+                TRUE,
+                format_args!("{name} should be {expected}, and has: {}", Summary(machine)),
+            );
         }
     }
 
     /// The reason that the machine should give, from the cloud's truth.
-    fn expect(&mut self, machine: &Value, has_infrastructure: bool, balancer: Option<&LoadBalancer>) -> &'static str {
+    fn expect(
+        &mut self,
+        machine: &Value,
+        has_infrastructure: bool,
+        balancer: Option<&LoadBalancer>,
+    ) -> &'static str {
         let life = life_of(Kind::AcmeMachine, machine);
         let variant = life.and_then(|life| self.ledger.lives[life].variant);
         let Some(id) = instance_id(machine) else {
@@ -101,7 +149,13 @@ impl World {
                 _ => "launched",
             };
         };
-        let Some(instance) = self.cloud.instances(ACCOUNT).find(|instance| instance.id == id) else { return "Gone" };
+        let Some(instance) = self
+            .cloud
+            .instances(ACCOUNT)
+            .find(|instance| instance.id == id)
+        else {
+            return "Gone";
+        };
         match instance.state {
             _ if self.ledger.owners.get(id) != life.as_ref() => "NotOurs",
             State::Running => {
@@ -112,8 +166,13 @@ impl World {
                     format_args!("{id} lacks {wanted}"),
                 );
                 let is_target = variant == Some(Variant::ControlPlane);
-                let is_right = balancer.is_none_or(|balancer| balancer.targets.contains(&instance.id) == is_target);
-                self.require(is_right, TRUE, format_args!("the balancer is wrong about {id}"));
+                let is_right = balancer
+                    .is_none_or(|balancer| balancer.targets.contains(&instance.id) == is_target);
+                self.require(
+                    is_right,
+                    TRUE,
+                    format_args!("the balancer is wrong about {id}"),
+                );
                 self.count("machines ready at rest");
                 "Ready"
             }

@@ -79,18 +79,26 @@ impl World {
 
     pub fn trace(&mut self, line: fmt::Arguments<'_>) {
         if self.traced && self.outcome.violation.is_none() {
-            self.outcome.trace.push(format!("{:>9.3} s  {line}", self.now().as_secs_f64()));
+            self.outcome
+                .trace
+                .push(format!("{:>9.3} s  {line}", self.now().as_secs_f64()));
         }
     }
 
     pub fn require(&mut self, holds: bool, rule: &'static str, detail: fmt::Arguments<'_>) {
         if !holds {
-            self.outcome.violation.get_or_insert_with(|| Violation { rule, detail: detail.to_string() });
+            self.outcome.violation.get_or_insert_with(|| Violation {
+                rule,
+                detail: detail.to_string(),
+            });
         }
     }
 
     fn spring(&mut self, request: Request) -> Option<Mishap> {
-        let sprung = self.traps.iter().position(|trap| trap.on == request && trap.skip == 0);
+        let sprung = self
+            .traps
+            .iter()
+            .position(|trap| trap.on == request && trap.skip == 0);
         let mishap = sprung.map(|index| self.traps.remove(index).mishap);
         self.traps
             .iter_mut()
@@ -115,7 +123,13 @@ pub struct Process {
 
 impl Process {
     pub fn new(world: Shared, store: usize, name: String) -> Arc<Self> {
-        Arc::new(Self { world, store, name, dead: false.into(), died: Notify::new() })
+        Arc::new(Self {
+            world,
+            store,
+            name,
+            dead: false.into(),
+            died: Notify::new(),
+        })
     }
 
     /// From now on none of its requests has any effect, though its tasks may take a moment to go.
@@ -125,12 +139,21 @@ impl Process {
     }
 
     /// Carries a request to the world, and its reply back. `None` if either is lost.
-    pub async fn send<T>(&self, request: Request, effect: impl FnOnce(&mut World) -> T) -> Option<T> {
+    pub async fn send<T>(
+        &self,
+        request: Request,
+        effect: impl FnOnce(&mut World) -> T,
+    ) -> Option<T> {
         let (latency, mishap) = {
             let mut world = self.world.lock();
             (world.dice.random_range(1..25), world.spring(request))
         };
-        sleep(ms(if let Some(Mishap::StallBefore { ms }) = mishap { ms } else { latency })).await;
+        sleep(ms(if let Some(Mishap::StallBefore { ms }) = mishap {
+            ms
+        } else {
+            latency
+        }))
+        .await;
         if mishap == Some(Mishap::CrashBefore) || self.dead.load(Ordering::Relaxed) {
             return self.crash().await;
         }

@@ -21,8 +21,12 @@ pub enum Violation {
 impl fmt::Display for Violation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Doubled { object, id } => write!(f, "doubled: {id} is not the first made for {object}"),
-            Self::EndedWhileWanted { object, id } => write!(f, "wrongly deleted: {id}, while {object} was wanted"),
+            Self::Doubled { object, id } => {
+                write!(f, "doubled: {id} is not the first made for {object}")
+            }
+            Self::EndedWhileWanted { object, id } => {
+                write!(f, "wrongly deleted: {id}, while {object} was wanted")
+            }
             Self::Leaked { object, id } => write!(f, "leaked: {id}, of {object}"),
             Self::Unsettled(what) => write!(f, "unsettled: {what}"),
         }
@@ -48,8 +52,19 @@ pub struct Ledger {
 impl Ledger {
     /// `cloud` is an operator's client.
     pub fn new(cloud: Client) -> Self {
-        let (sequence, released, objects, firsts, violations, calls, failures, lagged) = Default::default();
-        Self { cloud, sequence, released, objects, firsts, violations, calls, failures, lagged }
+        let (sequence, released, objects, firsts, violations, calls, failures, lagged) =
+            Default::default();
+        Self {
+            cloud,
+            sequence,
+            released,
+            objects,
+            firsts,
+            violations,
+            calls,
+            failures,
+            lagged,
+        }
     }
 
     /// Call this just before deleting an object. The journal's order then tells a wrong deletion, with no clock.
@@ -67,7 +82,10 @@ impl Ledger {
     pub async fn catch_up(&mut self) -> Result<()> {
         let journal = self.cloud.journal_after(self.sequence).await?;
         for entry in &journal.entries {
-            ensure!(entry.sequence == self.sequence + 1, "the cloud dropped journal entries before they were judged");
+            ensure!(
+                entry.sequence == self.sequence + 1,
+                "the cloud dropped journal entries before they were judged"
+            );
             self.sequence = entry.sequence;
             self.count(entry);
             if entry.changed {
@@ -81,27 +99,44 @@ impl Ledger {
         self.calls += u64::from(entry.outcome != Outcome::Landed);
         self.lagged += u64::from(entry.faults.iter().any(|fault| fault == "lag"));
         // The last fault to fire decides the reply. A lagging "not found" is no failure.
-        if let Some(fault) = entry.faults.last().filter(|fault| *fault != "lag" && entry.outcome != Outcome::Ok) {
+        if let Some(fault) = entry
+            .faults
+            .last()
+            .filter(|fault| *fault != "lag" && entry.outcome != Outcome::Ok)
+        {
             *self.failures.entry(fault.clone()).or_default() += 1;
         }
     }
 
     async fn judge(&mut self, entry: &Entry) -> Result<()> {
-        let id = entry.resource.clone().context("the journal has a change that names no resource")?;
+        let id = entry
+            .resource
+            .clone()
+            .context("the journal has a change that names no resource")?;
         let object = match entry.operation {
             Operation::CreateInstance => self.cloud.instance(&id).await?.name,
             Operation::CreateLoadBalancer => self.cloud.load_balancer(&id).await?.name,
             Operation::TerminateInstance | Operation::DeleteLoadBalancer => {
-                let object = self.objects.get(&id).with_context(|| format!("{id} ended, but was never made"))?.clone();
+                let object = self
+                    .objects
+                    .get(&id)
+                    .with_context(|| format!("{id} ended, but was never made"))?
+                    .clone();
                 if !self.released.contains(&object) {
-                    self.violations.push(Violation::EndedWhileWanted { object, id });
+                    self.violations
+                        .push(Violation::EndedWhileWanted { object, id });
                 }
                 return Ok(());
             }
             _ => return Ok(()),
         };
         self.objects.insert(id.clone(), object.clone());
-        if *self.firsts.entry(object.clone()).or_insert_with(|| id.clone()) != id {
+        if *self
+            .firsts
+            .entry(object.clone())
+            .or_insert_with(|| id.clone())
+            != id
+        {
             self.violations.push(Violation::Doubled { object, id });
         }
         Ok(())
@@ -110,10 +145,23 @@ impl Ledger {
     /// Call this once every object is gone, and no create can still land.
     pub async fn close(&mut self) -> Result<()> {
         self.catch_up().await?;
-        let instances = self.cloud.instances(&[]).await?.into_iter().map(|it| (it.state, it.name, it.id));
-        let balancers = self.cloud.load_balancers(&[]).await?.into_iter().map(|it| (it.state, it.name, it.id));
-        let live = instances.chain(balancers).filter(|(state, ..)| *state != State::Terminated);
-        self.violations.extend(live.map(|(_, object, id)| Violation::Leaked { object, id }));
+        let instances = self
+            .cloud
+            .instances(&[])
+            .await?
+            .into_iter()
+            .map(|it| (it.state, it.name, it.id));
+        let balancers = self
+            .cloud
+            .load_balancers(&[])
+            .await?
+            .into_iter()
+            .map(|it| (it.state, it.name, it.id));
+        let live = instances
+            .chain(balancers)
+            .filter(|(state, ..)| *state != State::Terminated);
+        self.violations
+            .extend(live.map(|(_, object, id)| Violation::Leaked { object, id }));
         Ok(())
     }
 }

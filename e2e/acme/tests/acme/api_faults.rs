@@ -22,15 +22,27 @@ async fn nothing_is_created_until_the_finalizer_and_the_record_are_stored() -> R
 #[tokio::test]
 async fn a_write_that_is_rejected_or_loses_its_reply_never_doubles_an_instance() -> Result<()> {
     let (scene, _proxy, writes) = proxied(&["--consistency-window", "10s"]).await?;
-    fault(&scene, Fault::new(Effect::Lag { ms: 10_000 }).on(Operation::ListInstances)).await?;
+    fault(
+        &scene,
+        Fault::new(Effect::Lag { ms: 10_000 }).on(Operation::ListInstances),
+    )
+    .await?;
     let mut count = 0;
     for text in [LAUNCH_ANNOTATION, "providerID", "\"provisioned\":true"] {
         for status in [Some(500), Some(409), None] {
             let when = When::next(carries(text));
-            let trap = if let Some(status) = status { writes.reject(when, status) } else { writes.lose_reply(when) };
+            let trap = if let Some(status) = status {
+                writes.reject(when, status)
+            } else {
+                writes.lose_reply(when)
+            };
             count += 1;
             scene.worker(&format!("m{count}")).await?;
-            assert_eq!((trap.caught().is_some(), launches(&scene).await?), (true, count), "{text}, {status:?}");
+            assert_eq!(
+                (trap.caught().is_some(), launches(&scene).await?),
+                (true, count),
+                "{text}, {status:?}"
+            );
         }
     }
     Ok(())
@@ -39,15 +51,30 @@ async fn a_write_that_is_rejected_or_loses_its_reply_never_doubles_an_instance()
 #[tokio::test]
 async fn an_old_list_causes_no_second_launch_and_no_launch_for_a_deleted_machine() -> Result<()> {
     let (scene, proxy, _) = proxied(&[]).await?;
-    fault(&scene, Fault::new(Effect::Error { code: Code::Internal }).on(Operation::CreateInstance)).await?;
+    fault(
+        &scene,
+        Fault::new(Effect::Error {
+            code: Code::Internal,
+        })
+        .on(Operation::CreateInstance),
+    )
+    .await?;
     let deleted = scene.machine("deleted", "c", json!({})).await?;
     scene.reason(&deleted.infra, "CloudUnavailable").await?;
     scene.manager.kill();
     let launched = scene.machine("launched", "c", json!({})).await?;
     // At this moment one machine has a record and no instance, and the other has neither.
-    let past = scene.wait(&launched.infra, "its owner", |now| now["metadata"]["ownerReferences"].is_array()).await?;
+    let past = scene
+        .wait(&launched.infra, "its owner", |now| {
+            now["metadata"]["ownerReferences"].is_array()
+        })
+        .await?;
     scene.kube.delete(&deleted.core).await?;
-    scene.wait(&deleted.infra, "deletion", |now| now["metadata"]["deletionTimestamp"].is_string()).await?;
+    scene
+        .wait(&deleted.infra, "deletion", |now| {
+            now["metadata"]["deletionTimestamp"].is_string()
+        })
+        .await?;
     scene.cloud.api.clear_faults().await?;
     scene.manager.restart().await?;
     let ready = scene.ready(&launched).await?;
@@ -55,18 +82,26 @@ async fn an_old_list_causes_no_second_launch_and_no_launch_for_a_deleted_machine
 
     scene.manager.kill();
     for resource in ["acmemachines", "machines"] {
-        proxy.serve_old_lists(resource, past["metadata"]["resourceVersion"].as_str().unwrap());
+        proxy.serve_old_lists(
+            resource,
+            past["metadata"]["resourceVersion"].as_str().unwrap(),
+        );
         proxy.delay_events(resource, Duration::MAX);
     }
     scene.manager.restart().await?;
     periods(&scene, 3).await?;
     assert!(
-        metrics(&scene.manager).await?.contains(r#"kind="AcmeMachine",result="Retry""#),
+        metrics(&scene.manager)
+            .await?
+            .contains(r#"kind="AcmeMachine",result="Retry""#),
         "it did work from the old list"
     );
     proxy.heal();
     scene.worker("control").await?;
-    assert_eq!((launches(&scene).await?, scene.get(&launched.infra).await?), (2, ready));
+    assert_eq!(
+        (launches(&scene).await?, scene.get(&launched.infra).await?),
+        (2, ready)
+    );
     Ok(())
 }
 
@@ -82,14 +117,20 @@ async fn slow_lists_at_start_mean_not_ready_and_no_change() -> Result<()> {
     }
     scene.manager.process().restart()?;
     let unready = || async {
-        ensure!(scene.manager.probe().await.is_err_and(|error| error.to_string().contains("503")));
+        ensure!(
+            scene
+                .manager
+                .probe()
+                .await
+                .is_err_and(|error| error.to_string().contains("503"))
+        );
         Ok(())
     };
     wait_for("/readyz to say no", PATIENCE, unready).await?;
-    let health = reqwest::Client::builder()
-        .no_proxy()
-        .build()?
-        .get(format!("http://127.0.0.1:{}/healthz", scene.manager.health_port()));
+    let health = reqwest::Client::builder().no_proxy().build()?.get(format!(
+        "http://127.0.0.1:{}/healthz",
+        scene.manager.health_port()
+    ));
     assert_eq!(health.send().await?.status(), 200);
 
     // Another manager starts later, and gets all its work done in the meantime.
@@ -106,7 +147,11 @@ async fn dropped_events_and_cut_connections_only_delay_a_machine() -> Result<()>
     let (scene, proxy, _) = proxied(&[]).await?;
     proxy.drop_events("acmemachines");
     let missed = scene.machine("missed", "c", json!({})).await?;
-    scene.wait(&missed.infra, "its owner", |now| now["metadata"]["ownerReferences"].is_array()).await?;
+    scene
+        .wait(&missed.infra, "its owner", |now| {
+            now["metadata"]["ownerReferences"].is_array()
+        })
+        .await?;
     periods(&scene, 1).await?;
     proxy.heal();
     proxy.expire_watches("acmemachines");
@@ -126,13 +171,16 @@ async fn a_machine_provisions_after_the_api_server_restarts() -> Result<()> {
     world.ready(&world.cluster("c", json!({})).await?).await?;
     rig.bed.restart_api_server().await?;
     let world = rig.world("test", world.cloud).await?;
-    world.ready(&world.machine("m", "c", json!({})).await?).await?;
+    world
+        .ready(&world.machine("m", "c", json!({})).await?)
+        .await?;
     assert_eq!((manager.exit_status(), launches(&world).await?), (None, 1));
     Ok(())
 }
 
 #[tokio::test]
-async fn an_object_that_cannot_be_parsed_is_named_and_can_be_deleted_and_stops_no_other() -> Result<()> {
+async fn an_object_that_cannot_be_parsed_is_named_and_can_be_deleted_and_stops_no_other()
+-> Result<()> {
     let rig = own_rig().await?;
     let world = rig.world("test", world(&[]).await?.cloud).await?;
     let manager = rig.provider.start(options(&world).await?).await?;
@@ -141,18 +189,31 @@ async fn an_object_that_cannot_be_parsed_is_named_and_can_be_deleted_and_stops_n
     world.ready(&bad).await?;
 
     // As after a downgrade: the stored schema allows what this manager's types do not.
-    let mut crd =
-        acme_dev::generate::crds().into_iter().find(|crd| crd["spec"]["names"]["kind"] == "AcmeMachine").unwrap();
+    let mut crd = acme_dev::generate::crds()
+        .into_iter()
+        .find(|crd| crd["spec"]["names"]["kind"] == "AcmeMachine")
+        .unwrap();
     crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"] =
         json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
     world.kube.apply(&crd).await?;
     let damage = json!({"spec": {"diskGiB": "many"}, "metadata": {"annotations": null}});
-    wait_for("the looser schema", PATIENCE, || world.kube.patch(&bad.infra, damage.clone())).await?;
+    wait_for("the looser schema", PATIENCE, || {
+        world.kube.patch(&bad.infra, damage.clone())
+    })
+    .await?;
     manager.restart().await?;
 
     assert!(message(&world.reason(&bad.infra, "Unreadable").await?).contains("spec.diskGiB"));
-    world.ready(&world.machine("good", "c", json!({})).await?).await?;
+    world
+        .ready(&world.machine("good", "c", json!({})).await?)
+        .await?;
     world.delete(&bad).await?;
-    assert_eq!((launches(&world).await?, world.cloud.instances().await?.len()), (2, 1));
+    assert_eq!(
+        (
+            launches(&world).await?,
+            world.cloud.instances().await?.len()
+        ),
+        (2, 1)
+    );
     Ok(())
 }

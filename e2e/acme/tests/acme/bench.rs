@@ -17,22 +17,47 @@ async fn bench(arguments: &[&str]) -> Result<()> {
 
 #[tokio::test]
 async fn a_machine_costs_three_writes_and_a_settled_fleet_none() -> Result<()> {
-    let (scratch, programs) = (Scratch::new()?, build_binaries(root(), Profile::Dev)?.path("acme-manager")?);
+    let (scratch, programs) = (
+        Scratch::new()?,
+        build_binaries(root(), Profile::Dev)?.path("acme-manager")?,
+    );
     let output = scratch.path().join("results.json");
-    let paths =
-        [format!("--programs={}", programs.with_file_name("").display()), format!("--output={}", output.display())];
-    let small = ["--machines=10", "--clusters=2", "--runs=1", "--arg=Acme=--sync-period=2s"];
+    let paths = [
+        format!("--programs={}", programs.with_file_name("").display()),
+        format!("--output={}", output.display()),
+    ];
+    let small = [
+        "--machines=10",
+        "--clusters=2",
+        "--runs=1",
+        "--arg=Acme=--sync-period=2s",
+    ];
     bench(&[&small[..], &[&paths[0], &paths[1]]].concat()).await?;
 
     let results = Results::read(&output)?;
-    let [floor, acme] = [Role::Floor, Role::Acme].map(|role| &results.first(Scenario::Fleet, role).unwrap().phases);
+    let [floor, acme] =
+        [Role::Floor, Role::Acme].map(|role| &results.first(Scenario::Fleet, role).unwrap().phases);
     let patches = json!({"acmemachines": 20, "acmemachines/status": 10});
     assert_eq!(json!(floor.provision.requests["patch"]), patches);
     assert_eq!(json!(acme.provision.requests["patch"]), patches);
-    assert_eq!((acme.provision.writes(), acme.provision.events(), acme.provision.conflicts), (30, 10, 0));
+    assert_eq!(
+        (
+            acme.provision.writes(),
+            acme.provision.events(),
+            acme.provision.conflicts
+        ),
+        (30, 10, 0)
+    );
     assert_eq!(acme.provision.cloud_calls[&Operation::CreateInstance], 10);
     for quiet in [&acme.rest, &acme.restart] {
-        assert_eq!((quiet.writes(), quiet.events(), quiet.cloud_calls_but_lists()), (0, 0, 0));
+        assert_eq!(
+            (
+                quiet.writes(),
+                quiet.events(),
+                quiet.cloud_calls_but_lists()
+            ),
+            (0, 0, 0)
+        );
         assert!(quiet.cloud_calls[&Operation::ListInstances] > 0);
     }
     assert_eq!((floor.delete.writes(), acme.delete.writes()), (10, 10));
@@ -44,9 +69,14 @@ async fn a_machine_costs_three_writes_and_a_settled_fleet_none() -> Result<()> {
 #[test]
 fn the_published_tables_and_chart_are_those_of_the_stored_runs() -> Result<()> {
     let results = Results::read(&root().join("docs/performance.json"))?;
-    let read = |name| fs::read_to_string(root().join("docs").join(name)).map(|text| text.replace("\r\n", "\n"));
+    let read = |name| {
+        fs::read_to_string(root().join("docs").join(name)).map(|text| text.replace("\r\n", "\n"))
+    };
     let tables = bench::tables(&results);
-    assert!(tables.contains("CAPD") && read("performance.md")?.contains(&tables), "the page should hold:\n{tables}");
+    assert!(
+        tables.contains("CAPD") && read("performance.md")?.contains(&tables),
+        "the page should hold:\n{tables}"
+    );
     assert_eq!(read("performance.svg")?, bench::chart(&results));
     Ok(())
 }
@@ -54,12 +84,21 @@ fn the_published_tables_and_chart_are_those_of_the_stored_runs() -> Result<()> {
 #[tokio::test]
 async fn wrong_flags_are_refused_before_anything_is_built() {
     for (arguments, expected) in [
-        (&["--machines=2", "--clusters=3"][..], "no more --clusters than --machines"),
+        (
+            &["--machines=2", "--clusters=3"][..],
+            "no more --clusters than --machines",
+        ),
         (&["--peer=Acme=a.yaml"], "the name Acme is taken"),
-        (&["--arg=CAPD=--v=1"], "--arg is for CAPD, but the managers are: Acme"),
+        (
+            &["--arg=CAPD=--v=1"],
+            "--arg is for CAPD, but the managers are: Acme",
+        ),
         (&["--peer=CAPD=absent.yaml"], "absent.yaml"),
         (&["--output=results.svg"], "ends in .json"),
-        (&["--from=Cargo.toml"], "is not what `cargo dev bench --output` writes"),
+        (
+            &["--from=Cargo.toml"],
+            "is not what `cargo dev bench --output` writes",
+        ),
     ] {
         let error = format!("{:#}", bench(arguments).await.unwrap_err());
         assert!(error.contains(expected), "{error}");

@@ -5,40 +5,93 @@ use crate::scene::*;
 #[tokio::test]
 async fn a_create_whose_answer_is_lost_makes_one_instance_though_reads_lag() -> Result<()> {
     let scene = Scene::with(&["--consistency-window", "5s"], |options| options).await?;
-    fault(&scene, Fault::new(Effect::Lag { ms: 5000 }).on(Operation::ListInstances)).await?;
+    fault(
+        &scene,
+        Fault::new(Effect::Lag { ms: 5000 }).on(Operation::ListInstances),
+    )
+    .await?;
     let effects = [
         Effect::LoseReply,
-        Effect::ErrorAfter { code: Code::Internal },
+        Effect::ErrorAfter {
+            code: Code::Internal,
+        },
         Effect::HangAfter,
         Effect::LandLate { ms: 100 },
     ];
     for (effect, count) in effects.into_iter().zip(1..) {
         let name = effect.name();
-        fault(&scene, Fault::new(effect).on(Operation::CreateInstance).times(1)).await?;
+        fault(
+            &scene,
+            Fault::new(effect).on(Operation::CreateInstance).times(1),
+        )
+        .await?;
         scene.worker(name).await?;
         assert_eq!(launches(&scene).await?, count, "{name}");
     }
-    assert!(scene.cloud.api.faults().await?.iter().all(|fault| fault.fired > 0));
+    assert!(
+        scene
+            .cloud
+            .api
+            .faults()
+            .await?
+            .iter()
+            .all(|fault| fault.fired > 0)
+    );
     Ok(())
 }
 
 #[tokio::test]
 async fn a_create_repeated_with_other_data_finds_the_first_instance() -> Result<()> {
     let scene = Scene::new().await?;
-    fault(&scene, Fault::new(Effect::Error { code: Code::Internal }).on(Operation::ListInstances)).await?;
-    fault(&scene, Fault::new(Effect::LoseReply).on(Operation::CreateInstance).times(1)).await?;
+    fault(
+        &scene,
+        Fault::new(Effect::Error {
+            code: Code::Internal,
+        })
+        .on(Operation::ListInstances),
+    )
+    .await?;
+    fault(
+        &scene,
+        Fault::new(Effect::LoseReply)
+            .on(Operation::CreateInstance)
+            .times(1),
+    )
+    .await?;
     let machine = scene.machine("m", "c", json!({})).await?;
     until_calls(&scene, Operation::CreateInstance, 1).await?;
-    scene.bootstrap_secret("c-bootstrap", "c", "a new token").await?;
+    scene
+        .bootstrap_secret("c-bootstrap", "c", "a new token")
+        .await?;
 
     // With its marks taken away, the instance is as hard to find as in a list that lags.
     let instance = scene.cloud.instances().await?.remove(0);
     let retag = |set, remove| fakecloud_sdk::UpdateTags { set, remove };
-    scene.cloud.api.update_tags(&instance.id, &retag([].into(), instance.tags.keys().cloned().collect())).await?;
+    scene
+        .cloud
+        .api
+        .update_tags(
+            &instance.id,
+            &retag([].into(), instance.tags.keys().cloned().collect()),
+        )
+        .await?;
     scene.cloud.api.clear_faults().await?;
-    assert_eq!(scene.reason(&machine.infra, "Provisioning").await?["status"].get("failureReason"), None);
-    scene.cloud.api.update_tags(&instance.id, &retag(instance.tags, vec![])).await?;
-    assert_eq!((instance_id(&scene.ready(&machine).await?), launches(&scene).await?), (&*instance.id, 1));
+    assert_eq!(
+        scene.reason(&machine.infra, "Provisioning").await?["status"].get("failureReason"),
+        None
+    );
+    scene
+        .cloud
+        .api
+        .update_tags(&instance.id, &retag(instance.tags, vec![]))
+        .await?;
+    assert_eq!(
+        (
+            instance_id(&scene.ready(&machine).await?),
+            launches(&scene).await?
+        ),
+        (&*instance.id, 1)
+    );
     Ok(())
 }
 
@@ -50,18 +103,34 @@ async fn reads_that_fail_or_hang_create_delete_and_lose_nothing() -> Result<()> 
     for (effect, reason) in [
         (Effect::RevokeToken, "CredentialsRefused"),
         (Effect::Throttle { seconds: 4 }, "Throttled"),
-        (Effect::Error { code: Code::Internal }, "CloudUnavailable"),
-        (Effect::Error { code: Code::UnknownRoute }, "CloudRefused"),
+        (
+            Effect::Error {
+                code: Code::Internal,
+            },
+            "CloudUnavailable",
+        ),
+        (
+            Effect::Error {
+                code: Code::UnknownRoute,
+            },
+            "CloudRefused",
+        ),
         (Effect::Hang, "CloudUnavailable"),
     ] {
         fault(&scene, Fault::new(effect)).await?;
         let doubtful = scene.reason(&machine.infra, reason).await?;
         assert_eq!(
-            (&condition(&doubtful, "Ready")["status"], &doubtful["status"]["ready"]),
+            (
+                &condition(&doubtful, "Ready")["status"],
+                &doubtful["status"]["ready"]
+            ),
             (&json!("Unknown"), &json!(true))
         );
         scene.cloud.api.clear_faults().await?;
-        assert_eq!(scene.ready(&machine).await?["status"].get("failureReason"), None);
+        assert_eq!(
+            scene.ready(&machine).await?["status"].get("failureReason"),
+            None
+        );
     }
     assert_eq!(cloud_writes(&scene).await?, before);
     Ok(())
@@ -76,8 +145,19 @@ async fn a_failed_boot_and_a_spot_reclaim_are_terminal_and_give_the_clouds_reaso
     fault(&scene, Fault::new(Effect::FailBoot)).await?;
     for machine in [spot, scene.machine("failed", "c", json!({})).await?] {
         let lost = scene.reason(&machine.infra, "Gone").await?;
-        let why = scene.cloud.api.instance(instance_id(&lost)).await?.state_reason.unwrap();
-        assert!(lost["status"]["failureMessage"].as_str().unwrap().contains(&why));
+        let why = scene
+            .cloud
+            .api
+            .instance(instance_id(&lost))
+            .await?
+            .state_reason
+            .unwrap();
+        assert!(
+            lost["status"]["failureMessage"]
+                .as_str()
+                .unwrap()
+                .contains(&why)
+        );
         scene.delete(&machine).await?;
     }
     assert_eq!(launches(&scene).await?, 2);
@@ -101,23 +181,38 @@ async fn a_full_zone_and_an_unknown_state_are_not_terminal() -> Result<()> {
 #[tokio::test]
 async fn noise_from_the_cloud_causes_no_writes_and_retries_slow_down() -> Result<()> {
     let scene = Scene::new().await?;
-    let noisy = scene.machine("noisy", "c", json!({"publicIP": true, "tags": {"a": "b"}})).await?;
+    let noisy = scene
+        .machine("noisy", "c", json!({"publicIP": true, "tags": {"a": "b"}}))
+        .await?;
     let settled = scene.ready(&noisy).await?;
     fault(&scene, Fault::new(Effect::ShuffleAddresses)).await?;
     fault(&scene, Fault::new(Effect::ForeignTags)).await?;
-    fault(&scene, Fault::new(Effect::Error { code: Code::Internal }).on(Operation::CreateInstance)).await?;
+    fault(
+        &scene,
+        Fault::new(Effect::Error {
+            code: Code::Internal,
+        })
+        .on(Operation::CreateInstance),
+    )
+    .await?;
     let failing = scene.machine("failing", "c", json!({})).await?;
     let failed = scene.reason(&failing.infra, "CloudUnavailable").await?;
 
     until_calls(&scene, Operation::CreateInstance, 7).await?;
     for before in [settled, failed] {
-        assert_eq!(scene.get(&before).await?["metadata"]["resourceVersion"], before["metadata"]["resourceVersion"]);
+        assert_eq!(
+            scene.get(&before).await?["metadata"]["resourceVersion"],
+            before["metadata"]["resourceVersion"]
+        );
     }
     assert_eq!(scene.cloud.calls(Operation::UpdateTags).await?, 0);
     // The fifth wait is at least 2.4 s, though a list comes every 0.3 s. A slow machine only makes it longer.
     let entries = scene.cloud.api.journal().await?.entries;
-    let times: Vec<_> =
-        entries.iter().filter(|it| it.operation == Operation::CreateInstance).map(|it| it.time_ms).collect();
+    let times: Vec<_> = entries
+        .iter()
+        .filter(|it| it.operation == Operation::CreateInstance)
+        .map(|it| it.time_ms)
+        .collect();
     assert!(times[6] - times[5] >= 2000, "{times:?}");
     Ok(())
 }
@@ -125,32 +220,59 @@ async fn noise_from_the_cloud_causes_no_writes_and_retries_slow_down() -> Result
 #[tokio::test]
 async fn retry_after_holds_back_every_machine_of_the_account() -> Result<()> {
     let scene = Scene::with(&[], |options| options.flag("--sync-period", "1h")).await?;
-    fault(&scene, Fault::new(Effect::Throttle { seconds: 4 }).on(Operation::CreateInstance).times(1)).await?;
+    fault(
+        &scene,
+        Fault::new(Effect::Throttle { seconds: 4 })
+            .on(Operation::CreateInstance)
+            .times(1),
+    )
+    .await?;
     let first = scene.machine("first", "c", json!({})).await?;
     scene.reason(&first.infra, "Throttled").await?;
     let others = futures::future::try_join_all(["a", "b", "c"].map(|name| scene.worker(name)));
     tokio::try_join!(scene.ready(&first), others)?;
 
     let entries = scene.cloud.api.journal().await?.entries;
-    let mut since = entries.iter().skip_while(|entry| entry.code != Some(Code::RateLimited));
+    let mut since = entries
+        .iter()
+        .skip_while(|entry| entry.code != Some(Code::RateLimited));
     let throttled = since.next().unwrap().time_ms;
-    let early: Vec<_> =
-        since.filter(|it| it.operation != Operation::GetAccount && it.time_ms < throttled + 4000).collect();
+    let early: Vec<_> = since
+        .filter(|it| it.operation != Operation::GetAccount && it.time_ms < throttled + 4000)
+        .collect();
     assert!(early.is_empty(), "{early:?}");
     Ok(())
 }
 
 #[tokio::test]
 async fn one_account_that_hangs_or_is_throttled_does_not_starve_another() -> Result<()> {
-    let scene = Scene::with(&[], |options| options.flag("--concurrency", 2).flag("--cloud-timeout", "1h")).await?;
-    scene.cloud.set_tokens(&[("hung", "hung"), ("throttled", "throttled")])?;
-    for (name, effect) in [("hung", Effect::Hang), ("throttled", Effect::Throttle { seconds: 500 })] {
+    let scene = Scene::with(&[], |options| {
+        options
+            .flag("--concurrency", 2)
+            .flag("--cloud-timeout", "1h")
+    })
+    .await?;
+    scene
+        .cloud
+        .set_tokens(&[("hung", "hung"), ("throttled", "throttled")])?;
+    for (name, effect) in [
+        ("hung", Effect::Hang),
+        ("throttled", Effect::Throttle { seconds: 500 }),
+    ] {
         scene.credentials(name, name).await?;
-        scene.ready(&scene.cluster(name, json!({"identityRef": {"name": name}})).await?).await?;
+        scene
+            .ready(
+                &scene
+                    .cluster(name, json!({"identityRef": {"name": name}}))
+                    .await?,
+            )
+            .await?;
         let api = scene.cloud.api_for(name);
         api.add_fault(&Fault::new(effect)).await?;
         for number in 0..4 {
-            scene.machine(&format!("{name}-{number}"), name, json!({})).await?;
+            scene
+                .machine(&format!("{name}-{number}"), name, json!({}))
+                .await?;
         }
         wait_for("the fault", PATIENCE, || async {
             ensure!(api.faults().await?[0].fired > 0);
@@ -160,12 +282,17 @@ async fn one_account_that_hangs_or_is_throttled_does_not_starve_another() -> Res
     }
     // It launches, and its stop is noticed, though another account's list never ends.
     let machine = scene.worker("m").await?;
-    scene.cloud.api.stop_instance(instance_id(&machine.infra)).await?;
+    scene
+        .cloud
+        .api
+        .stop_instance(instance_id(&machine.infra))
+        .await?;
     scene.reason(&machine.infra, "Stopped").await.map(drop)
 }
 
 #[tokio::test]
-async fn a_cloud_that_restarts_with_no_memory_causes_no_relaunch_and_no_stuck_deletion() -> Result<()> {
+async fn a_cloud_that_restarts_with_no_memory_causes_no_relaunch_and_no_stuck_deletion()
+-> Result<()> {
     let scene = Scene::new().await?;
     let (kept, deleted) = (scene.worker("kept").await?, scene.worker("deleted").await?);
     scene.cloud.restart().await?;
@@ -198,10 +325,18 @@ async fn orphans_are_reported_and_never_deleted() -> Result<()> {
     periods(&scene, 2).await?;
     let log = scene.manager.log();
     assert_eq!(
-        log.lines().filter(|line| line.contains("orphaned") && line.contains(instance_id(&machine.infra))).count(),
+        log.lines()
+            .filter(|line| line.contains("orphaned") && line.contains(instance_id(&machine.infra)))
+            .count(),
         1
     );
-    assert_eq!((scene.cloud.instances().await?.len(), scene.cloud.balancers().await?.len()), (2, 2));
+    assert_eq!(
+        (
+            scene.cloud.instances().await?.len(),
+            scene.cloud.balancers().await?.len()
+        ),
+        (2, 2)
+    );
     Ok(())
 }
 
@@ -212,40 +347,92 @@ async fn a_list_of_the_cloud_takes_in_every_page() -> Result<()> {
     let scene = Scene::with(&["--quota", "1000"], |options| options).await?;
     let credentials = Credentials::from_file(&scene.cloud.token_file)?;
     let cloud = Connector::new(&scene.cloud.url, PATIENCE)?.connect(&credentials, None);
-    let (spec, bootstrap_data, mut launched) = (&Default::default(), &Vec::new().into(), Vec::new());
+    let (spec, bootstrap_data, mut launched) =
+        (&Default::default(), &Vec::new().into(), Vec::new());
     for number in 0..=fakecloud_sdk::limits::PAGE_ITEMS {
-        let mark = Mark { namespace: "elsewhere".into(), name: format!("m{number}"), ..Mark::default() };
-        let launch = Launch { mark, spec, zone: None, kubernetes_version: None, bootstrap_data };
+        let mark = Mark {
+            namespace: "elsewhere".into(),
+            name: format!("m{number}"),
+            ..Mark::default()
+        };
+        let launch = Launch {
+            mark,
+            spec,
+            zone: None,
+            kubernetes_version: None,
+            bootstrap_data,
+        };
         launched.push(cloud.launch(&launch).await?.id);
     }
-    assert_eq!(cloud.instances(Filter::All).await?.into_iter().map(|it| it.id).collect::<Vec<_>>(), launched);
+    assert_eq!(
+        cloud
+            .instances(Filter::All)
+            .await?
+            .into_iter()
+            .map(|it| it.id)
+            .collect::<Vec<_>>(),
+        launched
+    );
     Ok(())
 }
 
 #[tokio::test]
-async fn two_hundred_settled_machines_cost_no_write_and_only_the_list_even_after_a_restart() -> Result<()> {
+async fn two_hundred_settled_machines_cost_no_write_and_only_the_list_even_after_a_restart()
+-> Result<()> {
     use futures::{StreamExt, TryStreamExt};
 
     let writes = Writes::counting(|_| true);
     let proxy = Proxy::api_server(&rig().await.bed, &writes)?;
-    let scene =
-        &Scene::with(&[], |options| options.through(&proxy).flag("--sync-period", "1s").flag("--cloud-timeout", "30s"))
-            .await?;
-    scene.ready(&scene.create(&control_plane(scene.new_machine("control", "c", json!({})))).await?).await?;
+    let scene = &Scene::with(&[], |options| {
+        options
+            .through(&proxy)
+            .flag("--sync-period", "1s")
+            .flag("--cloud-timeout", "30s")
+    })
+    .await?;
+    scene
+        .ready(
+            &scene
+                .create(&control_plane(scene.new_machine("control", "c", json!({}))))
+                .await?,
+        )
+        .await?;
     let create = |number| async move { scene.worker(&format!("m{number}")).await.map(drop) };
-    futures::stream::iter(1..200).map(create).buffer_unordered(10).try_collect::<()>().await?;
+    futures::stream::iter(1..200)
+        .map(create)
+        .buffer_unordered(10)
+        .try_collect::<()>()
+        .await?;
     periods(scene, 1).await?;
 
-    let (written, from) = (writes.count(), scene.cloud.api.journal().await?.last_sequence);
+    let (written, from) = (
+        writes.count(),
+        scene.cloud.api.journal().await?.last_sequence,
+    );
     periods(scene, 3).await?;
     scene.manager.restart().await?;
     periods(scene, 3).await?;
     assert_eq!(writes.count(), written);
-    let mut calls: Vec<_> =
-        scene.cloud.api.journal_after(from).await?.entries.iter().map(|entry| entry.operation).collect();
+    let mut calls: Vec<_> = scene
+        .cloud
+        .api
+        .journal_after(from)
+        .await?
+        .entries
+        .iter()
+        .map(|entry| entry.operation)
+        .collect();
     let lists = scene.cloud.calls(Operation::ListLoadBalancers).await?;
-    assert!(scene.cloud.calls(Operation::ListInstances).await? < lists + 20, "one list of instances for each period");
-    calls.retain(|call| !matches!(call, Operation::ListInstances | Operation::ListLoadBalancers));
+    assert!(
+        scene.cloud.calls(Operation::ListInstances).await? < lists + 20,
+        "one list of instances for each period"
+    );
+    calls.retain(|call| {
+        !matches!(
+            call,
+            Operation::ListInstances | Operation::ListLoadBalancers
+        )
+    });
     assert_eq!(calls, []);
     Ok(())
 }

@@ -16,40 +16,96 @@ struct Crash {
 async fn life(crash: Option<Crash>) -> Result<Vec<String>> {
     // Lists lag, so that a restarted manager cannot see what it has just made.
     let world = &world(&["--consistency-window", "1s"]).await?;
-    fault(world, Fault::new(Effect::Lag { ms: 1000 }).on(Operation::ListInstances)).await?;
+    fault(
+        world,
+        Fault::new(Effect::Lag { ms: 1000 }).on(Operation::ListInstances),
+    )
+    .await?;
     // How often an object waits depends on timing. Every other write happens in every life, in the same order.
     let writes = Writes::counting(|write| {
         !write.is_routine() && !String::from_utf8_lossy(&write.body).contains("\"ready\":false")
     });
-    let (api, cloud) = (Proxy::api_server(&rig().await.bed, &writes)?, Proxy::http(&world.cloud.url, &writes)?);
-    let options =
-        options(world).await?.through(&api).flag("--cloud-endpoint", cloud.url()).without("--cloud-token-file");
+    let (api, cloud) = (
+        Proxy::api_server(&rig().await.bed, &writes)?,
+        Proxy::http(&world.cloud.url, &writes)?,
+    );
+    let options = options(world)
+        .await?
+        .through(&api)
+        .flag("--cloud-endpoint", cloud.url())
+        .without("--cloud-token-file");
     let manager = start(options.flag("--sync-period", "1h")).await?;
-    let trap = crash.map(|it| writes.hold(When::Nth(it.write), if it.after { Moment::After } else { Moment::Before }));
+    let trap = crash.map(|it| {
+        writes.hold(
+            When::Nth(it.write),
+            if it.after {
+                Moment::After
+            } else {
+                Moment::Before
+            },
+        )
+    });
 
     let secret = world.credentials("token", &world.cloud.token).await?;
-    let cluster = world.cluster("c", json!({"identityRef": {"name": "token"}})).await?;
+    let cluster = world
+        .cluster("c", json!({"identityRef": {"name": "token"}}))
+        .await?;
     // The machine is held back, first by a pause and then for its data, so that the writes come in one order.
     let mut machine = world.new_machine("m", "c", json!({}));
-    machine.core = builders::control_plane(builders::machine(&world.ns, "m", "c", &machine.infra, None));
+    machine.core =
+        builders::control_plane(builders::machine(&world.ns, "m", "c", &machine.infra, None));
     machine.infra["metadata"]["annotations"] = json!({builders::PAUSED_ANNOTATION: ""});
     world.create(&machine).await?;
     let mut story = Box::pin(async {
         world.ready(&cluster).await?;
-        world.kube.patch(&machine.infra, json!({"metadata": {"annotations": null}})).await?;
-        world.reason(&machine.infra, "WaitingForBootstrapData").await?;
-        world.kube.patch(&machine.core, json!({"spec": {"bootstrap": {"dataSecretName": "c-bootstrap"}}})).await?;
+        world
+            .kube
+            .patch(&machine.infra, json!({"metadata": {"annotations": null}}))
+            .await?;
+        world
+            .reason(&machine.infra, "WaitingForBootstrapData")
+            .await?;
+        world
+            .kube
+            .patch(
+                &machine.core,
+                json!({"spec": {"bootstrap": {"dataSecretName": "c-bootstrap"}}}),
+            )
+            .await?;
         let ready = world.ready(&machine).await?;
-        let ([instance], [balancer]) = (&world.cloud.instances().await?[..], &world.cloud.balancers().await?[..])
-        else {
+        let ([instance], [balancer]) = (
+            &world.cloud.instances().await?[..],
+            &world.cloud.balancers().await?[..],
+        ) else {
             anyhow::bail!("expected one instance and one balancer");
         };
         ensure!(instance.id == instance_id(&ready) && balancer.targets == [&*instance.id]);
-        ensure!(world.get(&cluster.infra).await?["spec"]["controlPlaneEndpoint"]["port"] == balancer.port);
-        world.kube.patch(&machine.infra, json!({"spec": {"tags": {"a": "b"}}})).await?;
-        world.wait(&machine.infra, "the tags", |now| condition(now, "Ready")["observedGeneration"] == 3).await?;
-        ensure!(world.cloud.api.instance(&instance.id).await?.tags.contains_key("a"));
-        ensure!(world.cloud.changes(Operation::TerminateInstance).await? == 0, "an instance ended while it was wanted");
+        ensure!(
+            world.get(&cluster.infra).await?["spec"]["controlPlaneEndpoint"]["port"]
+                == balancer.port
+        );
+        world
+            .kube
+            .patch(&machine.infra, json!({"spec": {"tags": {"a": "b"}}}))
+            .await?;
+        world
+            .wait(&machine.infra, "the tags", |now| {
+                condition(now, "Ready")["observedGeneration"] == 3
+            })
+            .await?;
+        ensure!(
+            world
+                .cloud
+                .api
+                .instance(&instance.id)
+                .await?
+                .tags
+                .contains_key("a")
+        );
+        ensure!(
+            world.cloud.changes(Operation::TerminateInstance).await? == 0,
+            "an instance ended while it was wanted"
+        );
         world.kube.delete(&cluster.core).await
     });
 
@@ -76,18 +132,32 @@ async fn life(crash: Option<Crash>) -> Result<Vec<String>> {
 
     world.gone(&machine.infra).await?;
     world.gone(&cluster.infra).await?;
-    ensure!(world.cloud.instances().await?.is_empty() && world.cloud.balancers().await?.is_empty(), "something leaked");
     ensure!(
-        launches(world).await? <= 1 && world.cloud.changes(Operation::CreateLoadBalancer).await? <= 1,
+        world.cloud.instances().await?.is_empty() && world.cloud.balancers().await?.is_empty(),
+        "something leaked"
+    );
+    ensure!(
+        launches(world).await? <= 1
+            && world.cloud.changes(Operation::CreateLoadBalancer).await? <= 1,
         "something doubled"
     );
     ensure!(
-        world.cloud.changes(Operation::Register).await? == world.cloud.changes(Operation::Deregister).await?,
+        world.cloud.changes(Operation::Register).await?
+            == world.cloud.changes(Operation::Deregister).await?,
         "a target leaked"
     );
-    world.wait(&secret, "its release", |now| now["metadata"].get("finalizers").is_none()).await?;
-    let done = writes.recorded().into_iter().filter(|write| write.status != Some(409));
-    Ok(done.map(|write| format!("{} {}", write.method, write.path)).collect())
+    world
+        .wait(&secret, "its release", |now| {
+            now["metadata"].get("finalizers").is_none()
+        })
+        .await?;
+    let done = writes
+        .recorded()
+        .into_iter()
+        .filter(|write| write.status != Some(409));
+    Ok(done
+        .map(|write| format!("{} {}", write.method, write.path))
+        .collect())
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -96,7 +166,13 @@ async fn the_invariants_hold_wherever_the_manager_is_killed() -> Result<()> {
     // The Secret: 2. The cluster: 4, and 2 at the cloud. The machine: 6, and 5 at the cloud.
     assert_eq!(writes.len(), 19, "{writes:#?}");
     let cases = [(false, false), (false, true), (true, false), (true, true)];
-    let crashes = (1..=writes.len()).flat_map(|write| cases.map(|(after, delete)| Crash { write, after, delete }));
+    let crashes = (1..=writes.len()).flat_map(|write| {
+        cases.map(|(after, delete)| Crash {
+            write,
+            after,
+            delete,
+        })
+    });
     let writes = &writes;
     let run = |crash: Crash| async move {
         life(Some(crash))
@@ -104,5 +180,9 @@ async fn the_invariants_hold_wherever_the_manager_is_killed() -> Result<()> {
             .map(drop)
             .map_err(|error| error.context(format!("{crash:?}: {}", writes[crash.write - 1])))
     };
-    futures::stream::iter(crashes).map(run).buffer_unordered(6).try_collect().await
+    futures::stream::iter(crashes)
+        .map(run)
+        .buffer_unordered(6)
+        .try_collect()
+        .await
 }

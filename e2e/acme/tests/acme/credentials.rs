@@ -7,7 +7,9 @@ use crate::scene::*;
 /// A manager with no token of its own, and a cloud that also knows the accounts `red` and `blue`.
 async fn tenants() -> Result<(World, Manager)> {
     let world = world(&[]).await?;
-    world.cloud.set_tokens(&[("red-1", "red"), ("blue-1", "blue")])?;
+    world
+        .cloud
+        .set_tokens(&[("red-1", "red"), ("blue-1", "blue")])?;
     let manager = start(options(&world).await?.without("--cloud-token-file")).await?;
     Ok((world, manager))
 }
@@ -17,7 +19,14 @@ fn identity(secret: &str) -> Value {
 }
 
 async fn live(world: &World, token: &str) -> Result<usize> {
-    Ok(world.cloud.api_for(token).instances(&[]).await?.iter().filter(|it| it.state != State::Terminated).count())
+    Ok(world
+        .cloud
+        .api_for(token)
+        .instances(&[])
+        .await?
+        .iter()
+        .filter(|it| it.state != State::Terminated)
+        .count())
 }
 
 #[tokio::test]
@@ -26,20 +35,43 @@ async fn clusters_in_one_namespace_use_different_accounts() -> Result<()> {
     for (name, token) in [("red", "red-1\n"), ("blue", "\u{feff}blue-1\r\n")] {
         world.credentials(name, token).await?;
         world.cluster(name, identity(name)).await?;
-        let ready = world.ready(&world.machine(name, name, json!({})).await?).await?;
-        assert!(ready["spec"]["providerID"].as_str().unwrap().starts_with(&format!("acme://{name}/")));
+        let ready = world
+            .ready(&world.machine(name, name, json!({})).await?)
+            .await?;
+        assert!(
+            ready["spec"]["providerID"]
+                .as_str()
+                .unwrap()
+                .starts_with(&format!("acme://{name}/"))
+        );
     }
-    assert_eq!((live(&world, "red-1").await?, live(&world, "blue-1").await?), (1, 1));
+    assert_eq!(
+        (live(&world, "red-1").await?, live(&world, "blue-1").await?),
+        (1, 1)
+    );
 
     // A template finds its credentials through the Cluster that core makes its owner.
-    let template =
-        world.kube.create(&world.object("AcmeMachineTemplate", "t", json!({"template": {"spec": {}}}))).await?;
+    let template = world
+        .kube
+        .create(&world.object(
+            "AcmeMachineTemplate",
+            "t",
+            json!({"template": {"spec": {}}}),
+        ))
+        .await?;
     world.reason(&template, "WaitingForCluster").await?;
-    let red = world.get(&builders::cluster(&world.ns, "red", None)).await?;
-    let owner =
-        json!({"apiVersion": red["apiVersion"], "kind": "Cluster", "name": "red", "uid": red["metadata"]["uid"]});
-    world.kube.patch(&template, json!({"metadata": {"ownerReferences": [owner]}})).await?;
-    assert_eq!(world.reason(&template, "Ready").await?["status"]["capacity"]["cpu"], "2");
+    let red = world
+        .get(&builders::cluster(&world.ns, "red", None))
+        .await?;
+    let owner = json!({"apiVersion": red["apiVersion"], "kind": "Cluster", "name": "red", "uid": red["metadata"]["uid"]});
+    world
+        .kube
+        .patch(&template, json!({"metadata": {"ownerReferences": [owner]}}))
+        .await?;
+    assert_eq!(
+        world.reason(&template, "Ready").await?["status"]["capacity"]["cpu"],
+        "2"
+    );
     Ok(())
 }
 
@@ -50,15 +82,25 @@ async fn a_shared_secret_outlives_its_users_and_is_then_released() -> Result<()>
     let mut clusters = Vec::new();
     for name in ["a", "b"] {
         clusters.push(world.cluster(name, identity("shared")).await?);
-        world.ready(&world.machine(name, name, json!({})).await?).await?;
+        world
+            .ready(&world.machine(name, name, json!({})).await?)
+            .await?;
     }
     let held = world.get(&secret).await?["metadata"].take();
-    assert_eq!((&held["finalizers"], held.get("ownerReferences")), (&json!([FINALIZER]), None));
-    assert!(held["labels"][CREDENTIALS_LABEL].is_string() && held["labels"][builders::MOVE_LABEL].is_string());
+    assert_eq!(
+        (&held["finalizers"], held.get("ownerReferences")),
+        (&json!([FINALIZER]), None)
+    );
+    assert!(
+        held["labels"][CREDENTIALS_LABEL].is_string()
+            && held["labels"][builders::MOVE_LABEL].is_string()
+    );
 
     world.kube.delete(&secret).await?;
     world.delete(&clusters[0]).await?;
-    world.ready(&world.machine("later", "b", json!({})).await?).await?;
+    world
+        .ready(&world.machine("later", "b", json!({})).await?)
+        .await?;
     world.delete(&clusters[1]).await?;
     world.gone(&secret).await?;
     assert_eq!(live(&world, "red-1").await?, 0);
@@ -68,13 +110,23 @@ async fn a_shared_secret_outlives_its_users_and_is_then_released() -> Result<()>
 #[tokio::test]
 async fn a_released_secret_is_as_its_user_left_it() -> Result<()> {
     let (world, _manager) = tenants().await?;
-    for (name, labels) in [("plain", json!({"a": "b"})), ("moved", json!({builders::MOVE_LABEL: ""}))] {
+    for (name, labels) in [
+        ("plain", json!({"a": "b"})),
+        ("moved", json!({builders::MOVE_LABEL: ""})),
+    ] {
         let secret = world.credentials(name, "red-1").await?;
-        world.kube.patch(&secret, json!({"metadata": {"labels": labels}})).await?;
+        world
+            .kube
+            .patch(&secret, json!({"metadata": {"labels": labels}}))
+            .await?;
         let cluster = world.cluster(name, identity(name)).await?;
         world.ready(&cluster).await?;
         world.delete(&cluster).await?;
-        let released = world.wait(&secret, "no finalizer", |now| now["metadata"].get("finalizers").is_none()).await?;
+        let released = world
+            .wait(&secret, "no finalizer", |now| {
+                now["metadata"].get("finalizers").is_none()
+            })
+            .await?;
         assert_eq!(released["metadata"]["labels"], labels);
     }
     Ok(())
@@ -93,7 +145,10 @@ async fn each_fault_in_the_credentials_is_named_and_clears_when_it_is_put_right(
             .await
     };
     says("CredentialsUnavailable", "Set spec.identityRef").await?;
-    world.kube.patch(&cluster.infra, json!({"spec": identity("token")})).await?;
+    world
+        .kube
+        .patch(&cluster.infra, json!({"spec": identity("token")}))
+        .await?;
     says("CredentialsUnavailable", "Secret token does not exist").await?;
     let metadata = json!({"namespace": world.ns, "name": "token"});
     world
@@ -114,20 +169,32 @@ async fn each_fault_in_the_credentials_is_named_and_clears_when_it_is_put_right(
 #[tokio::test]
 async fn a_rotated_token_is_picked_up_with_no_restart() -> Result<()> {
     let world = world(&[]).await?;
-    world.cloud.set_tokens(&[("red-1", "red"), ("blue-1", "blue")])?;
+    world
+        .cloud
+        .set_tokens(&[("red-1", "red"), ("blue-1", "blue")])?;
     std::fs::write(&world.cloud.token_file, "blue-1")?;
     let _manager = start(options(&world).await?).await?;
     world.credentials("red", "red-1").await?;
-    let clusters = [world.cluster("red", identity("red")).await?, world.cluster("blue", json!({})).await?];
+    let clusters = [
+        world.cluster("red", identity("red")).await?,
+        world.cluster("blue", json!({})).await?,
+    ];
     for name in ["red", "blue"] {
-        world.ready(&world.machine(name, name, json!({})).await?).await?;
+        world
+            .ready(&world.machine(name, name, json!({})).await?)
+            .await?;
     }
 
-    world.cloud.set_tokens(&[("red-2", "red"), ("blue-2", "blue")])?;
+    world
+        .cloud
+        .set_tokens(&[("red-2", "red"), ("blue-2", "blue")])?;
     for cluster in &clusters {
         let doubtful = world.reason(&cluster.infra, "CredentialsRefused").await?;
         assert_eq!(
-            (&condition(&doubtful, "Ready")["status"], &doubtful["status"]["ready"]),
+            (
+                &condition(&doubtful, "Ready")["status"],
+                &doubtful["status"]["ready"]
+            ),
             (&json!("Unknown"), &json!(true))
         );
     }
@@ -137,7 +204,10 @@ async fn a_rotated_token_is_picked_up_with_no_restart() -> Result<()> {
         world.ready(cluster).await?;
         world.delete(cluster).await?;
     }
-    assert_eq!((live(&world, "red-2").await?, live(&world, "blue-2").await?), (0, 0));
+    assert_eq!(
+        (live(&world, "red-2").await?, live(&world, "blue-2").await?),
+        (0, 0)
+    );
     Ok(())
 }
 
@@ -150,13 +220,25 @@ async fn lost_or_foreign_credentials_keep_the_finalizer_until_they_are_restored(
     world.ready(&machine).await?;
 
     force_remove(&world, &secret).await?;
-    world.reason(&machine.infra, "CredentialsUnavailable").await?;
+    world
+        .reason(&machine.infra, "CredentialsUnavailable")
+        .await?;
     world.kube.delete(&machine.core).await?;
-    world.wait(&machine.infra, "deletion", |now| condition(now, "Ready")["status"] == "False").await?;
+    world
+        .wait(&machine.infra, "deletion", |now| {
+            condition(now, "Ready")["status"] == "False"
+        })
+        .await?;
     // In that account the instance is "not found".
     world.credentials("token", "blue-1").await?;
     let stuck = world.reason(&machine.infra, "WrongAccount").await?;
-    assert_eq!((&stuck["metadata"]["finalizers"], live(&world, "red-1").await?), (&json!([FINALIZER]), 1));
+    assert_eq!(
+        (
+            &stuck["metadata"]["finalizers"],
+            live(&world, "red-1").await?
+        ),
+        (&json!([FINALIZER]), 1)
+    );
 
     world.credentials("token", "red-1").await?;
     world.gone(&machine.infra).await?;
@@ -170,17 +252,34 @@ async fn a_machine_keeps_to_the_secret_that_it_was_launched_with() -> Result<()>
     let old = world.credentials("red", "red-1").await?;
     world.credentials("blue", "blue-1").await?;
     let endpoint = json!({"host": "api.example.com", "port": 443});
-    let cluster = world.cluster("c", json!({"identityRef": {"name": "red"}, "controlPlaneEndpoint": endpoint})).await?;
+    let cluster = world
+        .cluster(
+            "c",
+            json!({"identityRef": {"name": "red"}, "controlPlaneEndpoint": endpoint}),
+        )
+        .await?;
     let machine = world.machine("m", "c", json!({})).await?;
     world.ready(&machine).await?;
 
-    world.kube.patch(&cluster.infra, json!({"spec": identity("blue")})).await?;
-    world.wait(&cluster.infra, "the change", |now| condition(now, "Ready")["observedGeneration"] == 2).await?;
+    world
+        .kube
+        .patch(&cluster.infra, json!({"spec": identity("blue")}))
+        .await?;
+    world
+        .wait(&cluster.infra, "the change", |now| {
+            condition(now, "Ready")["observedGeneration"] == 2
+        })
+        .await?;
     world.kube.delete(&old).await?;
-    world.ready(&world.machine("new", "c", json!({})).await?).await?;
+    world
+        .ready(&world.machine("new", "c", json!({})).await?)
+        .await?;
     world.delete(&machine).await?;
     world.gone(&old).await?;
-    assert_eq!((live(&world, "red-1").await?, live(&world, "blue-1").await?), (0, 1));
+    assert_eq!(
+        (live(&world, "red-1").await?, live(&world, "blue-1").await?),
+        (0, 1)
+    );
     Ok(())
 }
 
@@ -196,7 +295,12 @@ async fn a_secrets_name_cannot_reach_another_secret() -> Result<()> {
     for (number, name) in names.iter().enumerate() {
         let mut machine = scene.new_machine(&format!("m{number}"), "c", json!({}));
         machine.core["spec"]["bootstrap"]["dataSecretName"] = json!(name);
-        scene.reason(&scene.create(&machine).await?.infra, "BootstrapDataUnavailable").await?;
+        scene
+            .reason(
+                &scene.create(&machine).await?.infra,
+                "BootstrapDataUnavailable",
+            )
+            .await?;
     }
     assert_eq!(launches(&scene).await?, 0);
     Ok(())
@@ -209,11 +313,19 @@ async fn secrets_and_bootstrap_data_reach_no_log_event_or_status() -> Result<()>
     let world = world(&[]).await?;
     let (good, bad) = (format!("{marker}-good"), format!("{marker}-bad"));
     world.cloud.set_tokens(&[(&good, "default")])?;
-    let manager = start(options(&world).await?.flag("--v", 10).env("RUST_LOG", "trace")).await?;
+    let manager = start(
+        options(&world)
+            .await?
+            .flag("--v", 10)
+            .env("RUST_LOG", "trace"),
+    )
+    .await?;
     let cluster = world.cluster("c", identity("token")).await?;
-    for (token, reason) in
-        [(format!("{marker}\u{e9}"), "CredentialsUnavailable"), (bad, "CredentialsRefused"), (good, "Ready")]
-    {
+    for (token, reason) in [
+        (format!("{marker}\u{e9}"), "CredentialsUnavailable"),
+        (bad, "CredentialsRefused"),
+        (good, "Ready"),
+    ] {
         world.credentials("token", &token).await?;
         world
             .wait(&cluster.infra, reason, |now| {
@@ -222,18 +334,40 @@ async fn secrets_and_bootstrap_data_reach_no_log_event_or_status() -> Result<()>
             .await?;
     }
     world.bootstrap_secret("c-bootstrap", "c", marker).await?;
-    world.ready(&world.machine("good", "c", json!({})).await?).await?;
-    world.reason(&world.machine("bad", "c", json!({"image": "none"})).await?.infra, "InvalidSpec").await?;
-    world.bootstrap_secret("c-bootstrap", "c", &marker.repeat(20_000)).await?;
-    world.reason(&world.machine("huge", "c", json!({})).await?.infra, "CloudRefused").await?;
+    world
+        .ready(&world.machine("good", "c", json!({})).await?)
+        .await?;
+    world
+        .reason(
+            &world
+                .machine("bad", "c", json!({"image": "none"}))
+                .await?
+                .infra,
+            "InvalidSpec",
+        )
+        .await?;
+    world
+        .bootstrap_secret("c-bootstrap", "c", &marker.repeat(20_000))
+        .await?;
+    world
+        .reason(
+            &world.machine("huge", "c", json!({})).await?.infra,
+            "CloudRefused",
+        )
+        .await?;
 
     let mut text = manager.log() + &world.cloud.process.log() + &metrics(&manager).await?;
-    for (version, kind) in
-        [("v1", "Event"), (acme_dev::rig::API_VERSION, "AcmeMachine"), (acme_dev::rig::API_VERSION, "AcmeCluster")]
-    {
+    for (version, kind) in [
+        ("v1", "Event"),
+        (acme_dev::rig::API_VERSION, "AcmeMachine"),
+        (acme_dev::rig::API_VERSION, "AcmeCluster"),
+    ] {
         text += &json!(world.kube.list(version, kind, &world.ns).await?).to_string();
     }
-    assert!(text.contains("a call to the cloud failed"), "the log is at its most detailed");
+    assert!(
+        text.contains("a call to the cloud failed"),
+        "the log is at its most detailed"
+    );
     assert!(!text.contains(marker) && !text.contains(&BASE64_STANDARD.encode(marker)));
     Ok(())
 }
@@ -247,7 +381,9 @@ async fn thousands_of_unrelated_secrets_cost_no_memory() -> Result<()> {
     let world = &rig.world("test", world(&[]).await?.cloud).await?;
     let manager = rig.provider.start(options(world).await?).await?;
     world.cluster("c", json!({})).await?;
-    world.ready(&world.machine("before", "c", json!({})).await?).await?;
+    world
+        .ready(&world.machine("before", "c", json!({})).await?)
+        .await?;
     let peak_kib = || -> Result<u64> {
         let status = std::fs::read_to_string(format!("/proc/{}/status", manager.pid()))?;
         Ok(status
@@ -260,11 +396,26 @@ async fn thousands_of_unrelated_secrets_cost_no_memory() -> Result<()> {
     };
     let baseline = peak_kib()?;
     let filler = &"x".repeat(8 * 1024);
-    let create = |n| async move { world.credentials(&format!("other-{n}"), filler).await.map(drop) };
-    futures::stream::iter(0..2000).map(create).buffer_unordered(8).try_collect::<()>().await?;
+    let create = |n| async move {
+        world
+            .credentials(&format!("other-{n}"), filler)
+            .await
+            .map(drop)
+    };
+    futures::stream::iter(0..2000)
+        .map(create)
+        .buffer_unordered(8)
+        .try_collect::<()>()
+        .await?;
     manager.restart().await?;
-    world.ready(&world.machine("after", "c", json!({})).await?).await?;
+    world
+        .ready(&world.machine("after", "c", json!({})).await?)
+        .await?;
     // The Secrets hold 16 MiB.
-    assert!(peak_kib()? < baseline + 8 * 1024, "{} KiB, from {baseline}", peak_kib()?);
+    assert!(
+        peak_kib()? < baseline + 8 * 1024,
+        "{} KiB, from {baseline}",
+        peak_kib()?
+    );
     Ok(())
 }

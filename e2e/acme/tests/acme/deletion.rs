@@ -6,15 +6,33 @@ use crate::scene::*;
 async fn the_finalizer_goes_only_once_the_instance_is_gone() -> Result<()> {
     let scene = Scene::with(&["--terminate-time", "1s"], |options| options).await?;
     let machine = scene.worker("m").await?;
-    fault(&scene, Fault::new(Effect::Error { code: Code::Internal }).on(Operation::TerminateInstance)).await?;
+    fault(
+        &scene,
+        Fault::new(Effect::Error {
+            code: Code::Internal,
+        })
+        .on(Operation::TerminateInstance),
+    )
+    .await?;
     scene.kube.delete(&machine.core).await?;
     until_calls(&scene, Operation::TerminateInstance, 3).await?;
     let stuck = scene.reason(&machine.infra, "CloudUnavailable").await?;
-    assert_eq!((&stuck["metadata"]["finalizers"], &stuck["status"]["ready"]), (&json!([FINALIZER]), &json!(false)));
+    assert_eq!(
+        (&stuck["metadata"]["finalizers"], &stuck["status"]["ready"]),
+        (&json!([FINALIZER]), &json!(false))
+    );
 
     scene.cloud.api.clear_faults().await?;
     scene.gone(&machine.infra).await?;
-    assert_eq!(scene.cloud.api.instance(instance_id(&machine.infra)).await?.state, State::Terminated);
+    assert_eq!(
+        scene
+            .cloud
+            .api
+            .instance(instance_id(&machine.infra))
+            .await?
+            .state,
+        State::Terminated
+    );
     Ok(())
 }
 
@@ -24,7 +42,9 @@ async fn a_machine_that_launched_nothing_goes_with_no_call_to_the_cloud() -> Res
     let mut machine = scene.new_machine("m", "c", json!({}));
     machine.core = builders::machine(&scene.ns, "m", "c", &machine.infra, None);
     scene.create(&machine).await?;
-    scene.reason(&machine.infra, "WaitingForBootstrapData").await?;
+    scene
+        .reason(&machine.infra, "WaitingForBootstrapData")
+        .await?;
     fault(&scene, Fault::new(Effect::RevokeToken)).await?;
     scene.delete(&machine).await
 }
@@ -32,11 +52,18 @@ async fn a_machine_that_launched_nothing_goes_with_no_call_to_the_cloud() -> Res
 #[tokio::test]
 async fn deletion_needs_no_machine_cluster_or_bootstrap_secret() -> Result<()> {
     let scene = Scene::new().await?;
-    let machine = scene.create(&control_plane(scene.new_machine("m", "c", json!({})))).await?;
+    let machine = scene
+        .create(&control_plane(scene.new_machine("m", "c", json!({}))))
+        .await?;
     scene.ready(&machine).await?;
     scene.manager.kill();
     let bootstrap = builders::bootstrap_secret(&scene.ns, "c-bootstrap", "c", "");
-    for object in [&machine.core, &scene.cluster.core, &scene.cluster.infra, &bootstrap] {
+    for object in [
+        &machine.core,
+        &scene.cluster.core,
+        &scene.cluster.infra,
+        &bootstrap,
+    ] {
         force_remove(&scene, object).await?;
     }
     scene.kube.delete(&machine.infra).await?;
@@ -57,27 +84,65 @@ async fn deleting_the_namespace_ends_every_instance_and_the_namespace() -> Resul
     let world = world(&[]).await?;
     let _manager = start(options(&world).await?.without("--cloud-token-file")).await?;
     world.credentials("token", &world.cloud.token).await?;
-    world.cluster("c", json!({"identityRef": {"name": "token"}})).await?;
+    world
+        .cluster("c", json!({"identityRef": {"name": "token"}}))
+        .await?;
     for name in ["a", "b"] {
-        world.ready(&world.create(&control_plane(world.new_machine(name, "c", json!({})))).await?).await?;
+        world
+            .ready(
+                &world
+                    .create(&control_plane(world.new_machine(name, "c", json!({}))))
+                    .await?,
+            )
+            .await?;
     }
-    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": world.ns}});
+    let namespace =
+        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": world.ns}});
     world.kube.delete(&namespace).await?;
     world.gone(&namespace).await?;
-    assert_eq!((world.cloud.instances().await?.len(), world.cloud.balancers().await?.len()), (0, 0));
+    assert_eq!(
+        (
+            world.cloud.instances().await?.len(),
+            world.cloud.balancers().await?.len()
+        ),
+        (0, 0)
+    );
     Ok(())
 }
 
 #[tokio::test]
 async fn a_machine_deleted_while_its_create_is_on_its_way_leaves_no_instance() -> Result<()> {
-    let scene = Scene::with(&["--read-lag", "1s", "--consistency-window", "1s"], |options| options).await?;
+    let scene = Scene::with(
+        &["--read-lag", "1s", "--consistency-window", "1s"],
+        |options| options,
+    )
+    .await?;
     // One create lands late. Its repeats get nowhere, so nothing but patience finds the instance.
-    fault(&scene, Fault::new(Effect::LandLate { ms: 1900 }).on(Operation::CreateInstance).times(1)).await?;
-    fault(&scene, Fault::new(Effect::Error { code: Code::Unavailable }).on(Operation::CreateInstance)).await?;
+    fault(
+        &scene,
+        Fault::new(Effect::LandLate { ms: 1900 })
+            .on(Operation::CreateInstance)
+            .times(1),
+    )
+    .await?;
+    fault(
+        &scene,
+        Fault::new(Effect::Error {
+            code: Code::Unavailable,
+        })
+        .on(Operation::CreateInstance),
+    )
+    .await?;
     let machine = scene.machine("m", "c", json!({})).await?;
     until_calls(&scene, Operation::CreateInstance, 1).await?;
     scene.delete(&machine).await?;
-    assert_eq!((launches(&scene).await?, scene.cloud.changes(Operation::TerminateInstance).await?), (1, 1));
+    assert_eq!(
+        (
+            launches(&scene).await?,
+            scene.cloud.changes(Operation::TerminateInstance).await?
+        ),
+        (1, 1)
+    );
     Ok(())
 }
 
@@ -86,7 +151,13 @@ async fn a_machine_deleted_while_reads_lag_its_create_leaves_no_instance() -> Re
     // The window is far longer than the timeout, so the timeout alone cannot cover it.
     let flags = ["--consistency-window", "5s"];
     let scene = Scene::with(&flags, |options| options.flag("--cloud-timeout", "1s")).await?;
-    fault(&scene, Fault::new(Effect::Lag { ms: 5000 }).on(Operation::GetInstance).on(Operation::ListInstances)).await?;
+    fault(
+        &scene,
+        Fault::new(Effect::Lag { ms: 5000 })
+            .on(Operation::GetInstance)
+            .on(Operation::ListInstances),
+    )
+    .await?;
     scene.delete(&scene.worker("m").await?).await?;
     assert!(scene.cloud.instances().await?.is_empty());
     Ok(())
@@ -95,7 +166,9 @@ async fn a_machine_deleted_while_reads_lag_its_create_leaves_no_instance() -> Re
 #[tokio::test]
 async fn an_instance_that_another_machines_provider_id_names_survives() -> Result<()> {
     let scene = Scene::new().await?;
-    let victim = scene.create(&control_plane(scene.new_machine("victim", "c", json!({})))).await?;
+    let victim = scene
+        .create(&control_plane(scene.new_machine("victim", "c", json!({}))))
+        .await?;
     let victim = scene.ready(&victim).await?;
     let mut thief = control_plane(scene.new_machine(
         "thief",
@@ -105,10 +178,16 @@ async fn an_instance_that_another_machines_provider_id_names_survives() -> Resul
     thief.infra["metadata"]["annotations"] = victim["metadata"]["annotations"].clone();
     let before = cloud_writes(&scene).await?;
     scene.create(&thief).await?;
-    assert_eq!(scene.reason(&thief.infra, "NotOurs").await?["status"].get("addresses"), None);
+    assert_eq!(
+        scene.reason(&thief.infra, "NotOurs").await?["status"].get("addresses"),
+        None
+    );
     scene.delete(&thief).await?;
     assert_eq!(cloud_writes(&scene).await?, before);
-    assert_eq!(scene.cloud.api.instance(instance_id(&victim)).await?.state, State::Running);
+    assert_eq!(
+        scene.cloud.api.instance(instance_id(&victim)).await?.state,
+        State::Running
+    );
     Ok(())
 }
 
@@ -119,9 +198,18 @@ async fn copied_yaml_with_a_copied_launch_record_gets_its_own_instance() -> Resu
     let mut copy = scene.new_machine("copy", "c", json!({}));
     copy.infra["metadata"]["annotations"] = original.infra["metadata"]["annotations"].clone();
     scene.create(&copy).await?;
-    assert_ne!(instance_id(&scene.ready(&copy).await?), instance_id(&original.infra));
+    assert_ne!(
+        instance_id(&scene.ready(&copy).await?),
+        instance_id(&original.infra)
+    );
     scene.delete(&copy).await?;
-    let left: Vec<_> = scene.cloud.instances().await?.into_iter().map(|instance| instance.id).collect();
+    let left: Vec<_> = scene
+        .cloud
+        .instances()
+        .await?
+        .into_iter()
+        .map(|instance| instance.id)
+        .collect();
     assert_eq!(left, [instance_id(&original.infra)]);
     Ok(())
 }
@@ -129,18 +217,27 @@ async fn copied_yaml_with_a_copied_launch_record_gets_its_own_instance() -> Resu
 #[tokio::test]
 async fn the_same_names_in_two_namespaces_do_not_meet() -> Result<()> {
     let scene = Scene::new().await?;
-    let kept = scene.create(&control_plane(scene.new_machine("m", "c", json!({})))).await?;
+    let kept = scene
+        .create(&control_plane(scene.new_machine("m", "c", json!({}))))
+        .await?;
     let kept_id = instance_id(&scene.ready(&kept).await?).to_owned();
 
     // Its own cloud stays idle: its manager is pointed at the scene's.
     let twin = world(&[]).await?;
     let _manager = start(options(&scene).await?.flag("--namespace", &twin.ns)).await?;
     let cluster = twin.cluster("c", json!({})).await?;
-    twin.ready(&twin.create(&control_plane(twin.new_machine("m", "c", json!({})))).await?).await?;
+    twin.ready(
+        &twin
+            .create(&control_plane(twin.new_machine("m", "c", json!({}))))
+            .await?,
+    )
+    .await?;
     assert_eq!(launches(&scene).await?, 2);
     twin.delete(&cluster).await?;
 
-    let [balancer] = &scene.cloud.balancers().await?[..] else { panic!("expected one balancer") };
+    let [balancer] = &scene.cloud.balancers().await?[..] else {
+        panic!("expected one balancer")
+    };
     assert_eq!(balancer.targets, [kept_id]);
     scene.delete(&scene.cluster).await?;
     scene.cloud_is_empty().await
@@ -153,9 +250,14 @@ async fn a_damaged_launch_record_is_named_and_never_replaced() -> Result<()> {
     machine.infra["metadata"]["annotations"] =
         json!({LAUNCH_ANNOTATION: "{\"token\": \"a\\nb\", \"account\": \"default\"}"});
     scene.create(&machine).await?;
-    assert!(message(&scene.reason(&machine.infra, "Unreadable").await?).contains(LAUNCH_ANNOTATION));
+    assert!(
+        message(&scene.reason(&machine.infra, "Unreadable").await?).contains(LAUNCH_ANNOTATION)
+    );
     assert_eq!(launches(&scene).await?, 0);
-    scene.kube.patch(&machine.infra, json!({"metadata": {"annotations": null}})).await?;
+    scene
+        .kube
+        .patch(&machine.infra, json!({"metadata": {"annotations": null}}))
+        .await?;
     scene.ready(&machine).await.map(drop)
 }
 
@@ -177,7 +279,10 @@ async fn a_delete_that_overtakes_the_finalizer_leaks_nothing() -> Result<()> {
         "metadata": {"name": scene.ns}, "webhooks": [webhook],
     });
     scene.kube.create(&configuration).await?;
-    let api = scene.kube.api(acme_dev::rig::API_VERSION, "AcmeMachine", &scene.ns).await?;
+    let api = scene
+        .kube
+        .api(acme_dev::rig::API_VERSION, "AcmeMachine", &scene.ns)
+        .await?;
     let dry_run = kube::api::DeleteParams::default().dry_run();
     let _in_force = loop {
         tokio::select! {
@@ -197,22 +302,42 @@ async fn a_delete_that_overtakes_the_finalizer_leaks_nothing() -> Result<()> {
     scene.gone(&machine.infra).await?;
     // The cluster would wait for a machine that the cache had not let go.
     scene.delete(&scene.cluster).await?;
-    assert_eq!(scene.cloud.api.instance(instance_id(&launched)).await?.state, State::Terminated);
+    assert_eq!(
+        scene
+            .cloud
+            .api
+            .instance(instance_id(&launched))
+            .await?
+            .state,
+        State::Terminated
+    );
     Ok(())
 }
 
 #[tokio::test]
 async fn nothing_is_launched_for_a_machine_whose_deletion_the_cache_has_not_seen() -> Result<()> {
     let (scene, _proxy, writes) = proxied(&[]).await?;
-    let record = writes
-        .hold(When::next(|write| String::from_utf8_lossy(&write.body).contains(LAUNCH_ANNOTATION)), Moment::After);
+    let record = writes.hold(
+        When::next(|write| String::from_utf8_lossy(&write.body).contains(LAUNCH_ANNOTATION)),
+        Moment::After,
+    );
     let machine = scene.machine("m", "c", json!({})).await?;
     record.sprung(PATIENCE).await?;
     // The pause keeps core from going on to delete the AcmeMachine.
-    scene.kube.patch(&machine.core, json!({"metadata": {"annotations": {builders::PAUSED_ANNOTATION: ""}}})).await?;
+    scene
+        .kube
+        .patch(
+            &machine.core,
+            json!({"metadata": {"annotations": {builders::PAUSED_ANNOTATION: ""}}}),
+        )
+        .await?;
     scene.kube.delete(&machine.core).await?;
     record.release();
-    scene.wait(&machine.infra, "its refusal to launch", |now| message(now).contains("being deleted")).await?;
+    scene
+        .wait(&machine.infra, "its refusal to launch", |now| {
+            message(now).contains("being deleted")
+        })
+        .await?;
     assert_eq!(scene.cloud.calls(Operation::CreateInstance).await?, 0);
     Ok(())
 }

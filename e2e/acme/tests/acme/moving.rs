@@ -5,7 +5,11 @@ use capi_testbed::Move;
 use crate::scene::*;
 
 async fn paused(world: &World, object: &Value, status: &str) -> Result<Value> {
-    world.wait(object, &format!("Paused {status}"), |now| condition(now, "Paused")["status"] == status).await
+    world
+        .wait(object, &format!("Paused {status}"), |now| {
+            condition(now, "Paused")["status"] == status
+        })
+        .await
 }
 
 #[tokio::test]
@@ -18,17 +22,43 @@ async fn a_paused_cluster_holds_everything_until_only_its_pause_is_cleared() -> 
     scene.create(&new).await?;
     scene.reason(&new.infra, "WaitingForBootstrapData").await?;
 
-    scene.kube.patch(&scene.cluster.core, json!({"spec": {"paused": true}})).await?;
+    scene
+        .kube
+        .patch(&scene.cluster.core, json!({"spec": {"paused": true}}))
+        .await?;
     paused(&scene, &scene.cluster.infra, "True").await?;
-    assert_eq!(paused(&scene, &doomed.infra, "True").await?["status"]["ready"], true);
-    scene.kube.patch(&new.core, json!({"spec": {"bootstrap": {"dataSecretName": "c-bootstrap"}}})).await?;
+    assert_eq!(
+        paused(&scene, &doomed.infra, "True").await?["status"]["ready"],
+        true
+    );
+    scene
+        .kube
+        .patch(
+            &new.core,
+            json!({"spec": {"bootstrap": {"dataSecretName": "c-bootstrap"}}}),
+        )
+        .await?;
     scene.kube.delete(&doomed.infra).await?;
     scene.cluster("control", json!({})).await?;
-    scene.ready(&scene.machine("control", "control", json!({})).await?).await?;
-    assert_eq!((launches(&scene).await?, scene.cloud.instances().await?.len()), (2, 2));
+    scene
+        .ready(&scene.machine("control", "control", json!({})).await?)
+        .await?;
+    assert_eq!(
+        (
+            launches(&scene).await?,
+            scene.cloud.instances().await?.len()
+        ),
+        (2, 2)
+    );
 
-    scene.kube.patch(&scene.cluster.core, json!({"spec": {"paused": false}})).await?;
-    assert_eq!(condition(&scene.ready(&new).await?, "Paused")["status"], "False");
+    scene
+        .kube
+        .patch(&scene.cluster.core, json!({"spec": {"paused": false}}))
+        .await?;
+    assert_eq!(
+        condition(&scene.ready(&new).await?, "Paused")["status"],
+        "False"
+    );
     paused(&scene, &scene.cluster.infra, "False").await?;
     scene.gone(&doomed.infra).await
 }
@@ -36,16 +66,28 @@ async fn a_paused_cluster_holds_everything_until_only_its_pause_is_cleared() -> 
 #[tokio::test]
 async fn the_paused_annotation_holds_one_object() -> Result<()> {
     let scene = Scene::new().await?;
-    let (mut machine, mut cluster) = (scene.new_machine("m", "c", json!({})), scene.new_cluster("d", json!({})));
+    let (mut machine, mut cluster) = (
+        scene.new_machine("m", "c", json!({})),
+        scene.new_cluster("d", json!({})),
+    );
     for pair in [&mut machine, &mut cluster] {
         pair.infra["metadata"]["annotations"] = json!({builders::PAUSED_ANNOTATION: ""});
         scene.create(pair).await?;
-        assert_eq!(paused(&scene, &pair.infra, "True").await?["metadata"].get("finalizers"), None);
+        assert_eq!(
+            paused(&scene, &pair.infra, "True").await?["metadata"].get("finalizers"),
+            None
+        );
     }
     scene.worker("control").await?;
-    assert_eq!(cloud_changes(&scene).await?, [Operation::CreateLoadBalancer, Operation::CreateInstance]);
+    assert_eq!(
+        cloud_changes(&scene).await?,
+        [Operation::CreateLoadBalancer, Operation::CreateInstance]
+    );
     for pair in [&machine, &cluster] {
-        scene.kube.patch(&pair.infra, json!({"metadata": {"annotations": null}})).await?;
+        scene
+            .kube
+            .patch(&pair.infra, json!({"metadata": {"annotations": null}}))
+            .await?;
         scene.ready(pair).await?;
     }
     Ok(())
@@ -56,7 +98,10 @@ async fn a_pause_that_the_cache_has_not_seen_still_stops_a_deletion() -> Result<
     let (scene, proxy, _) = proxied(&[]).await?;
     let machine = scene.worker("m").await?;
     proxy.drop_events("clusters");
-    scene.kube.patch(&scene.cluster.core, json!({"spec": {"paused": true}})).await?;
+    scene
+        .kube
+        .patch(&scene.cluster.core, json!({"spec": {"paused": true}}))
+        .await?;
     scene.kube.delete(&machine.infra).await?;
     paused(&scene, &machine.infra, "True").await?;
     assert_eq!(scene.cloud.calls(Operation::TerminateInstance).await?, 0);
@@ -69,12 +114,22 @@ async fn delete_for_move_protects_the_instance_even_with_no_pause() -> Result<()
     let machine = scene.worker("m").await?;
     let before = cloud_writes(&scene).await?;
     for object in [&machine.infra, &scene.cluster.infra] {
-        let annotations = json!({builders::DELETE_FOR_MOVE_ANNOTATION: "", LAUNCH_ANNOTATION: null});
-        scene.kube.patch(object, json!({"metadata": {"annotations": annotations}})).await?;
+        let annotations =
+            json!({builders::DELETE_FOR_MOVE_ANNOTATION: "", LAUNCH_ANNOTATION: null});
+        scene
+            .kube
+            .patch(object, json!({"metadata": {"annotations": annotations}}))
+            .await?;
         scene.kube.delete(object).await?;
         periods(&scene, 2).await?;
-        assert_eq!(paused(&scene, object, "True").await?["metadata"]["finalizers"], json!([FINALIZER]));
-        scene.kube.patch(object, json!({"metadata": {"finalizers": null}})).await?;
+        assert_eq!(
+            paused(&scene, object, "True").await?["metadata"]["finalizers"],
+            json!([FINALIZER])
+        );
+        scene
+            .kube
+            .patch(object, json!({"metadata": {"finalizers": null}}))
+            .await?;
         scene.gone(object).await?;
     }
     assert_eq!(cloud_writes(&scene).await?, before);
@@ -86,25 +141,45 @@ async fn a_move_to_another_management_cluster_changes_nothing_at_the_cloud() -> 
     let source = world(&[]).await?;
     let _manager = start(options(&source).await?.without("--cloud-token-file")).await?;
     let secret = source.credentials("token", &source.cloud.token).await?;
-    let cluster = source.cluster("c", json!({"identityRef": {"name": "token"}})).await?;
-    let machine = source.create(&control_plane(source.new_machine("m", "c", json!({"tags": {"a": "b"}})))).await?;
+    let cluster = source
+        .cluster("c", json!({"identityRef": {"name": "token"}}))
+        .await?;
+    let machine = source
+        .create(&control_plane(source.new_machine(
+            "m",
+            "c",
+            json!({"tags": {"a": "b"}}),
+        )))
+        .await?;
     let (old_machine, old_cluster) = (source.ready(&machine).await?, source.ready(&cluster).await?);
     let before = cloud_writes(&source).await?;
 
     let other = own_rig().await?;
-    let _manager = other.provider.start(options(&source).await?.without("--cloud-token-file")).await?;
+    let _manager = other
+        .provider
+        .start(options(&source).await?.without("--cloud-token-file"))
+        .await?;
     Move::across(&source.kube, &other.bed.objects()?, &source.ns).await?;
     let target = other.world(&source.ns, source.cloud).await?;
     for (pair, old) in [(&machine, old_machine), (&cluster, old_cluster)] {
         let new = target.ready(pair).await?;
         assert_ne!(new["metadata"]["uid"], old["metadata"]["uid"]);
         assert_eq!(new["spec"], old["spec"]);
-        for field in ["addresses", "failureDomain", "failureDomains", "initialization"] {
+        for field in [
+            "addresses",
+            "failureDomain",
+            "failureDomains",
+            "initialization",
+        ] {
             assert_eq!(new["status"][field], old["status"][field]);
         }
     }
     assert_eq!(cloud_writes(&target).await?, before);
-    target.wait(&secret, "our finalizer", |now| now["metadata"]["finalizers"] == json!([FINALIZER])).await?;
+    target
+        .wait(&secret, "our finalizer", |now| {
+            now["metadata"]["finalizers"] == json!([FINALIZER])
+        })
+        .await?;
     target.delete(&cluster).await?;
     target.cloud_is_empty().await
 }
@@ -113,15 +188,34 @@ async fn a_move_to_another_management_cluster_changes_nothing_at_the_cloud() -> 
 async fn a_machine_that_loses_its_annotations_and_status_keeps_its_instance() -> Result<()> {
     let scene = Scene::new().await?;
     let machine = scene.worker("m").await?;
-    scene.kube.patch(&machine.infra, json!({"metadata": {"annotations": null, "finalizers": null}})).await?;
+    scene
+        .kube
+        .patch(
+            &machine.infra,
+            json!({"metadata": {"annotations": null, "finalizers": null}}),
+        )
+        .await?;
     scene.kube.patch_status(&machine.infra, json!(null)).await?;
     let again = scene.ready(&machine).await?;
     assert_eq!(
         (&again["spec"], &again["status"]["addresses"]),
-        (&machine.infra["spec"], &machine.infra["status"]["addresses"])
+        (
+            &machine.infra["spec"],
+            &machine.infra["status"]["addresses"]
+        )
     );
-    scene.wait(&machine.infra, "the finalizer", |now| now["metadata"]["finalizers"] == json!([FINALIZER])).await?;
+    scene
+        .wait(&machine.infra, "the finalizer", |now| {
+            now["metadata"]["finalizers"] == json!([FINALIZER])
+        })
+        .await?;
     scene.delete(&machine).await?;
-    assert_eq!((launches(&scene).await?, scene.cloud.instances().await?.len()), (1, 0));
+    assert_eq!(
+        (
+            launches(&scene).await?,
+            scene.cloud.instances().await?.len()
+        ),
+        (1, 0)
+    );
     Ok(())
 }

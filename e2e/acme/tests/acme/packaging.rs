@@ -21,7 +21,11 @@ fn read(path: impl AsRef<Path>) -> Result<Vec<Manifest>> {
 }
 
 fn find<'a>(objects: &'a [Manifest], kind: &str, name: &str) -> &'a Value {
-    &objects.iter().find(|object| object.kind() == kind && object.name() == name).expect(name).value
+    &objects
+        .iter()
+        .find(|object| object.kind() == kind && object.name() == name)
+        .expect(name)
+        .value
 }
 
 fn container<'a>(objects: &'a [Manifest], deployment: &str) -> &'a Value {
@@ -29,7 +33,10 @@ fn container<'a>(objects: &'a [Manifest], deployment: &str) -> &'a Value {
 }
 
 fn words(list: &Value) -> impl Iterator<Item = &str> {
-    list.as_array().unwrap().iter().map(|word| word.as_str().unwrap())
+    list.as_array()
+        .unwrap()
+        .iter()
+        .map(|word| word.as_str().unwrap())
 }
 
 fn dev(arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
@@ -40,14 +47,21 @@ fn dev(arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
 
 /// Its standard output, or an error with its standard error.
 fn output(command: &mut Command) -> Result<String> {
-    let output = command.output().with_context(|| format!("cannot run {:?}", command.get_program()))?;
-    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let output = command
+        .output()
+        .with_context(|| format!("cannot run {:?}", command.get_program()))?;
+    ensure!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     Ok(String::from_utf8(output.stdout)?)
 }
 
 fn names(folder: &Path) -> Result<Vec<String>> {
-    let mut names: Vec<_> =
-        fs::read_dir(folder)?.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+    let mut names: Vec<_> = fs::read_dir(folder)?
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+        .collect();
     names.sort();
     Ok(names)
 }
@@ -60,9 +74,13 @@ async fn the_pods_of_both_deployments_are_admitted_under_restricted_pod_security
         kube.apply(&object.value).await?;
     }
     let provider = read("deploy/infrastructure-components.yaml")?;
-    for deployment in [find(&cloud, "Deployment", "fakecloud"), find(&provider, "Deployment", "acme-manager")] {
+    for deployment in [
+        find(&cloud, "Deployment", "fakecloud"),
+        find(&provider, "Deployment", "acme-manager"),
+    ] {
         let template = &deployment["spec"]["template"];
-        let metadata = json!({"namespace": deployment["metadata"]["namespace"], "name": "admitted"});
+        let metadata =
+            json!({"namespace": deployment["metadata"]["namespace"], "name": "admitted"});
         let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"]});
         kube.create(&pod).await?;
 
@@ -70,17 +88,29 @@ async fn the_pods_of_both_deployments_are_admitted_under_restricted_pod_security
         pod["metadata"]["name"] = "refused".into();
         pod["spec"]["containers"][0]["securityContext"]["capabilities"] = json!({});
         let refusal = format!("{:#}", kube.create(&pod).await.unwrap_err());
-        assert!(refusal.contains("violates PodSecurity") && refusal.contains("restricted"), "{refusal}");
+        assert!(
+            refusal.contains("violates PodSecurity") && refusal.contains("restricted"),
+            "{refusal}"
+        );
     }
     Ok(())
 }
 
 #[test]
 fn the_managers_default_endpoint_is_the_clouds_service() -> Result<()> {
-    let (provider, cloud) = (read("deploy/infrastructure-components.yaml")?, read("deploy/fakecloud.yaml")?);
+    let (provider, cloud) = (
+        read("deploy/infrastructure-components.yaml")?,
+        read("deploy/fakecloud.yaml")?,
+    );
     let service = find(&cloud, "Service", "fakecloud");
-    let (namespace, port) = (service["metadata"]["namespace"].as_str().unwrap(), &service["spec"]["ports"][0]);
-    let endpoint = format!("--cloud-endpoint=http://fakecloud.{namespace}.svc:{}", port["port"]);
+    let (namespace, port) = (
+        service["metadata"]["namespace"].as_str().unwrap(),
+        &service["spec"]["ports"][0],
+    );
+    let endpoint = format!(
+        "--cloud-endpoint=http://fakecloud.{namespace}.svc:{}",
+        port["port"]
+    );
     assert!(words(&container(&provider, "acme-manager")["args"]).any(|word| word == endpoint));
 
     let served = &container(&cloud, "fakecloud")["ports"][0];
@@ -95,31 +125,64 @@ fn the_managers_default_endpoint_is_the_clouds_service() -> Result<()> {
 }
 
 #[tokio::test]
-async fn the_cloud_run_as_its_deployment_says_passes_its_probe_and_advertises_its_headless_service() -> Result<()> {
-    let (rig, cloud, scratch, port) = (rig().await, read("deploy/fakecloud.yaml")?, Scratch::new()?, free_port()?);
+async fn the_cloud_run_as_its_deployment_says_passes_its_probe_and_advertises_its_headless_service()
+-> Result<()> {
+    let (rig, cloud, scratch, port) = (
+        rig().await,
+        read("deploy/fakecloud.yaml")?,
+        Scratch::new()?,
+        free_port()?,
+    );
     let container = container(&cloud, "fakecloud");
-    let (program, variable) =
-        (container["command"][0].as_str().unwrap(), container["env"][0]["name"].as_str().unwrap());
+    let (program, variable) = (
+        container["command"][0].as_str().unwrap(),
+        container["env"][0]["name"].as_str().unwrap(),
+    );
     let (program, tokens) = (rig.program(program)?, scratch.write("tokens", "a-token\n")?);
-    let on_loopback = |word: &str| word.replace("0.0.0.0", "127.0.0.1").replace(":8080", &format!(":{port}"));
-    let serve = Program::new(&program).args(words(&container["args"]).map(on_loopback)).env(variable, &tokens);
+    let on_loopback = |word: &str| {
+        word.replace("0.0.0.0", "127.0.0.1")
+            .replace(":8080", &format!(":{port}"))
+    };
+    let serve = Program::new(&program)
+        .args(words(&container["args"]).map(on_loopback))
+        .env(variable, &tokens);
     let process = rig.bed.spawn("fakecloud", serve)?;
     process.wait_for_port(port, PATIENCE).await?;
 
     let url = format!("http://127.0.0.1:{port}");
-    let probe = format!("{url}{}", container["readinessProbe"]["httpGet"]["path"].as_str().unwrap());
-    assert_eq!(reqwest::Client::builder().no_proxy().build()?.get(probe).send().await?.status(), 200);
+    let probe = format!(
+        "{url}{}",
+        container["readinessProbe"]["httpGet"]["path"]
+            .as_str()
+            .unwrap()
+    );
+    assert_eq!(
+        reqwest::Client::builder()
+            .no_proxy()
+            .build()?
+            .get(probe)
+            .send()
+            .await?
+            .status(),
+        200
+    );
     let create = ["--endpoint", &url, "load-balancers", "create", "api"];
     let created = output(Command::new(program).args(create).env(variable, tokens))?;
     assert!(created.contains("balancers.fakecloud.svc"), "{created}");
-    assert_eq!(find(&cloud, "Service", "balancers")["spec"]["clusterIP"], "None");
+    assert_eq!(
+        find(&cloud, "Service", "balancers")["spec"]["clusterIP"],
+        "None"
+    );
     Ok(())
 }
 
 #[test]
 fn a_release_has_the_version_in_its_images_and_its_metadata_and_nothing_left_over() -> Result<()> {
     let scratch = Scratch::new()?;
-    let release = scratch.path().join("infrastructure-acme").join(dist::VERSION);
+    let release = scratch
+        .path()
+        .join("infrastructure-acme")
+        .join(dist::VERSION);
     fs::create_dir_all(&release)?;
     fs::write(release.join("cluster-template-removed.yaml"), "")?;
     output(dev(["dist", "--no-archive", "--out"]).arg(scratch.path()))?;
@@ -127,15 +190,25 @@ fn a_release_has_the_version_in_its_images_and_its_metadata_and_nothing_left_ove
     let expected = "cluster-template-topology.yaml cluster-template.yaml clusterclass-acme.yaml conformance.yaml \
         fakecloud.yaml infrastructure-components.yaml metadata.yaml";
     assert_eq!(names(&release)?.join(" "), expected);
-    for (file, name) in [(dist::COMPONENTS, "acme-manager"), ("fakecloud.yaml", "fakecloud")] {
+    for (file, name) in [
+        (dist::COMPONENTS, "acme-manager"),
+        ("fakecloud.yaml", "fakecloud"),
+    ] {
         let image = format!("example.com/acme/{name}:{}", dist::VERSION);
         assert_eq!(container(&read(release.join(file))?, name)["image"], image);
     }
     let series = read(release.join("metadata.yaml"))?.remove(0).value["releaseSeries"].take();
-    let is_ours = |it: &Value| dist::VERSION.starts_with(&format!("v{}.{}.", it["major"], it["minor"]));
-    assert!(series.as_array().unwrap().iter().any(is_ours), "add this version to deploy/metadata.yaml");
+    let is_ours =
+        |it: &Value| dist::VERSION.starts_with(&format!("v{}.{}.", it["major"], it["minor"]));
+    assert!(
+        series.as_array().unwrap().iter().any(is_ours),
+        "add this version to deploy/metadata.yaml"
+    );
     let config = manifest::read(release.join("conformance.yaml"), &Variables::lenient())?.remove(0);
-    assert_eq!(release.join(config.text("/components")), release.join(dist::COMPONENTS));
+    assert_eq!(
+        release.join(config.text("/components")),
+        release.join(dist::COMPONENTS)
+    );
     Ok(())
 }
 
@@ -144,22 +217,44 @@ fn an_image_that_clusterctl_would_refuse_is_refused_and_the_last_release_stays()
     let scratch = Scratch::new()?;
     let digest = format!("example.com/a@sha256:{}", "0".repeat(64));
     for image in ["localhost:5000/a/b:c", &digest] {
-        let components = dist::repository(root(), scratch.path(), Some(image))?.join(dist::COMPONENTS);
-        for bad in ["", "manager:v1", "team/manager", "example.com/a:", "example.com/a b", "example.com/a\nb: c"] {
-            let error = dist::repository(root(), scratch.path(), Some(bad)).unwrap_err().to_string();
+        let components =
+            dist::repository(root(), scratch.path(), Some(image))?.join(dist::COMPONENTS);
+        for bad in [
+            "",
+            "manager:v1",
+            "team/manager",
+            "example.com/a:",
+            "example.com/a b",
+            "example.com/a\nb: c",
+        ] {
+            let error = dist::repository(root(), scratch.path(), Some(bad))
+                .unwrap_err()
+                .to_string();
             assert!(error.contains("give its whole name"), "{error}");
         }
-        assert_eq!(container(&read(components)?, "acme-manager")["image"], image);
+        assert_eq!(
+            container(&read(components)?, "acme-manager")["image"],
+            image
+        );
     }
     Ok(())
 }
 
 #[test]
 fn a_manifest_gets_its_image_however_it_was_saved() -> Result<()> {
-    for old in ["a.b:5000/c", "a.b:5000/c:dev", "\"a.b:5000/c:dev\"", "a.b:5000/c:dev # ours", " a.b:5000/c:dev "] {
+    for old in [
+        "a.b:5000/c",
+        "a.b:5000/c:dev",
+        "\"a.b:5000/c:dev\"",
+        "a.b:5000/c:dev # ours",
+        " a.b:5000/c:dev ",
+    ] {
         let text = format!("\u{feff}# image: none\r\nspec:\r\n  - image: {old}\r\n    name: c\r\n");
         let new: Value = serde_saphyr::from_str(&dist::with_image(&text, None)?)?;
-        assert_eq!(new, json!({"spec": [{"image": format!("a.b:5000/c:{}", dist::VERSION), "name": "c"}]}));
+        assert_eq!(
+            new,
+            json!({"spec": [{"image": format!("a.b:5000/c:{}", dist::VERSION), "name": "c"}]})
+        );
     }
     Ok(())
 }
@@ -169,16 +264,34 @@ fn an_archive_unpacks_to_its_files_and_their_checksums_and_is_the_same_each_time
     let (inputs, out) = (Scratch::new()?, Scratch::new()?);
     let (program, text) = (inputs.write("program", "abc")?, inputs.write("text", "")?);
     fs::set_permissions(&program, fs::Permissions::from_mode(0o700))?;
-    let first = fs::read(archive::pack(vec![program.clone(), text.clone()], out.path())?)?;
+    let first = fs::read(archive::pack(
+        vec![program.clone(), text.clone()],
+        out.path(),
+    )?)?;
     fs::File::open(&text)?.set_modified(std::time::UNIX_EPOCH)?;
     let path = archive::pack(vec![text, program], out.path())?;
     assert_eq!(fs::read(&path)?, first);
 
-    output(Command::new("tar").arg("-xzf").arg(&path).current_dir(out.path()))?;
+    output(
+        Command::new("tar")
+            .arg("-xzf")
+            .arg(&path)
+            .current_dir(out.path()),
+    )?;
     let folder = path.with_extension("").with_extension("");
     assert_eq!(names(&folder)?, ["SHA256SUMS", "program", "text"]);
-    let runs = |name| fs::metadata(folder.join(name)).unwrap().permissions().mode() & 0o100 != 0;
-    assert_eq!(["program", "text", "SHA256SUMS"].map(runs), [true, false, false]);
+    let runs = |name| {
+        fs::metadata(folder.join(name))
+            .unwrap()
+            .permissions()
+            .mode()
+            & 0o100
+            != 0
+    };
+    assert_eq!(
+        ["program", "text", "SHA256SUMS"].map(runs),
+        [true, false, false]
+    );
     let sums = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad  program\n\
         e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855  text\n";
     assert_eq!(fs::read_to_string(folder.join("SHA256SUMS"))?, sums);
@@ -189,16 +302,41 @@ fn an_archive_unpacks_to_its_files_and_their_checksums_and_is_the_same_each_time
 fn the_notices_name_each_library_with_its_licence_and_its_text() -> Result<()> {
     let notices = notices::third_party(root())?;
     let (list, texts) = notices.split_once("\n========").unwrap();
-    assert!(list.lines().any(|line| line.starts_with("tokio 1.") && line.ends_with(": MIT")), "{list}");
-    assert!(texts.contains("Tokio Contributors") && !list.contains("fakecloud"), "{list}");
+    assert!(
+        list.lines()
+            .any(|line| line.starts_with("tokio 1.") && line.ends_with(": MIT")),
+        "{list}"
+    );
+    assert!(
+        texts.contains("Tokio Contributors") && !list.contains("fakecloud"),
+        "{list}"
+    );
     Ok(())
 }
 
 #[test]
 fn a_reference_page_shows_help_as_text_and_a_global_flag_once() {
-    let flag = clap::Arg::new("f").long("f").global(true).help("a|b <c> `<d>` [default: none]");
-    let pages = reference::pages(clap::Command::new("x").arg(flag).subcommand(clap::Command::new("y")));
-    let (_, page) = pages.iter().find(|(path, _)| path.ends_with("x.md")).unwrap();
-    assert_eq!(page.matches(r"| `--f <f>` | none | a\|b \<c> `<d>`. Subcommands take it too. |").count(), 1, "{page}");
-    assert!(page.contains("[`y`](#x-y)") && page.contains("\n## x y\n"), "{page}");
+    let flag = clap::Arg::new("f")
+        .long("f")
+        .global(true)
+        .help("a|b <c> `<d>` [default: none]");
+    let pages = reference::pages(
+        clap::Command::new("x")
+            .arg(flag)
+            .subcommand(clap::Command::new("y")),
+    );
+    let (_, page) = pages
+        .iter()
+        .find(|(path, _)| path.ends_with("x.md"))
+        .unwrap();
+    assert_eq!(
+        page.matches(r"| `--f <f>` | none | a\|b \<c> `<d>`. Subcommands take it too. |")
+            .count(),
+        1,
+        "{page}"
+    );
+    assert!(
+        page.contains("[`y`](#x-y)") && page.contains("\n## x y\n"),
+        "{page}"
+    );
 }

@@ -15,7 +15,9 @@ use fakecloud_sdk::{Actor, Instance};
 use tokio::process::Command;
 use tokio::sync::OnceCell;
 
-use crate::scene::{Manager, Result, Rig, Value, World, condition, ensure, instance_id, json, wait_for};
+use crate::scene::{
+    Manager, Result, Rig, Value, World, condition, ensure, instance_id, json, wait_for,
+};
 
 /// Cluster API paces itself: a rollout waits some seconds at each step.
 const ROLLOUT: Duration = Duration::from_secs(15 * 60);
@@ -26,17 +28,30 @@ const OLD: &str = "v1.33.4";
 const NEW: &str = "v1.34.0";
 
 fn programs() -> PathBuf {
-    env::var_os("CAPI_PROGRAMS").expect("set CAPI_PROGRAMS to the folder of Cluster API's programs").into()
+    env::var_os("CAPI_PROGRAMS")
+        .expect("set CAPI_PROGRAMS to the folder of Cluster API's programs")
+        .into()
 }
 
 async fn new_rig() -> Result<Rig> {
-    Rig::start(Options { core: Core::Real { folder: programs(), kubeadm: true }, ..Options::default() }).await
+    Rig::start(Options {
+        core: Core::Real {
+            folder: programs(),
+            kubeadm: true,
+        },
+        ..Options::default()
+    })
+    .await
 }
 
 async fn run(command: &mut Command) -> Result<String> {
     let output = tokio::time::timeout(ROLLOUT, command.kill_on_drop(true).output()).await??;
     let program = command.as_std().get_program().display();
-    ensure!(output.status.success(), "{program}: {}", String::from_utf8_lossy(&output.stderr));
+    ensure!(
+        output.status.success(),
+        "{program}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     Ok(String::from_utf8(output.stdout)?)
 }
 
@@ -51,7 +66,12 @@ struct Site<'a> {
 
 impl Site<'static> {
     /// Generates and applies a cluster on the shared management cluster, and waits until it is available.
-    async fn up(namespace: &str, flavor: &str, control_planes: usize, workers: usize) -> Result<Self> {
+    async fn up(
+        namespace: &str,
+        flavor: &str,
+        control_planes: usize,
+        workers: usize,
+    ) -> Result<Self> {
         static RIG: OnceCell<Rig> = OnceCell::const_new();
         let rig = RIG.get_or_try_init(new_rig).await?;
         let site = Site::on(rig, rig.world(namespace, rig.cloud(&[]).await?).await?).await?;
@@ -60,9 +80,12 @@ impl Site<'static> {
             "generate cluster c --infrastructure acme:{VERSION} --flavor={flavor} --target-namespace {namespace} \
              --kubernetes-version {OLD} --control-plane-machine-count {control_planes} --worker-machine-count {workers}"
         ));
-        generate.env("ACME_TOKEN", &site.cloud.token).env("ACME_UNHEALTHY_SECONDS", "5");
+        generate
+            .env("ACME_TOKEN", &site.cloud.token)
+            .env("ACME_UNHEALTHY_SECONDS", "5");
         fs::write(site.folder.join("cluster.yaml"), run(&mut generate).await?)?;
-        site.kubectl(rig.bed.kubeconfig(), "apply -f cluster.yaml").await?;
+        site.kubectl(rig.bed.kubeconfig(), "apply -f cluster.yaml")
+            .await?;
         site.settled(control_planes + workers, |_| true).await?;
         Ok(site)
     }
@@ -72,26 +95,49 @@ impl<'a> Site<'a> {
     async fn on(rig: &'a Rig, world: World) -> Result<Self> {
         let folder = rig.bed.folder().join(&world.ns);
         dist::repository(acme_dev::root(), &folder, None)?;
-        let manager = rig.provider.start(rig.manager(&world.cloud)?.flag("--namespace", &world.ns)).await?;
-        Ok(Self { rig, world, manager, folder })
+        let manager = rig
+            .provider
+            .start(rig.manager(&world.cloud)?.flag("--namespace", &world.ns))
+            .await?;
+        Ok(Self {
+            rig,
+            world,
+            manager,
+            folder,
+        })
     }
 
     fn command(&self, program: &Path, kubeconfig: &Path, arguments: &str) -> Command {
         let mut command = Command::new(program);
-        command.env_clear().env("HOME", &self.folder).env("KUBECONFIG", kubeconfig);
-        command.current_dir(&self.folder).args(arguments.split_whitespace());
+        command
+            .env_clear()
+            .env("HOME", &self.folder)
+            .env("KUBECONFIG", kubeconfig);
+        command
+            .current_dir(&self.folder)
+            .args(arguments.split_whitespace());
         command
     }
 
     fn clusterctl(&self, arguments: &str) -> Command {
         let arguments = format!("--config clusterctl.yaml {arguments}");
-        let mut command = self.command(&programs().join("clusterctl"), self.rig.bed.kubeconfig(), &arguments);
+        let mut command = self.command(
+            &programs().join("clusterctl"),
+            self.rig.bed.kubeconfig(),
+            &arguments,
+        );
         command.env("CLUSTERCTL_DISABLE_VERSIONCHECK", "true");
         command
     }
 
     async fn kubectl(&self, kubeconfig: &Path, arguments: &str) -> Result<String> {
-        let kubectl = self.rig.bed.programs().kubectl.as_deref().context("the testbed has no kubectl")?;
+        let kubectl = self
+            .rig
+            .bed
+            .programs()
+            .kubectl
+            .as_deref()
+            .context("the testbed has no kubectl")?;
         run(&mut self.command(kubectl, kubeconfig, arguments)).await
     }
 
@@ -104,7 +150,12 @@ impl<'a> Site<'a> {
     }
 
     async fn change_workers(&self, spec: Value) -> Result<Value> {
-        self.kube.patch(&self.named(CORE, "MachineDeployment", "c-md-0"), json!({"spec": spec})).await
+        self.kube
+            .patch(
+                &self.named(CORE, "MachineDeployment", "c-md-0"),
+                json!({"spec": spec}),
+            )
+            .await
     }
 
     async fn machines(&self) -> Result<Vec<Value>> {
@@ -112,21 +163,45 @@ impl<'a> Site<'a> {
     }
 
     async fn instance_ids(&self) -> Result<BTreeSet<String>> {
-        Ok(self.cloud.instances().await?.into_iter().map(|instance| instance.id).collect())
+        Ok(self
+            .cloud
+            .instances()
+            .await?
+            .into_iter()
+            .map(|instance| instance.id)
+            .collect())
     }
 
     /// Waits until the Cluster is available with `count` ready Machines, on as many instances, all of them `wanted`.
     /// Then checks that the workload cluster has just their Nodes, and gives those.
-    async fn settled(&self, count: usize, wanted: impl Fn(&Instance) -> bool) -> Result<Vec<Value>> {
+    async fn settled(
+        &self,
+        count: usize,
+        wanted: impl Fn(&Instance) -> bool,
+    ) -> Result<Vec<Value>> {
         let check = || async {
             // Polling any faster would take the processor from the managers.
             tokio::time::sleep(Duration::from_secs(1)).await;
             let (machines, instances) = (self.machines().await?, self.cloud.instances().await?);
-            let is_up = |m: &Value| m["status"]["phase"] == "Running" && condition(m, "Ready")["status"] == "True";
-            let unready: Vec<_> = machines.iter().filter(|m| !is_up(m)).map(|m| condition(m, "Ready")).collect();
-            ensure!(unready.is_empty(), "Machines are not ready: {}", json!(unready));
+            let is_up = |m: &Value| {
+                m["status"]["phase"] == "Running" && condition(m, "Ready")["status"] == "True"
+            };
+            let unready: Vec<_> = machines
+                .iter()
+                .filter(|m| !is_up(m))
+                .map(|m| condition(m, "Ready"))
+                .collect();
+            ensure!(
+                unready.is_empty(),
+                "Machines are not ready: {}",
+                json!(unready)
+            );
             let cluster = self.get(&self.the_cluster()).await?;
-            ensure!(condition(&cluster, "Available")["status"] == "True", "{}", cluster["status"]["conditions"]);
+            ensure!(
+                condition(&cluster, "Available")["status"] == "True",
+                "{}",
+                cluster["status"]["conditions"]
+            );
             ensure!(
                 machines.len() == count && instances.len() == count,
                 "{} Machines on {instances:?}",
@@ -135,31 +210,51 @@ impl<'a> Site<'a> {
             ensure!(instances.iter().all(&wanted), "{instances:?}");
             Ok(machines)
         };
-        let machines =
-            wait_for("the cluster to settle", ROLLOUT, check).await.with_context(|| self.manager.log_tail())?;
+        let machines = wait_for("the cluster to settle", ROLLOUT, check)
+            .await
+            .with_context(|| self.manager.log_tail())?;
 
         let kubeconfig = self.folder.join("workload.kubeconfig");
-        fs::write(&kubeconfig, run(&mut self.clusterctl(&format!("get kubeconfig c -n {}", self.ns))).await?)?;
-        let list: Value = serde_json::from_str(&self.kubectl(&kubeconfig, "get nodes -o json").await?)?;
+        fs::write(
+            &kubeconfig,
+            run(&mut self.clusterctl(&format!("get kubeconfig c -n {}", self.ns))).await?,
+        )?;
+        let list: Value =
+            serde_json::from_str(&self.kubectl(&kubeconfig, "get nodes -o json").await?)?;
         let nodes = list["items"].as_array().context("not a list")?;
-        ensure!(distinct(nodes, "/spec/providerID") == distinct(&machines, "/spec/providerID"), "{list}");
+        ensure!(
+            distinct(nodes, "/spec/providerID") == distinct(&machines, "/spec/providerID"),
+            "{list}"
+        );
         Ok(nodes.clone())
     }
 
     /// Terminates a Machine's instance at the cloud, and waits for a replacement and no other change.
     async fn survives_losing(&self, choose: impl Fn(&Value) -> bool) -> Result<()> {
         let (machines, before) = (self.machines().await?, self.instance_ids().await?);
-        let lost = instance_id(machines.iter().find(|machine| choose(machine)).context("no such Machine")?);
+        let lost = instance_id(
+            machines
+                .iter()
+                .find(|machine| choose(machine))
+                .context("no such Machine")?,
+        );
         self.cloud.api.terminate_instance(lost).await?;
-        self.settled(machines.len(), |instance| instance.id != lost).await?;
-        assert_eq!(Vec::from_iter(before.difference(&self.instance_ids().await?)), [lost]);
+        self.settled(machines.len(), |instance| instance.id != lost)
+            .await?;
+        assert_eq!(
+            Vec::from_iter(before.difference(&self.instance_ids().await?)),
+            [lost]
+        );
         Ok(())
     }
 
     async fn delete_leaves_nothing(&self) -> Result<()> {
         self.kube.delete(&self.the_cluster()).await?;
         self.kube.wait_gone(&self.the_cluster(), ROLLOUT).await?;
-        assert_eq!((self.cloud.instances().await?, self.cloud.balancers().await?), (vec![], vec![]));
+        assert_eq!(
+            (self.cloud.instances().await?, self.cloud.balancers().await?),
+            (vec![], vec![])
+        );
         Ok(())
     }
 }
@@ -173,12 +268,19 @@ impl Deref for Site<'_> {
 }
 
 fn distinct<'a>(objects: impl IntoIterator<Item = &'a Value>, pointer: &str) -> Vec<&'a str> {
-    let texts = objects.into_iter().map(|object| object.pointer(pointer).and_then(Value::as_str).unwrap_or_default());
+    let texts = objects.into_iter().map(|object| {
+        object
+            .pointer(pointer)
+            .and_then(Value::as_str)
+            .unwrap_or_default()
+    });
     texts.collect::<BTreeSet<_>>().into_iter().collect()
 }
 
 fn is_control_plane(machine: &Value) -> bool {
-    machine["metadata"]["labels"].get(CONTROL_PLANE_LABEL).is_some()
+    machine["metadata"]["labels"]
+        .get(CONTROL_PLANE_LABEL)
+        .is_some()
 }
 
 #[tokio::test]
@@ -187,15 +289,28 @@ async fn six_machines_run_across_zones_and_deleting_the_cluster_empties_the_clou
     let site = Site::up("six", "", 3, 3).await?;
     let nodes = site.settled(6, |_| true).await?;
     let role = "node-role.kubernetes.io/control-plane";
-    let control_plane = nodes.iter().filter(|node| node["metadata"]["labels"].get(role).is_some());
+    let control_plane = nodes
+        .iter()
+        .filter(|node| node["metadata"]["labels"].get(role).is_some());
     assert_eq!(
-        distinct(control_plane, "/metadata/labels/topology.kubernetes.io~1zone"),
+        distinct(
+            control_plane,
+            "/metadata/labels/topology.kubernetes.io~1zone"
+        ),
         ["zone-a", "zone-b", "zone-c"]
     );
 
     // The control plane learns this from each API server's certificate, through a port-forward.
-    for machine in site.machines().await?.iter().filter(|machine| is_control_plane(machine)) {
-        site.wait(machine, "an expiry date", |now| now["status"]["certificatesExpiryDate"].is_string()).await?;
+    for machine in site
+        .machines()
+        .await?
+        .iter()
+        .filter(|machine| is_control_plane(machine))
+    {
+        site.wait(machine, "an expiry date", |now| {
+            now["status"]["certificatesExpiryDate"].is_string()
+        })
+        .await?;
     }
     site.delete_leaves_nothing().await
 }
@@ -206,9 +321,14 @@ async fn a_version_upgrade_rolls_all_six_machines() -> Result<()> {
     let site = Site::up("upgrade", "", 3, 3).await?;
     let old = site.instance_ids().await?;
     let control_plane = site.named(CONTROL_PLANE, "KubeadmControlPlane", "c-control-plane");
-    site.kube.patch(&control_plane, json!({"spec": {"version": NEW}})).await?;
-    site.change_workers(json!({"template": {"spec": {"version": NEW}}})).await?;
-    let nodes = site.settled(6, |instance| !old.contains(&instance.id)).await?;
+    site.kube
+        .patch(&control_plane, json!({"spec": {"version": NEW}}))
+        .await?;
+    site.change_workers(json!({"template": {"spec": {"version": NEW}}}))
+        .await?;
+    let nodes = site
+        .settled(6, |instance| !old.contains(&instance.id))
+        .await?;
     assert_eq!(distinct(&nodes, "/status/nodeInfo/kubeletVersion"), [NEW]);
     site.delete_leaves_nothing().await
 }
@@ -217,7 +337,8 @@ async fn a_version_upgrade_rolls_all_six_machines() -> Result<()> {
 #[ignore = "needs CAPI_PROGRAMS"]
 async fn a_health_check_replaces_a_terminated_worker() -> Result<()> {
     let site = Site::up("worker-lost", "", 1, 3).await?;
-    site.survives_losing(|machine| !is_control_plane(machine)).await?;
+    site.survives_losing(|machine| !is_control_plane(machine))
+        .await?;
     site.delete_leaves_nothing().await
 }
 
@@ -240,30 +361,53 @@ async fn a_health_check_replaces_a_terminated_control_plane_machine() -> Result<
 #[ignore = "needs CAPI_PROGRAMS"]
 async fn a_cluster_class_cluster_comes_up_and_a_new_instance_type_rolls_it() -> Result<()> {
     let site = Site::up("class", "topology", 1, 2).await?;
-    let mut variables = site.get(&site.the_cluster()).await?["spec"]["topology"]["variables"].take();
+    let mut variables =
+        site.get(&site.the_cluster()).await?["spec"]["topology"]["variables"].take();
     for variable in variables.as_array_mut().context("no variables")? {
-        if variable["name"].as_str().is_some_and(|name| name.ends_with("InstanceType")) {
+        if variable["name"]
+            .as_str()
+            .is_some_and(|name| name.ends_with("InstanceType"))
+        {
             variable["value"] = "large".into();
         }
     }
-    site.kube.patch(&site.the_cluster(), json!({"spec": {"topology": {"variables": variables}}})).await?;
-    site.settled(3, |instance| instance.instance_type == "large").await?;
+    site.kube
+        .patch(
+            &site.the_cluster(),
+            json!({"spec": {"topology": {"variables": variables}}}),
+        )
+        .await?;
+    site.settled(3, |instance| instance.instance_type == "large")
+        .await?;
     site.delete_leaves_nothing().await
 }
 
 #[tokio::test]
 #[ignore = "needs CAPI_PROGRAMS"]
-async fn clusterctl_move_asks_the_cloud_for_no_change_and_the_cluster_scales_afterwards() -> Result<()> {
+async fn clusterctl_move_asks_the_cloud_for_no_change_and_the_cluster_scales_afterwards()
+-> Result<()> {
     let source = Site::up("move", "", 1, 2).await?;
     let second = new_rig().await?;
-    let (instances, sequence) = (source.instance_ids().await?, source.cloud.api.journal().await?.last_sequence);
-    run(source.clusterctl("move -n move --to-kubeconfig").arg(second.bed.kubeconfig())).await?;
+    let (instances, sequence) = (
+        source.instance_ids().await?,
+        source.cloud.api.journal().await?.last_sequence,
+    );
+    run(source
+        .clusterctl("move -n move --to-kubeconfig")
+        .arg(second.bed.kubeconfig()))
+    .await?;
     assert_eq!(source.machines().await?.len(), 0);
 
     // The source's manager runs on, so the journal would show whatever it did too.
-    let Site { world, manager: _source_manager, .. } = source;
+    let Site {
+        world,
+        manager: _source_manager,
+        ..
+    } = source;
     let target = Site::on(&second, second.world("move", world.cloud).await?).await?;
-    target.settled(3, |instance| instances.contains(&instance.id)).await?;
+    target
+        .settled(3, |instance| instances.contains(&instance.id))
+        .await?;
     let mut writes = target.cloud.api.journal_after(sequence).await?.entries;
     writes.retain(|entry| entry.actor == Actor::Client && entry.operation.is_write());
     assert_eq!(writes, []);
@@ -278,7 +422,10 @@ async fn clusterctl_move_asks_the_cloud_for_no_change_and_the_cluster_scales_aft
 #[ignore = "needs CAPI_PROGRAMS"]
 async fn a_deployment_of_three_is_provisioned_scales_both_ways_and_is_deleted() -> Result<()> {
     let site = Site::up("scale", "", 1, 3).await?;
-    assert_eq!(site.get(&site.the_cluster()).await?["status"]["phase"], "Provisioned");
+    assert_eq!(
+        site.get(&site.the_cluster()).await?["status"]["phase"],
+        "Provisioned"
+    );
     for workers in [5, 1] {
         site.change_workers(json!({"replicas": workers})).await?;
         site.settled(1 + workers, |_| true).await?;

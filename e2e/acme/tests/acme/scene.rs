@@ -14,7 +14,8 @@ use tokio::sync::OnceCell;
 
 pub async fn rig() -> &'static Rig {
     static RIG: OnceCell<Rig> = OnceCell::const_new();
-    RIG.get_or_init(|| async { stand_in(true).await.unwrap() }).await
+    RIG.get_or_init(|| async { stand_in(true).await.unwrap() })
+        .await
 }
 
 /// A management cluster for one test alone.
@@ -24,23 +25,50 @@ pub async fn own_rig() -> Result<Rig> {
 
 /// Real Cluster API is for the tests that ask for it.
 async fn stand_in(controller_manager: bool) -> Result<Rig> {
-    Rig::start(capi_testbed::Options { core: capi_testbed::Core::StandIn, controller_manager, ..Default::default() })
-        .await
+    Rig::start(capi_testbed::Options {
+        core: capi_testbed::Core::StandIn,
+        controller_manager,
+        ..Default::default()
+    })
+    .await
 }
 
 /// A namespace, and a cloud with no delays but those that `flags` set.
 pub async fn world(flags: &[&str]) -> Result<World> {
     static COUNT: AtomicUsize = AtomicUsize::new(0);
-    let quick = [["--boot-time", "0s"], ["--terminate-time", "0s"], ["--consistency-window", "500ms"]];
-    let quick = quick.iter().filter(|[flag, _]| !flags.contains(flag)).flatten();
-    let cloud = rig().await.cloud(&quick.chain(flags).copied().collect::<Vec<_>>()).await?;
-    rig().await.world(&format!("test-{}", COUNT.fetch_add(1, Ordering::Relaxed)), cloud).await
+    let quick = [
+        ["--boot-time", "0s"],
+        ["--terminate-time", "0s"],
+        ["--consistency-window", "500ms"],
+    ];
+    let quick = quick
+        .iter()
+        .filter(|[flag, _]| !flags.contains(flag))
+        .flatten();
+    let cloud = rig()
+        .await
+        .cloud(&quick.chain(flags).copied().collect::<Vec<_>>())
+        .await?;
+    rig()
+        .await
+        .world(
+            &format!("test-{}", COUNT.fetch_add(1, Ordering::Relaxed)),
+            cloud,
+        )
+        .await
 }
 
 /// A manager for that namespace only, which lists often and gives up on calls soon.
 pub async fn options(world: &World) -> Result<ManagerOptions> {
-    let options = rig().await.manager(&world.cloud)?.flag("--namespace", &world.ns).flag("--v", 4);
-    Ok(options.flag("--sync-period", "300ms").flag("--cloud-timeout", "2s").switch("--insecure-diagnostics"))
+    let options = rig()
+        .await
+        .manager(&world.cloud)?
+        .flag("--namespace", &world.ns)
+        .flag("--v", 4);
+    Ok(options
+        .flag("--sync-period", "300ms")
+        .flag("--cloud-timeout", "2s")
+        .switch("--insecure-diagnostics"))
 }
 
 pub async fn start(options: ManagerOptions) -> Result<Manager> {
@@ -59,19 +87,32 @@ impl Scene {
         Self::with(&[], |options| options).await
     }
 
-    pub async fn with(cloud_flags: &[&str], change: impl FnOnce(ManagerOptions) -> ManagerOptions) -> Result<Self> {
+    pub async fn with(
+        cloud_flags: &[&str],
+        change: impl FnOnce(ManagerOptions) -> ManagerOptions,
+    ) -> Result<Self> {
         let world = world(cloud_flags).await?;
         let manager = start(change(options(&world).await?)).await?;
         let cluster = world.cluster("c", json!({})).await?;
-        let is_ready = |now: &Value| now["status"]["initialization"]["infrastructureProvisioned"] == true;
-        world.wait(&cluster.core, "its infrastructure", is_ready).await?;
-        Ok(Self { world, manager, cluster })
+        let is_ready =
+            |now: &Value| now["status"]["initialization"]["infrastructureProvisioned"] == true;
+        world
+            .wait(&cluster.core, "its infrastructure", is_ready)
+            .await?;
+        Ok(Self {
+            world,
+            manager,
+            cluster,
+        })
     }
 
     /// A ready worker of the cluster `c`. Its `infra` is as it was when it became ready.
     pub async fn worker(&self, name: &str) -> Result<Pair> {
         let pair = self.machine(name, "c", json!({})).await?;
-        Ok(Pair { infra: self.ready(&pair).await?, ..pair })
+        Ok(Pair {
+            infra: self.ready(&pair).await?,
+            ..pair
+        })
     }
 }
 
@@ -102,47 +143,78 @@ pub async fn fault(world: &World, fault: Fault) -> Result<()> {
 
 /// Waits until the cloud has had this many calls of a kind.
 pub async fn until_calls(world: &World, operation: Operation, count: u64) -> Result<()> {
-    wait_for(&format!("{count} calls of {operation}"), PATIENCE, || async {
-        let calls = world.cloud.calls(operation).await?;
-        ensure!(calls >= count, "{calls}");
-        Ok(())
-    })
+    wait_for(
+        &format!("{count} calls of {operation}"),
+        PATIENCE,
+        || async {
+            let calls = world.cloud.calls(operation).await?;
+            ensure!(calls >= count, "{calls}");
+            Ok(())
+        },
+    )
     .await
 }
 
 /// Waits until the manager has listed the cloud, and so reconciled everything, this many more times.
 pub async fn periods(world: &World, count: u64) -> Result<()> {
     let operation = Operation::ListLoadBalancers;
-    until_calls(world, operation, world.cloud.calls(operation).await? + count + 1).await
+    until_calls(
+        world,
+        operation,
+        world.cloud.calls(operation).await? + count + 1,
+    )
+    .await
 }
 
 pub fn message(object: &Value) -> &str {
-    condition(object, "Ready")["message"].as_str().unwrap_or_default()
+    condition(object, "Ready")["message"]
+        .as_str()
+        .unwrap_or_default()
 }
 
 pub fn control_plane(pair: Pair) -> Pair {
-    Pair { core: builders::control_plane(pair.core), ..pair }
+    Pair {
+        core: builders::control_plane(pair.core),
+        ..pair
+    }
 }
 
 /// Removes a core object at once, as a person does who strips its finalizers.
 pub async fn force_remove(world: &World, object: &Value) -> Result<()> {
     // The pause keeps the stand-in from putting its finalizer back.
-    world.kube.patch(object, json!({"metadata": {"annotations": {builders::PAUSED_ANNOTATION: ""}}})).await?;
+    world
+        .kube
+        .patch(
+            object,
+            json!({"metadata": {"annotations": {builders::PAUSED_ANNOTATION: ""}}}),
+        )
+        .await?;
     world.kube.delete(object).await?;
-    world.kube.patch(object, json!({"metadata": {"finalizers": null}})).await.ok();
+    world
+        .kube
+        .patch(object, json!({"metadata": {"finalizers": null}}))
+        .await
+        .ok();
     world.gone(object).await
 }
 
 /// The calls from clients that can change something, whether or not they did.
 pub async fn cloud_writes(world: &World) -> Result<u64> {
     let counters = world.cloud.api.journal_after(u64::MAX).await?.counters;
-    Ok(counters.iter().filter(|(operation, _)| operation.is_write()).map(|(_, counter)| counter.calls).sum())
+    Ok(counters
+        .iter()
+        .filter(|(operation, _)| operation.is_write())
+        .map(|(_, counter)| counter.calls)
+        .sum())
 }
 
 /// The changes that clients made, in order.
 pub async fn cloud_changes(world: &World) -> Result<Vec<Operation>> {
     let entries = world.cloud.api.journal().await?.entries.into_iter();
-    Ok(entries.filter(|entry| entry.changed && entry.actor == Actor::Client).map(|entry| entry.operation).collect())
+    Ok(entries
+        .filter(|entry| entry.changed && entry.actor == Actor::Client)
+        .map(|entry| entry.operation)
+        .collect())
 }
 
 /// The text of the API server's refusal.
@@ -152,18 +224,34 @@ pub fn refusal(result: Result<Value>) -> String {
 
 pub async fn metrics(manager: &Manager) -> Result<String> {
     let client = reqwest::Client::builder().no_proxy().build()?;
-    Ok(client.get(format!("http://127.0.0.1:{}/metrics", manager.metrics_port())).send().await?.text().await?)
+    Ok(client
+        .get(format!(
+            "http://127.0.0.1:{}/metrics",
+            manager.metrics_port()
+        ))
+        .send()
+        .await?
+        .text()
+        .await?)
 }
 
 /// A scene whose manager reaches the API server through a fault proxy.
 pub async fn proxied(cloud_flags: &[&str]) -> Result<(Scene, Proxy, Writes)> {
     let writes = Writes::new();
     let proxy = Proxy::api_server(&rig().await.bed, &writes)?;
-    Ok((Scene::with(cloud_flags, |options| options.through(&proxy)).await?, proxy, writes))
+    Ok((
+        Scene::with(cloud_flags, |options| options.through(&proxy)).await?,
+        proxy,
+        writes,
+    ))
 }
 
 /// Says so past the test runner's capture, which would hide it.
 pub fn skip(why: &str) {
     let test = std::thread::current().name().unwrap_or_default().to_owned();
-    std::io::Write::write_all(&mut std::io::stderr(), format!("SKIPPED {test}: {why}\n").as_bytes()).ok();
+    std::io::Write::write_all(
+        &mut std::io::stderr(),
+        format!("SKIPPED {test}: {why}\n").as_bytes(),
+    )
+    .ok();
 }

@@ -10,22 +10,38 @@ async fn the_crds_are_namespaced_carry_the_contract_label_and_describe_every_fie
     fn undescribed(path: &str, schema: &Value, found: &mut Vec<String>) {
         for (name, field) in schema["properties"].as_object().into_iter().flatten() {
             let path = format!("{path}.{name}");
-            found.extend(field["description"].as_str().is_none_or(str::is_empty).then(|| path.clone()));
+            found.extend(
+                field["description"]
+                    .as_str()
+                    .is_none_or(str::is_empty)
+                    .then(|| path.clone()),
+            );
             undescribed(&path, field.get("items").unwrap_or(field), found);
         }
     }
     let kube = rig().await.bed.objects()?;
-    for kind in ["AcmeCluster", "AcmeClusterTemplate", "AcmeMachine", "AcmeMachineTemplate"] {
+    for kind in [
+        "AcmeCluster",
+        "AcmeClusterTemplate",
+        "AcmeMachine",
+        "AcmeMachineTemplate",
+    ] {
         let name = format!("{}s.infrastructure.cluster.x-k8s.io", kind.to_lowercase());
         let crd = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": name}});
         let crd = kube.get(&crd).await?.unwrap();
-        assert_eq!(crd["metadata"]["labels"]["cluster.x-k8s.io/v1beta2"], "v1alpha1");
+        assert_eq!(
+            crd["metadata"]["labels"]["cluster.x-k8s.io/v1beta2"],
+            "v1alpha1"
+        );
         assert_eq!(
             (&crd["spec"]["scope"], &crd["spec"]["names"]["listKind"]),
             (&json!("Namespaced"), &json!(format!("{kind}List")))
         );
         let version = &crd["spec"]["versions"][0];
-        assert_eq!(version["subresources"].get("status").is_some(), kind != "AcmeClusterTemplate");
+        assert_eq!(
+            version["subresources"].get("status").is_some(),
+            kind != "AcmeClusterTemplate"
+        );
         let mut found = Vec::new();
         undescribed(kind, &version["schema"]["openAPIV3Schema"], &mut found);
         assert_eq!(found, [""; 0]);
@@ -38,23 +54,64 @@ async fn a_bad_spec_is_refused_with_a_clear_message() -> Result<()> {
     let world = world(&[]).await?;
     let many: serde_json::Map<_, _> = (0..33).map(|n| (format!("k{n}"), json!("v"))).collect();
     for (kind, spec, expected) in [
-        ("AcmeMachine", json!({"diskGiB": 4}), "greater than or equal to 8"),
-        ("AcmeMachine", json!({"instanceType": ""}), "at least 1 chars"),
-        ("AcmeMachine", json!({"providerID": "aws:///a/b"}), "should match"),
-        ("AcmeMachine", json!({"tags": {"capi.acme/name": "x"}}), "the provider's own"),
-        ("AcmeMachine", json!({"tags": {"a,b": "x"}}), "1 to 63 letters"),
-        ("AcmeMachine", json!({"tags": {"a": "x".repeat(257)}}), "256"),
+        (
+            "AcmeMachine",
+            json!({"diskGiB": 4}),
+            "greater than or equal to 8",
+        ),
+        (
+            "AcmeMachine",
+            json!({"instanceType": ""}),
+            "at least 1 chars",
+        ),
+        (
+            "AcmeMachine",
+            json!({"providerID": "aws:///a/b"}),
+            "should match",
+        ),
+        (
+            "AcmeMachine",
+            json!({"tags": {"capi.acme/name": "x"}}),
+            "the provider's own",
+        ),
+        (
+            "AcmeMachine",
+            json!({"tags": {"a,b": "x"}}),
+            "1 to 63 letters",
+        ),
+        (
+            "AcmeMachine",
+            json!({"tags": {"a": "x".repeat(257)}}),
+            "256",
+        ),
         ("AcmeMachine", json!({"tags": many}), "at most 32"),
         (
             "AcmeMachineTemplate",
             json!({"template": {"spec": {"providerID": "acme://a/b/c"}}}),
             "cannot have a providerID",
         ),
-        ("AcmeCluster", json!({"controlPlaneEndpoint": {"host": "example.com"}}), "a host needs a port"),
-        ("AcmeCluster", json!({"controlPlaneEndpoint": {"port": 65536}}), "less than or equal to 65535"),
-        ("AcmeCluster", json!({"identityRef": {"name": "../other"}}), "should match"),
+        (
+            "AcmeCluster",
+            json!({"controlPlaneEndpoint": {"host": "example.com"}}),
+            "a host needs a port",
+        ),
+        (
+            "AcmeCluster",
+            json!({"controlPlaneEndpoint": {"port": 65536}}),
+            "less than or equal to 65535",
+        ),
+        (
+            "AcmeCluster",
+            json!({"identityRef": {"name": "../other"}}),
+            "should match",
+        ),
     ] {
-        let text = refusal(world.kube.create(&world.object(kind, "bad", spec.clone())).await);
+        let text = refusal(
+            world
+                .kube
+                .create(&world.object(kind, "bad", spec.clone()))
+                .await,
+        );
         assert!(text.contains(expected), "{spec}: {text}");
     }
     Ok(())
@@ -63,7 +120,10 @@ async fn a_bad_spec_is_refused_with_a_clear_message() -> Result<()> {
 #[tokio::test]
 async fn only_tags_may_change_and_provider_id_and_endpoint_are_set_once() -> Result<()> {
     let world = world(&[]).await?;
-    let machine = world.kube.create(&world.object("AcmeMachine", "m", json!({"image": "a", "diskGiB": 10}))).await?;
+    let machine = world
+        .kube
+        .create(&world.object("AcmeMachine", "m", json!({"image": "a", "diskGiB": 10})))
+        .await?;
     let edit = async |object, spec| world.kube.patch(object, json!({"spec": spec})).await;
     for change in [
         json!({"image": "b"}),
@@ -73,19 +133,41 @@ async fn only_tags_may_change_and_provider_id_and_endpoint_are_set_once() -> Res
         json!({"publicIP": true}),
         json!(null),
     ] {
-        assert!(refusal(edit(&machine, change).await).contains("cannot change: replace the machine"));
+        assert!(
+            refusal(edit(&machine, change).await).contains("cannot change: replace the machine")
+        );
     }
-    edit(&machine, json!({"tags": {"a": "b"}, "providerID": "acme://a/b/c"})).await?;
-    assert_eq!(edit(&machine, json!({"tags": null})).await?["spec"].get("tags"), None);
+    edit(
+        &machine,
+        json!({"tags": {"a": "b"}, "providerID": "acme://a/b/c"}),
+    )
+    .await?;
+    assert_eq!(
+        edit(&machine, json!({"tags": null})).await?["spec"].get("tags"),
+        None
+    );
     for change in [json!("acme://a/b/d"), json!(null)] {
-        assert!(refusal(edit(&machine, json!({"providerID": change})).await).contains("cannot change once set"));
+        assert!(
+            refusal(edit(&machine, json!({"providerID": change})).await)
+                .contains("cannot change once set")
+        );
     }
 
-    let cluster = world.kube.create(&world.object("AcmeCluster", "c", json!(null))).await?;
+    let cluster = world
+        .kube
+        .create(&world.object("AcmeCluster", "c", json!(null)))
+        .await?;
     edit(&cluster, json!({"controlPlaneEndpoint": {"port": 1}})).await?;
-    edit(&cluster, json!({"controlPlaneEndpoint": {"host": "h", "port": 2}})).await?;
+    edit(
+        &cluster,
+        json!({"controlPlaneEndpoint": {"host": "h", "port": 2}}),
+    )
+    .await?;
     for change in [json!({"port": 3}), json!({"host": "i"}), json!(null)] {
-        assert!(refusal(edit(&cluster, json!({"controlPlaneEndpoint": change})).await).contains("once it has a host"));
+        assert!(
+            refusal(edit(&cluster, json!({"controlPlaneEndpoint": change})).await)
+                .contains("once it has a host")
+        );
     }
     Ok(())
 }
@@ -97,23 +179,52 @@ async fn a_template_changes_only_in_a_topology_dry_run() -> Result<()> {
         ("AcmeMachineTemplate", json!({"instanceType": "large"})),
         ("AcmeClusterTemplate", json!({"identityRef": {"name": "x"}})),
     ] {
-        let template = world.kube.create(&world.object(kind, "t", json!({"template": {"spec": {}}}))).await?;
-        let api = world.kube.api(acme_dev::rig::API_VERSION, kind, &world.ns).await?;
+        let template = world
+            .kube
+            .create(&world.object(kind, "t", json!({"template": {"spec": {}}})))
+            .await?;
+        let api = world
+            .kube
+            .api(acme_dev::rig::API_VERSION, kind, &world.ns)
+            .await?;
         let attempt = async |dry_run, annotated: bool| {
             let annotations = json!({"topology.cluster.x-k8s.io/dry-run": annotated.then_some("")});
             let patch = json!({"metadata": {"annotations": annotations}, "spec": {"template": {"spec": change}}});
-            api.patch("t", &PatchParams { dry_run, ..Default::default() }, &Patch::Merge(patch)).await
+            api.patch(
+                "t",
+                &PatchParams {
+                    dry_run,
+                    ..Default::default()
+                },
+                &Patch::Merge(patch),
+            )
+            .await
         };
         // A new policy takes a moment to come into force.
         wait_for("the policy", PATIENCE, || async {
-            attempt(true, false).await.err().ok_or(anyhow::anyhow!("accepted"))
+            attempt(true, false)
+                .await
+                .err()
+                .ok_or(anyhow::anyhow!("accepted"))
         })
         .await?;
         for (dry_run, annotated) in [(false, false), (false, true), (true, false)] {
-            assert!(attempt(dry_run, annotated).await.unwrap_err().to_string().contains("is immutable"));
+            assert!(
+                attempt(dry_run, annotated)
+                    .await
+                    .unwrap_err()
+                    .to_string()
+                    .contains("is immutable")
+            );
         }
-        assert_eq!(attempt(true, true).await?.data["spec"]["template"]["spec"], change);
-        world.kube.patch(&template, json!({"metadata": {"labels": {"a": "b"}}})).await?;
+        assert_eq!(
+            attempt(true, true).await?.data["spec"]["template"]["spec"],
+            change
+        );
+        world
+            .kube
+            .patch(&template, json!({"metadata": {"labels": {"a": "b"}}}))
+            .await?;
     }
     Ok(())
 }
@@ -121,13 +232,34 @@ async fn a_template_changes_only_in_a_topology_dry_run() -> Result<()> {
 #[tokio::test]
 async fn a_machine_template_reports_capacity_for_scaling_from_zero() -> Result<()> {
     let scene = Scene::new().await?;
-    let template = |name, spec| scene.object("AcmeMachineTemplate", name, json!({"template": {"spec": spec}}));
-    let good = scene.kube.create(&template("good", json!({"instanceType": "medium-arm", "diskGiB": 50}))).await?;
+    let template = |name, spec| {
+        scene.object(
+            "AcmeMachineTemplate",
+            name,
+            json!({"template": {"spec": spec}}),
+        )
+    };
+    let good = scene
+        .kube
+        .create(&template(
+            "good",
+            json!({"instanceType": "medium-arm", "diskGiB": 50}),
+        ))
+        .await?;
     let status = &scene.reason(&good, "Ready").await?["status"];
-    assert_eq!(status["capacity"], json!({"cpu": "4", "memory": "8192Mi", "ephemeral-storage": "50Gi"}));
-    assert_eq!(status["nodeInfo"], json!({"architecture": "arm64", "operatingSystem": "linux"}));
+    assert_eq!(
+        status["capacity"],
+        json!({"cpu": "4", "memory": "8192Mi", "ephemeral-storage": "50Gi"})
+    );
+    assert_eq!(
+        status["nodeInfo"],
+        json!({"architecture": "arm64", "operatingSystem": "linux"})
+    );
 
-    let bad = scene.kube.create(&template("bad", json!({"instanceType": "huge"}))).await?;
+    let bad = scene
+        .kube
+        .create(&template("bad", json!({"instanceType": "huge"})))
+        .await?;
     let bad = scene.reason(&bad, "InvalidSpec").await?;
     assert!(message(&bad).contains("huge") && bad["status"].get("capacity").is_none());
     Ok(())
@@ -139,14 +271,33 @@ async fn kubectl_get_shows_cluster_state_ready_address_and_provider_id() -> Resu
     let machine = scene.worker("m").await?.infra;
     let bed = &rig().await.bed;
     let mut kubectl = tokio::process::Command::new(bed.programs().kubectl.as_ref().unwrap());
-    kubectl.arg("--kubeconfig").arg(bed.kubeconfig()).arg("--cache-dir").arg(bed.folder());
-    let table = String::from_utf8(kubectl.args(["get", "acmemachines", "-n", &scene.ns]).output().await?.stdout)?;
-    let rows: Vec<Vec<_>> = table.lines().map(|line| line.split_whitespace().take(6).collect()).collect();
-    let [address, id] =
-        [&machine["status"]["addresses"][0]["address"], &machine["spec"]["providerID"]].map(|it| it.as_str().unwrap());
+    kubectl
+        .arg("--kubeconfig")
+        .arg(bed.kubeconfig())
+        .arg("--cache-dir")
+        .arg(bed.folder());
+    let table = String::from_utf8(
+        kubectl
+            .args(["get", "acmemachines", "-n", &scene.ns])
+            .output()
+            .await?
+            .stdout,
+    )?;
+    let rows: Vec<Vec<_>> = table
+        .lines()
+        .map(|line| line.split_whitespace().take(6).collect())
+        .collect();
+    let [address, id] = [
+        &machine["status"]["addresses"][0]["address"],
+        &machine["spec"]["providerID"],
+    ]
+    .map(|it| it.as_str().unwrap());
     assert_eq!(
         rows,
-        [["NAME", "CLUSTER", "STATE", "READY", "ADDRESS", "PROVIDERID"], ["m", "c", "Ready", "true", address, id]]
+        [
+            ["NAME", "CLUSTER", "STATE", "READY", "ADDRESS", "PROVIDERID"],
+            ["m", "c", "Ready", "true", address, id]
+        ]
     );
     Ok(())
 }
@@ -167,10 +318,14 @@ async fn the_manager_may_do_what_it_needs_and_no_more() -> Result<()> {
         (false, "delete", "", "secrets"),
         (false, "update", "coordination.k8s.io", "leases"),
     ] {
-        let attributes = json!({"namespace": "default", "verb": verb, "group": group, "resource": resource});
+        let attributes =
+            json!({"namespace": "default", "verb": verb, "group": group, "resource": resource});
         let spec = json!({"user": "system:serviceaccount:acme-system:acme-manager", "resourceAttributes": attributes});
         let review = reviews
-            .create(&Default::default(), &serde_json::from_value(json!({"metadata": {}, "spec": spec}))?)
+            .create(
+                &Default::default(),
+                &serde_json::from_value(json!({"metadata": {}, "spec": spec}))?,
+            )
             .await?;
         assert_eq!(review.status.unwrap().allowed, allowed, "{verb} {resource}");
     }

@@ -5,9 +5,23 @@ use fakecloud_sdk::{Effect, Fault, Operation};
 
 #[test]
 fn no_schedule_breaks_an_invariant_and_each_comes_to_rest() -> anyhow::Result<()> {
-    let tally = Simulator::new()?.batch(&Options { schedules: 200, seed: 0, jobs: None })?;
-    for what in ["crashes", "overlaps", "moves", "cloud faults", "cloud restarts", "machines ready at rest"] {
-        assert!(tally.get(what).is_some_and(|count| *count >= 10), "too few {what}: {tally:?}");
+    let tally = Simulator::new()?.batch(&Options {
+        schedules: 200,
+        seed: 0,
+        jobs: None,
+    })?;
+    for what in [
+        "crashes",
+        "overlaps",
+        "moves",
+        "cloud faults",
+        "cloud restarts",
+        "machines ready at rest",
+    ] {
+        assert!(
+            tally.get(what).is_some_and(|count| *count >= 10),
+            "too few {what}: {tally:?}"
+        );
     }
     Ok(())
 }
@@ -24,17 +38,50 @@ fn a_seed_always_plays_out_the_same() -> anyhow::Result<()> {
 }
 
 #[test]
-fn a_cloud_that_ignores_keys_is_caught_and_the_schedule_shrinks_to_the_cause() -> anyhow::Result<()> {
-    let late = Event::Fault(Fault::new(Effect::LandLate { ms: 5000 }).on(Operation::CreateInstance).times(1));
-    let cause = [Event::IgnoreIdempotencyKeys, late, Event::Add(0, Variant::Worker), Event::ClearFaults];
-    let noise = [Event::Crash, Event::Stop(1), Event::EditTags(0), Event::Overlap { ms: 100 }];
-    let events = cause.iter().zip(noise).flat_map(|(cause, noise)| [(2000, cause.clone()), (40, noise)]).collect();
-    let (simulator, schedule) = (Simulator::new()?, Schedule { events, ..Schedule::default() });
+fn a_cloud_that_ignores_keys_is_caught_and_the_schedule_shrinks_to_the_cause() -> anyhow::Result<()>
+{
+    let late = Event::Fault(
+        Fault::new(Effect::LandLate { ms: 5000 })
+            .on(Operation::CreateInstance)
+            .times(1),
+    );
+    let cause = [
+        Event::IgnoreIdempotencyKeys,
+        late,
+        Event::Add(0, Variant::Worker),
+        Event::ClearFaults,
+    ];
+    let noise = [
+        Event::Crash,
+        Event::Stop(1),
+        Event::EditTags(0),
+        Event::Overlap { ms: 100 },
+    ];
+    let events = cause
+        .iter()
+        .zip(noise)
+        .flat_map(|(cause, noise)| [(2000, cause.clone()), (40, noise)])
+        .collect();
+    let (simulator, schedule) = (
+        Simulator::new()?,
+        Schedule {
+            events,
+            ..Schedule::default()
+        },
+    );
 
-    let violation = simulator.run(&schedule, false).violation.expect("two instances");
+    let violation = simulator
+        .run(&schedule, false)
+        .violation
+        .expect("two instances");
     assert_eq!(violation.rule, "at most one instance for a machine");
     // Faults stop when a schedule ends, so some event must stay to keep them on until the create.
-    let shrunk: Vec<_> = simulator.shrink(schedule).events.into_iter().map(|(_, event)| event).collect();
+    let shrunk: Vec<_> = simulator
+        .shrink(schedule)
+        .events
+        .into_iter()
+        .map(|(_, event)| event)
+        .collect();
     assert_eq!((&shrunk[..3], shrunk.len()), (&cause[..3], 4));
     Ok(())
 }
@@ -44,7 +91,14 @@ fn rare_races_stay_closed() {
     // A second balancer after a cloud restart; a remembered first one; an old Machine of the same name in the cache;
     // an AcmeCluster in the cache that has no endpoint yet.
     for seed in [33963, 27727, 43728, 56370] {
-        let options = acme_dev::simulation::Options { schedules: 1, seed, jobs: None };
-        acme_dev::simulation::Simulator::new().unwrap().batch(&options).unwrap();
+        let options = acme_dev::simulation::Options {
+            schedules: 1,
+            seed,
+            jobs: None,
+        };
+        acme_dev::simulation::Simulator::new()
+            .unwrap()
+            .batch(&options)
+            .unwrap();
     }
 }

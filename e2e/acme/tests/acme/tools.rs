@@ -11,18 +11,37 @@ use regex::Regex;
 use crate::scene::*;
 
 fn dev(args: &[&str]) -> Result<Output> {
-    Ok(Command::new(build_binaries(root(), Profile::Dev)?.path("acme-dev")?).args(args).output()?)
+    Ok(
+        Command::new(build_binaries(root(), Profile::Dev)?.path("acme-dev")?)
+            .args(args)
+            .output()?,
+    )
 }
 
 fn succeeded(output: Output) -> Result<String> {
-    let text = format!("{}{}", String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    let text = format!(
+        "{}{}",
+        String::from_utf8_lossy(&output.stdout),
+        String::from_utf8_lossy(&output.stderr)
+    );
     ensure!(output.status.success(), text);
     Ok(text)
 }
 
 fn files_under(folder: &Path) -> Vec<PathBuf> {
-    let entries = fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
-    entries.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
+    let entries = fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .map(|entry| entry.unwrap().path());
+    entries
+        .flat_map(|path| {
+            if path.is_dir() {
+                files_under(&path)
+            } else {
+                vec![path]
+            }
+        })
+        .collect()
 }
 
 #[test]
@@ -39,22 +58,45 @@ fn a_generated_provider_builds_and_passes_its_own_tests_and_the_harness() -> Res
     let scratch = Scratch::new()?;
     let into = scratch.path().join("my provider");
     let started = std::time::Instant::now();
-    succeeded(dev(&["new-provider", "my-cloud", "--group", "infra.example.com", "--into", into.to_str().unwrap()])?)?;
+    succeeded(dev(&[
+        "new-provider",
+        "my-cloud",
+        "--group",
+        "infra.example.com",
+        "--into",
+        into.to_str().unwrap(),
+    ])?)?;
     let old_name = Regex::new(r"(?i)acme[^-]|acme-[^l]|infrastructure\.cluster\.x-k8s\.io")?;
-    for path in files_under(&into).iter().filter(|path| !path.ends_with("Cargo.lock")) {
+    for path in files_under(&into)
+        .iter()
+        .filter(|path| !path.ends_with("Cargo.lock"))
+    {
         let text = fs::read_to_string(path)?.replace(root().to_str().unwrap(), "");
-        assert_eq!(old_name.find(&text).map(|found| found.as_str()), None, "{}", path.display());
+        assert_eq!(
+            old_name.find(&text).map(|found| found.as_str()),
+            None,
+            "{}",
+            path.display()
+        );
     }
 
     // It shares this workspace's build folders, so only the new packages are compiled.
-    let metadata = cargo_in(root()).args(["metadata", "--no-deps", "--format-version=1"]).output()?;
+    let metadata = cargo_in(root())
+        .args(["metadata", "--no-deps", "--format-version=1"])
+        .output()?;
     let metadata: Value = serde_json::from_slice(&metadata.stdout)?;
     let cargo = |args: &[&str]| {
         let mut command = cargo_in(&into);
         command
-            .env("CARGO_TARGET_DIR", metadata["target_directory"].as_str().unwrap())
+            .env(
+                "CARGO_TARGET_DIR",
+                metadata["target_directory"].as_str().unwrap(),
+            )
             .env("CARGO_NET_OFFLINE", "true");
-        command.env("CARGO_BUILD_BUILD_DIR", metadata["build_directory"].as_str().unwrap());
+        command.env(
+            "CARGO_BUILD_BUILD_DIR",
+            metadata["build_directory"].as_str().unwrap(),
+        );
         succeeded(command.args(args).output()?)
     };
     cargo(&["dev", "generate", "--check"])?;
@@ -67,8 +109,10 @@ fn a_generated_provider_builds_and_passes_its_own_tests_and_the_harness() -> Res
     assert!(cargo(&["test", "--workspace", "--lib"])?.contains("no_observation_launches_twice"));
     cargo(&["dev", "dist"])?;
     assert!(
-        fs::read_to_string(into.join("dist/infrastructure-my-cloud/v0.1.0/infrastructure-components.yaml"))?
-            .contains("kind: MyCloudMachine\n")
+        fs::read_to_string(
+            into.join("dist/infrastructure-my-cloud/v0.1.0/infrastructure-components.yaml")
+        )?
+        .contains("kind: MyCloudMachine\n")
     );
     Ok(())
 }
@@ -83,16 +127,37 @@ fn a_bad_name_group_source_or_folder_is_refused_before_anything_is_written() -> 
         (&["a--b"], &new, "single dashes"),
         (&["../up"], &new, "cannot name a provider"),
         (&["kube"], &new, "kube-system is taken"),
-        (&["ok", "--group", "nodots"], &new, "such as infra.example.com"),
-        (&["ok", "--group", "mine.k8s.io"], &new, "a domain of your own"),
-        (&["ok", "--source", "no/such/folder"], &new, "neither a git URL nor a checkout"),
+        (
+            &["ok", "--group", "nodots"],
+            &new,
+            "such as infra.example.com",
+        ),
+        (
+            &["ok", "--group", "mine.k8s.io"],
+            &new,
+            "a domain of your own",
+        ),
+        (
+            &["ok", "--source", "no/such/folder"],
+            &new,
+            "neither a git URL nor a checkout",
+        ),
         (&["ok"], used, "not an empty folder"),
         (&["ok"], &used.join("theirs"), "not an empty folder"),
     ] {
         let output = dev(&[&["new-provider", "--into", into.to_str().unwrap()], args].concat())?;
         let error = String::from_utf8_lossy(&output.stderr);
-        assert!(!output.status.success() && error.contains(expected), "{args:?}: {error}");
-        assert_eq!((fs::read_dir(used)?.count(), fs::read_to_string(used.join("theirs"))?), (1, "kept".into()));
+        assert!(
+            !output.status.success() && error.contains(expected),
+            "{args:?}: {error}"
+        );
+        assert_eq!(
+            (
+                fs::read_dir(used)?.count(),
+                fs::read_to_string(used.join("theirs"))?
+            ),
+            (1, "kept".into())
+        );
     }
     Ok(())
 }
@@ -111,10 +176,15 @@ fn a_git_source_is_named_as_it_was_given() -> Result<()> {
     ])?)?;
     let manifest = fs::read_to_string(scratch.path().join("Cargo.toml"))?;
     assert!(
-        manifest.contains("capi-testbed = { git = \"ssh://git@example.com/team/cluster-api-provider-acme\" }"),
+        manifest.contains(
+            "capi-testbed = { git = \"ssh://git@example.com/team/cluster-api-provider-acme\" }"
+        ),
         "{manifest}"
     );
-    assert!(manifest.contains("name = \"cluster-api-provider-acme2\"") && !manifest.contains("fakecloud-guest"));
+    assert!(
+        manifest.contains("name = \"cluster-api-provider-acme2\"")
+            && !manifest.contains("fakecloud-guest")
+    );
     Ok(())
 }
 
@@ -125,8 +195,12 @@ fn generate_check_fails_on_drift_and_writes_nothing() -> Result<()> {
     acme_dev::generate::write(root(), &files, true)?;
     acme_dev::generate::write(scratch.path(), &files, false)?;
     let edited = scratch.write(files[0].0.to_str().unwrap(), "edited")?;
-    let error = acme_dev::generate::write(scratch.path(), &files, true).unwrap_err().to_string();
-    assert!(error.contains(files[0].0.to_str().unwrap()) && fs::read_to_string(edited)? == "edited");
+    let error = acme_dev::generate::write(scratch.path(), &files, true)
+        .unwrap_err()
+        .to_string();
+    assert!(
+        error.contains(files[0].0.to_str().unwrap()) && fs::read_to_string(edited)? == "edited"
+    );
     Ok(())
 }
 
@@ -134,7 +208,11 @@ fn generate_check_fails_on_drift_and_writes_nothing() -> Result<()> {
 fn the_components_are_the_same_however_their_source_was_saved() -> Result<()> {
     let source = fs::read_to_string(root().join("deploy/manager.yaml"))?;
     let render = |text: &str| acme_dev::generate::render(text, Vec::new());
-    for saved in [format!("\u{feff}{source}"), source.replace('\n', "\r\n"), source.replace('\n', "\r")] {
+    for saved in [
+        format!("\u{feff}{source}"),
+        source.replace('\n', "\r\n"),
+        source.replace('\n', "\r"),
+    ] {
         assert_eq!(render(&saved)?, render(&source)?);
     }
     Ok(())
@@ -143,7 +221,10 @@ fn the_components_are_the_same_however_their_source_was_saved() -> Result<()> {
 /// In the docs, `src/FILE::NAME` is a function, and `MODULE::NAME` is a test in this folder.
 #[test]
 fn every_function_and_test_that_the_docs_name_exists() -> Result<()> {
-    let (named, row) = (Regex::new(r"`([a-z_/.]+)::([a-z_0-9]+)`")?, Regex::new(r"(?m)^\| ([a-z-]+) \|.*$")?);
+    let (named, row) = (
+        Regex::new(r"`([a-z_/.]+)::([a-z_0-9]+)`")?,
+        Regex::new(r"(?m)^\| ([a-z-]+) \|.*$")?,
+    );
     let read = |path: &str| fs::read_to_string(root().join(path)).unwrap_or_default();
     for page in ["docs/contract.md", "docs/failure-modes.md"] {
         let text = read(page);
@@ -154,18 +235,35 @@ fn every_function_and_test_that_the_docs_name_exists() -> Result<()> {
             } else {
                 (format!("e2e/acme/tests/acme/{file}.rs"), r"test.*\]\s+")
             };
-            assert!(Regex::new(&format!(r"{start}(async )?fn {name}\b"))?.is_match(&read(&path)), "{page}: {whole}");
+            assert!(
+                Regex::new(&format!(r"{start}(async )?fn {name}\b"))?.is_match(&read(&path)),
+                "{page}: {whole}"
+            );
         }
     }
 
     let contract = read("docs/contract.md");
-    let rows: Vec<_> = row.captures_iter(&contract).map(|found| found.extract::<1>()).collect();
+    let rows: Vec<_> = row
+        .captures_iter(&contract)
+        .map(|found| found.extract::<1>())
+        .collect();
     for (line, _) in &rows {
-        assert!(named.captures_iter(line).any(|found| !found[1].contains('/')), "no test proves {line}");
+        assert!(
+            named
+                .captures_iter(line)
+                .any(|found| !found[1].contains('/')),
+            "no test proves {line}"
+        );
     }
     let plans = read("src/machine/plan.rs") + &read("src/cluster/plan.rs");
-    for (_, [cited]) in Regex::new(r" \[([a-z-]+)\]")?.captures_iter(&plans).map(|found| found.extract()) {
-        assert!(rows.iter().any(|(_, [id])| *id == cited), "the plan cites [{cited}], which is no row");
+    for (_, [cited]) in Regex::new(r" \[([a-z-]+)\]")?
+        .captures_iter(&plans)
+        .map(|found| found.extract())
+    {
+        assert!(
+            rows.iter().any(|(_, [id])| *id == cited),
+            "the plan cites [{cited}], which is no row"
+        );
     }
     Ok(())
 }
@@ -173,9 +271,18 @@ fn every_function_and_test_that_the_docs_name_exists() -> Result<()> {
 #[test]
 fn every_reason_is_explained() -> Result<()> {
     let source = fs::read_to_string(root().join("src/controller/report.rs"))?;
-    let (reasons, _) = source.split_once("pub enum Reason {").unwrap().1.split_once('}').unwrap();
+    let (reasons, _) = source
+        .split_once("pub enum Reason {")
+        .unwrap()
+        .1
+        .split_once('}')
+        .unwrap();
     let page = fs::read_to_string(root().join("docs/failure-modes.md"))?;
-    for reason in reasons.lines().filter_map(|line| line.trim().strip_suffix(',')).filter(|reason| *reason != "Stale") {
+    for reason in reasons
+        .lines()
+        .filter_map(|line| line.trim().strip_suffix(','))
+        .filter(|reason| *reason != "Stale")
+    {
         assert!(page.contains(&format!("`{reason}`")), "{reason}");
     }
     Ok(())

@@ -72,7 +72,11 @@ pub struct Instances {
 
 /// The defaults suit a real cloud.
 #[derive(Clone, Copy, Deserialize)]
-#[serde(deny_unknown_fields, default, expecting = "a map such as {provision: 5m}")]
+#[serde(
+    deny_unknown_fields,
+    default,
+    expecting = "a map such as {provision: 5m}"
+)]
 pub struct Timeouts {
     #[serde(deserialize_with = "duration")]
     pub start: Duration,
@@ -88,15 +92,26 @@ pub struct Timeouts {
 
 impl Default for Timeouts {
     fn default() -> Self {
-        let [start, provision, delete, react, quiet] = [60, 600, 600, 60, 3].map(Duration::from_secs);
-        Self { start, provision, delete, react, quiet }
+        let [start, provision, delete, react, quiet] =
+            [60, 600, 600, 60, 3].map(Duration::from_secs);
+        Self {
+            start,
+            provision,
+            delete,
+            react,
+            quiet,
+        }
     }
 }
 
 fn duration<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
-    let parsed = Value::deserialize(from)?.as_str().and_then(|text| humantime::parse_duration(text).ok());
+    let parsed = Value::deserialize(from)?
+        .as_str()
+        .and_then(|text| humantime::parse_duration(text).ok());
     let sensible = parsed.filter(|time| !time.is_zero() && time.as_secs() <= 86_400);
-    sensible.ok_or_else(|| D::Error::custom("expected a time with a unit, such as 30s or 5m, above 0 and up to 24h"))
+    sensible.ok_or_else(|| {
+        D::Error::custom("expected a time with a unit, such as 30s or 5m, above 0 and up to 24h")
+    })
 }
 
 /// A string, which may be written as a whole number or a boolean.
@@ -132,7 +147,10 @@ impl<'de> Deserialize<'de> for Command {
             .as_array()
             .and_then(|words| words.iter().map(Text::of).collect::<Option<Vec<_>>>());
         match words.as_deref() {
-            Some([program, arguments @ ..]) => Ok(Self { program: program.clone(), arguments: arguments.to_vec() }),
+            Some([program, arguments @ ..]) => Ok(Self {
+                program: program.clone(),
+                arguments: arguments.to_vec(),
+            }),
             _ => Err(D::Error::custom(
                 "expected a list of words, such as [bin/manager, --v=2]; quote any that is not plain text",
             )),
@@ -148,8 +166,18 @@ pub(super) fn parse(source: &Manifest) -> Result<File> {
         };
         let pointer: String = error.path().iter().map(step).collect();
         // serde quotes a value of the wrong type, and that may be a secret.
-        let cause = Regex::new(r#"(?s)string ".*""#)?.replace(&error.inner().to_string(), "text").into_owned();
-        let field = if pointer.is_empty() { String::new() } else { format!("{}: ", error.path()) };
-        Err(anyhow!("{}:{}: {field}{cause}", source.file, source.line_of(&pointer)))
+        let cause = Regex::new(r#"(?s)string ".*""#)?
+            .replace(&error.inner().to_string(), "text")
+            .into_owned();
+        let field = if pointer.is_empty() {
+            String::new()
+        } else {
+            format!("{}: ", error.path())
+        };
+        Err(anyhow!(
+            "{}:{}: {field}{cause}",
+            source.file,
+            source.line_of(&pointer)
+        ))
     })
 }

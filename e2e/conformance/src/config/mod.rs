@@ -37,12 +37,31 @@ impl Config {
         Self::load_hiding(path, overrides, Scrubber::default())
     }
 
-    pub(crate) fn load_hiding(path: &Path, overrides: &[(String, String)], scrubber: Scrubber) -> Result<Self> {
+    pub(crate) fn load_hiding(
+        path: &Path,
+        overrides: &[(String, String)],
+        scrubber: Scrubber,
+    ) -> Result<Self> {
         let files = Scratch::new()?;
-        let values::Loaded { source, variables, ports } = values::load(path, overrides, &files, &scrubber)?;
+        let values::Loaded {
+            source,
+            variables,
+            ports,
+        } = values::load(path, overrides, &files, &scrubber)?;
         let file = file::parse(&source)?;
-        let folder = std::path::absolute(path)?.parent().map(Path::to_owned).unwrap_or_default();
-        let config = Self { file, folder, ports, scrubber, variables, source, _files: files };
+        let folder = std::path::absolute(path)?
+            .parent()
+            .map(Path::to_owned)
+            .unwrap_or_default();
+        let config = Self {
+            file,
+            folder,
+            ports,
+            scrubber,
+            variables,
+            source,
+            _files: files,
+        };
         config.check()?;
         Ok(config)
     }
@@ -53,8 +72,16 @@ impl Config {
     }
 
     fn check(&self) -> Result<()> {
-        let objects = self.file.objects.iter().enumerate().map(|(index, object)| (format!("/objects/{index}"), object));
-        let samples = [("/cluster".to_owned(), &self.file.cluster), ("/machine".to_owned(), &self.file.machine)];
+        let objects = self
+            .file
+            .objects
+            .iter()
+            .enumerate()
+            .map(|(index, object)| (format!("/objects/{index}"), object));
+        let samples = [
+            ("/cluster".to_owned(), &self.file.cluster),
+            ("/machine".to_owned(), &self.file.machine),
+        ];
         for (pointer, object) in objects.chain(samples) {
             let place = self.place(&pointer);
             ensure!(
@@ -63,8 +90,12 @@ impl Config {
             );
             let is_map = |value: &Value| value.is_object() || value.is_null();
             let metadata = &object["metadata"];
-            let maps = is_map(metadata) && is_map(&metadata["labels"]) && is_map(&metadata["annotations"]);
-            ensure!(maps, "{place}: metadata, its labels and its annotations must be maps");
+            let maps =
+                is_map(metadata) && is_map(&metadata["labels"]) && is_map(&metadata["annotations"]);
+            ensure!(
+                maps,
+                "{place}: metadata, its labels and its annotations must be maps"
+            );
             ensure!(
                 !pointer.starts_with("/objects") || metadata["name"].is_string(),
                 "{place}: this object needs a metadata.name"
@@ -74,7 +105,10 @@ impl Config {
         for (id, reason) in &self.file.waive {
             let place = self.place(&format!("/waive/{id}"));
             rules::find(id).context(place.clone())?;
-            ensure!(!reason.trim().is_empty(), "{place}: a waiver needs a reason");
+            ensure!(
+                !reason.trim().is_empty(),
+                "{place}: a waiver needs a reason"
+            );
         }
         Ok(())
     }
@@ -87,40 +121,67 @@ impl Config {
     /// What `lint` would be given: the components, and the `metadata.yaml` beside them.
     pub(crate) fn published(&self) -> Result<Vec<Manifest>> {
         let mut manifests = self.read_components(Variables::lenient())?;
-        let beside = self.file.components.as_ref().map(|path| self.path(path).with_file_name("metadata.yaml"));
+        let beside = self
+            .file
+            .components
+            .as_ref()
+            .map(|path| self.path(path).with_file_name("metadata.yaml"));
         let named = self.file.metadata.as_ref().map(|path| self.path(path));
         if let Some(path) = named.or(beside.filter(|path| path.is_file())) {
-            manifests.extend(manifest::read(path, &Variables::verbatim()).with_context(|| self.place("/metadata"))?);
+            manifests.extend(
+                manifest::read(path, &Variables::verbatim())
+                    .with_context(|| self.place("/metadata"))?,
+            );
         }
         Ok(manifests)
     }
 
     fn read_components(&self, variables: Variables) -> Result<Vec<Manifest>> {
-        let Some(path) = &self.file.components else { return Ok(Vec::new()) };
+        let Some(path) = &self.file.components else {
+            return Ok(Vec::new());
+        };
         let read = manifest::read(self.path(path), &variables.set_all(&self.variables));
         let components = read.with_context(|| self.place("/components"))?;
-        components.iter().for_each(|object| self.scrubber.hide_contents(&object.value));
+        components
+            .iter()
+            .for_each(|object| self.scrubber.hide_contents(&object.value));
         Ok(components)
     }
 
     /// As short as the path by which the config was named, since reports show it.
     fn path(&self, path: &Path) -> PathBuf {
-        Path::new(&self.source.file).parent().unwrap_or(&self.folder).join(path)
+        Path::new(&self.source.file)
+            .parent()
+            .unwrap_or(&self.folder)
+            .join(path)
     }
 
     /// A command's program: a path from the config's folder, or a name beside this executable or on `PATH`.
     pub fn program(&self, command: &Command, pointer: &str) -> Result<PathBuf> {
         let name = &command.program;
-        let own = std::env::current_exe().ok().and_then(|exe| Some(exe.parent()?.to_owned()));
+        let own = std::env::current_exe()
+            .ok()
+            .and_then(|exe| Some(exe.parent()?.to_owned()));
         let path = std::env::var_os("PATH").unwrap_or_default();
         let folders: Vec<_> = match name.contains('/') {
             true => vec![self.folder.clone()],
-            false => own.into_iter().chain(std::env::split_paths(&path)).collect(),
+            false => own
+                .into_iter()
+                .chain(std::env::split_paths(&path))
+                .collect(),
         };
-        match folders.iter().map(|folder| folder.join(name)).find(|path| path.is_file()) {
+        match folders
+            .iter()
+            .map(|folder| folder.join(name))
+            .find(|path| path.is_file())
+        {
             Some(found) => Ok(std::path::absolute(found)?),
             None if name.contains('/') => {
-                bail!("{}: there is no {}; build it first", self.place(pointer), self.folder.join(name).display())
+                bail!(
+                    "{}: there is no {}; build it first",
+                    self.place(pointer),
+                    self.folder.join(name).display()
+                )
             }
             None => bail!(
                 "{}: {name} is neither beside this program nor on PATH; install it, or give its path",
@@ -141,14 +202,33 @@ impl Config {
 
     /// The sample InfraCluster, and a Cluster on it.
     pub fn cluster(&self, namespace: &str, name: &str) -> Pair {
-        let names = [("NAMESPACE", namespace), ("CLUSTER_NAME", name), ("NAME", name)];
+        let names = [
+            ("NAMESPACE", namespace),
+            ("CLUSTER_NAME", name),
+            ("NAME", name),
+        ];
         let infra = sample(&self.file.cluster, &names);
-        Pair::new(builders::cluster(namespace, name, Some(&infra)), infra, &json!(self.file.cluster_spec), &names)
+        Pair::new(
+            builders::cluster(namespace, name, Some(&infra)),
+            infra,
+            &json!(self.file.cluster_spec),
+            &names,
+        )
     }
 
     /// The sample InfraMachine, and a Machine on it. With no `data_secret`, it waits for bootstrap data.
-    pub fn machine(&self, namespace: &str, name: &str, cluster: &str, data_secret: Option<&str>) -> Pair {
-        let names = [("NAMESPACE", namespace), ("CLUSTER_NAME", cluster), ("NAME", name)];
+    pub fn machine(
+        &self,
+        namespace: &str,
+        name: &str,
+        cluster: &str,
+        data_secret: Option<&str>,
+    ) -> Pair {
+        let names = [
+            ("NAMESPACE", namespace),
+            ("CLUSTER_NAME", cluster),
+            ("NAME", name),
+        ];
         let mut infra = sample(&self.file.machine, &names);
         infra["metadata"]["labels"][builders::CLUSTER_NAME_LABEL] = cluster.into();
         let machine = builders::machine(namespace, name, cluster, &infra, data_secret);
@@ -156,9 +236,17 @@ impl Config {
     }
 
     /// The arguments of an instance command, for one instance.
-    pub(crate) fn instance_arguments(command: &Command, id: &str, provider_id: &str) -> Vec<String> {
+    pub(crate) fn instance_arguments(
+        command: &Command,
+        id: &str,
+        provider_id: &str,
+    ) -> Vec<String> {
         let names = [("INSTANCE_ID", id), ("PROVIDER_ID", provider_id)];
-        command.arguments.iter().map(|argument| values::bind_text(argument, &names)).collect()
+        command
+            .arguments
+            .iter()
+            .map(|argument| values::bind_text(argument, &names))
+            .collect()
     }
 }
 
@@ -181,8 +269,17 @@ type Names<'a> = [(&'a str, &'a str); 3];
 /// Keeps only what a user would write, so that a sample may be pasted from `kubectl get`.
 fn sample(object: &Value, names @ [(_, namespace), _, (_, name)]: &Names) -> Value {
     let object = values::bind(object, names);
-    let map = |value: &Value| if value.is_null() { json!({}) } else { value.clone() };
-    let (labels, annotations) = (map(&object["metadata"]["labels"]), map(&object["metadata"]["annotations"]));
+    let map = |value: &Value| {
+        if value.is_null() {
+            json!({})
+        } else {
+            value.clone()
+        }
+    };
+    let (labels, annotations) = (
+        map(&object["metadata"]["labels"]),
+        map(&object["metadata"]["annotations"]),
+    );
     json!({
         "apiVersion": object["apiVersion"], "kind": object["kind"], "spec": map(&object["spec"]),
         "metadata": {"namespace": namespace, "name": name, "labels": labels, "annotations": annotations},

@@ -33,21 +33,31 @@ pub struct Loaded {
 /// The variables that are known only later, in each part of the file.
 fn late(key: &str) -> &'static [&'static str] {
     match key {
-        "cluster" | "machine" | "clusterSpec" | "machineSpec" => &["NAMESPACE", "CLUSTER_NAME", "NAME"],
+        "cluster" | "machine" | "clusterSpec" | "machineSpec" => {
+            &["NAMESPACE", "CLUSTER_NAME", "NAME"]
+        }
         "objects" => &["NAMESPACE"],
         "instances" => &["INSTANCE_ID", "PROVIDER_ID"],
         _ => &[],
     }
 }
 
-pub fn load(path: &Path, overrides: &[(String, String)], scratch: &Scratch, scrubber: &Scrubber) -> Result<Loaded> {
+pub fn load(
+    path: &Path,
+    overrides: &[(String, String)],
+    scratch: &Scratch,
+    scrubber: &Scrubber,
+) -> Result<Loaded> {
     let (name, mut bytes) = (path.display().to_string(), Vec::new());
     fs::File::open(path)
         .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
         .context(name.clone())?;
-    ensure!(bytes.len() <= MAX_BYTES, "{name}: larger than the limit of 1 MiB for a config file");
-    let environment =
-        std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    ensure!(
+        bytes.len() <= MAX_BYTES,
+        "{name}: larger than the limit of 1 MiB for a config file"
+    );
+    let environment = std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
     let mut values: Values = environment.chain(overrides.iter().cloned()).collect();
 
     let first = parse(&name, &bytes, &values)?;
@@ -56,16 +66,26 @@ pub fn load(path: &Path, overrides: &[(String, String)], scratch: &Scratch, scru
     }
     let mut ports = BTreeMap::new();
     for helper in first.value["helpers"].as_array().into_iter().flatten() {
-        for name in helper["ports"].as_array().into_iter().flatten().filter_map(Value::as_str) {
+        for name in helper["ports"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str)
+        {
             let port = free_port()?;
             ports.insert(name.to_owned(), port);
             values.insert(name.to_owned(), port.to_string());
         }
     }
     let file = |name: &str| scratch.path().join(name.replace(['/', '.'], "_"));
-    values.extend(entries(&first, "files").map(|(name, _)| (name.clone(), file(&name).display().to_string())));
+    values.extend(
+        entries(&first, "files").map(|(name, _)| (name.clone(), file(&name).display().to_string())),
+    );
     let resolve = |(name, value): (&String, &String)| {
-        (name.clone(), fill(value, &values, &[], 0).unwrap_or_else(|_| value.clone()))
+        (
+            name.clone(),
+            fill(value, &values, &[], 0).unwrap_or_else(|_| value.clone()),
+        )
     };
     let variables: Values = values.iter().map(resolve).collect();
 
@@ -73,7 +93,8 @@ pub fn load(path: &Path, overrides: &[(String, String)], scratch: &Scratch, scru
     let mut filled = source.value.take();
     for (key, part) in filled.as_object_mut().into_iter().flatten() {
         visit(part, format!("/{key}"), &mut |text, pointer| {
-            *text = fill(text, &values, late(key), 0).with_context(|| format!("{name}:{}", source.line_of(pointer)))?;
+            *text = fill(text, &values, late(key), 0)
+                .with_context(|| format!("{name}:{}", source.line_of(pointer)))?;
             Ok(())
         })?;
     }
@@ -82,12 +103,27 @@ pub fn load(path: &Path, overrides: &[(String, String)], scratch: &Scratch, scru
         scrubber.hide(&content);
         fs::write(file(&name), content).with_context(|| format!("cannot write the file {name}"))?;
     }
-    let mentioned = |name: &str| bytes.windows(name.len().max(1)).any(|window| window == name.as_bytes());
-    let is_secret =
-        |name: &str| Scrubber::is_credential(name) && !["FILE", "PATH", "NAME"].iter().any(|end| name.ends_with(end));
+    let mentioned = |name: &str| {
+        bytes
+            .windows(name.len().max(1))
+            .any(|window| window == name.as_bytes())
+    };
+    let is_secret = |name: &str| {
+        Scrubber::is_credential(name)
+            && !["FILE", "PATH", "NAME"]
+                .iter()
+                .any(|end| name.ends_with(end))
+    };
     let given = |name: &String| mentioned(name) || overrides.iter().any(|(given, _)| given == name);
-    variables.iter().filter(|(name, _)| is_secret(name) && given(name)).for_each(|(_, value)| scrubber.hide(value));
-    Ok(Loaded { source, variables, ports })
+    variables
+        .iter()
+        .filter(|(name, _)| is_secret(name) && given(name))
+        .for_each(|(_, value)| scrubber.hide(value));
+    Ok(Loaded {
+        source,
+        variables,
+        ports,
+    })
 }
 
 fn entries(source: &Manifest, key: &str) -> impl Iterator<Item = (String, String)> {
@@ -107,7 +143,8 @@ fn parse(file: &str, bytes: &[u8], values: &Values) -> Result<Manifest> {
         let is_late = late("machine").contains(&name) || late("instances").contains(&name);
         // These keep their type, as in clusterctl, and cannot upset the parser.
         let plain = |value: &str| {
-            matches!(value, "true" | "false") || value.parse::<i64>().is_ok_and(|n| n.to_string() == value)
+            matches!(value, "true" | "false")
+                || value.parse::<i64>().is_ok_and(|n| n.to_string() == value)
         };
         variables = match values.get(name).map(String::as_str) {
             Some(value) if plain(value) && !is_late => variables.set(name, value),
@@ -119,34 +156,54 @@ fn parse(file: &str, bytes: &[u8], values: &Values) -> Result<Manifest> {
     match (documents.next(), documents.next()) {
         (Some(mut only), None) => {
             // A key whose entries are all commented out.
-            only.value.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+            only.value
+                .as_object_mut()
+                .into_iter()
+                .for_each(|fields| fields.retain(|_, value| !value.is_null()));
             Ok(only)
         }
         (None, _) => {
-            bail!("{file}: it is empty; a config needs at least `components`, `manager`, `cluster` and `machine`")
+            bail!(
+                "{file}: it is empty; a config needs at least `components`, `manager`, `cluster` and `machine`"
+            )
         }
-        (_, Some(second)) => bail!("{file}:{}: a config is one YAML document; is this a components file?", second.line),
+        (_, Some(second)) => bail!(
+            "{file}:{}: a config is one YAML document; is this a components file?",
+            second.line
+        ),
     }
 }
 
 fn fill(text: &str, values: &Values, late: &[&str], depth: usize) -> Result<String> {
     let (mut out, mut rest) = (String::new(), text);
-    while let Some((before, (name, after))) = rest.split_once(OPEN).and_then(|(a, b)| Some((a, b.split_once(CLOSE)?))) {
+    while let Some((before, (name, after))) = rest
+        .split_once(OPEN)
+        .and_then(|(a, b)| Some((a, b.split_once(CLOSE)?)))
+    {
         out += before;
         match values.get(name) {
             _ if late.contains(&name) => out += &format!("{OPEN}{name}{CLOSE}"),
             _ if depth == MAX_DEPTH => bail!("the variable {name} is defined in terms of itself"),
             Some(value) => out += &fill(value, values, late, depth + 1)?,
-            None => bail!("no value for {name}; set it under `variables`, in the environment, or with --var {name}=…"),
+            None => bail!(
+                "no value for {name}; set it under `variables`, in the environment, or with --var {name}=…"
+            ),
         }
-        ensure!(out.len() <= MAX_BYTES, "variables make this text larger than the limit of 1 MiB");
+        ensure!(
+            out.len() <= MAX_BYTES,
+            "variables make this text larger than the limit of 1 MiB"
+        );
         rest = after;
     }
     Ok(out + rest)
 }
 
 /// Every string, map keys too, with its JSON pointer.
-fn visit(value: &mut Value, pointer: String, change: &mut impl FnMut(&mut String, &str) -> Result<()>) -> Result<()> {
+fn visit(
+    value: &mut Value,
+    pointer: String,
+    change: &mut impl FnMut(&mut String, &str) -> Result<()>,
+) -> Result<()> {
     match value {
         Value::String(text) => change(text, &pointer)?,
         Value::Array(items) => {
@@ -178,5 +235,7 @@ pub fn bind(value: &Value, names: &[(&str, &str)]) -> Value {
 }
 
 pub fn bind_text(text: &str, names: &[(&str, &str)]) -> String {
-    names.iter().fold(text.to_owned(), |text, (name, value)| text.replace(&format!("{OPEN}{name}{CLOSE}"), value))
+    names.iter().fold(text.to_owned(), |text, (name, value)| {
+        text.replace(&format!("{OPEN}{name}{CLOSE}"), value)
+    })
 }

@@ -27,7 +27,11 @@ impl Contract {
 
 impl fmt::Display for Contract {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if *self == Self::V1Beta1 { "v1beta1" } else { "v1beta2" })
+        f.write_str(if *self == Self::V1Beta1 {
+            "v1beta1"
+        } else {
+            "v1beta2"
+        })
     }
 }
 
@@ -46,7 +50,10 @@ pub struct Crd<'a>(pub &'a Value);
 
 impl<'a> Crd<'a> {
     pub fn text(self, pointer: &str) -> &'a str {
-        self.0.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+        self.0
+            .pointer(pointer)
+            .and_then(Value::as_str)
+            .unwrap_or_default()
     }
 
     pub fn kind(self) -> &'a str {
@@ -58,47 +65,72 @@ impl<'a> Crd<'a> {
     }
 
     pub fn versions(self) -> &'a [Value] {
-        self.0["spec"]["versions"].as_array().map_or(&[], Vec::as_slice)
+        self.0["spec"]["versions"]
+            .as_array()
+            .map_or(&[], Vec::as_slice)
     }
 
     pub fn version(self, name: &str) -> Option<&'a Value> {
-        self.versions().iter().find(|version| version["name"] == name)
+        self.versions()
+            .iter()
+            .find(|version| version["name"] == name)
     }
 
     pub fn serves(self, name: &str) -> bool {
-        self.version(name).is_some_and(|version| version["served"] == true)
+        self.version(name)
+            .is_some_and(|version| version["served"] == true)
     }
 
     /// Each label of the form `cluster.x-k8s.io/<contract>`, as the contract and the label's value.
     pub fn contract_labels(self) -> impl Iterator<Item = (&'a str, &'a str)> {
-        self.0["metadata"]["labels"].as_object().into_iter().flatten().filter_map(|(key, value)| {
-            let contract = key.strip_prefix(LABEL_PREFIX).filter(|contract| contract.starts_with("v1"))?;
-            Some((contract, value.as_str().filter(|value| !value.is_empty())?))
-        })
+        self.0["metadata"]["labels"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter_map(|(key, value)| {
+                let contract = key
+                    .strip_prefix(LABEL_PREFIX)
+                    .filter(|contract| contract.starts_with("v1"))?;
+                Some((contract, value.as_str().filter(|value| !value.is_empty())?))
+            })
     }
 
     /// The label that core reads: v1beta2's wins.
     pub fn claim(self) -> Option<(Contract, &'a str)> {
-        [Contract::V1Beta2, Contract::V1Beta1].into_iter().find_map(|contract| {
-            self.contract_labels().find(|(name, _)| *name == contract.to_string()).map(|(_, value)| (contract, value))
-        })
+        [Contract::V1Beta2, Contract::V1Beta1]
+            .into_iter()
+            .find_map(|contract| {
+                self.contract_labels()
+                    .find(|(name, _)| *name == contract.to_string())
+                    .map(|(_, value)| (contract, value))
+            })
     }
 
     /// The version that core asks for: the highest in the label, wherever it stands.
     pub fn claimed_version(self) -> Option<&'a str> {
-        self.claim()?.1.split('_').max_by_key(|name| Version::parse(name).priority())
+        self.claim()?
+            .1
+            .split('_')
+            .max_by_key(|name| Version::parse(name).priority())
     }
 
     /// The index of the version whose schema counts. Without a usable label, that is the stored one.
     pub fn index(self) -> Option<usize> {
         let versions = self.versions();
-        let claimed =
-            self.claimed_version().and_then(|name| versions.iter().position(|version| version["name"] == name));
-        claimed.or_else(|| versions.iter().position(|version| version["storage"] == true))
+        let claimed = self
+            .claimed_version()
+            .and_then(|name| versions.iter().position(|version| version["name"] == name));
+        claimed.or_else(|| {
+            versions
+                .iter()
+                .position(|version| version["storage"] == true)
+        })
     }
 
     pub fn version_name(self) -> &'a str {
-        self.index().and_then(|index| self.versions()[index]["name"].as_str()).unwrap_or_default()
+        self.index()
+            .and_then(|index| self.versions()[index]["name"].as_str())
+            .unwrap_or_default()
     }
 
     /// The field at a dotted path of the version that counts.
@@ -123,7 +155,12 @@ impl<'a> Crd<'a> {
         let kind = kind.to_lowercase();
         let plural = match kind.strip_suffix('y') {
             Some(stem) if !stem.ends_with(['a', 'e', 'o', 'u']) => format!("{stem}ies"),
-            _ if ["ss", "x", "ch", "sh"].iter().any(|end| kind.ends_with(end)) => kind + "es",
+            _ if ["ss", "x", "ch", "sh"]
+                .iter()
+                .any(|end| kind.ends_with(end)) =>
+            {
+                kind + "es"
+            }
             _ if kind.ends_with('s') => kind,
             _ => kind + "s",
         };
@@ -137,28 +174,47 @@ impl<'a> Crd<'a> {
     pub fn role(self, all: &Index<'a>) -> Option<Role> {
         let group = self.group();
         let infrastructure = group.split('.').any(|part| part.starts_with("infra"));
-        if !infrastructure && (group == "cluster.x-k8s.io" || group.ends_with(".cluster.x-k8s.io")) {
+        if !infrastructure && (group == "cluster.x-k8s.io" || group.ends_with(".cluster.x-k8s.io"))
+        {
             return None;
         }
         let sibling = |kind: &str| all.get(&(group, kind)).copied();
         let made = self.kind().strip_suffix("Template");
-        if let Some(target) = made.filter(|kind| !kind.ends_with("Template")).and_then(sibling) {
+        if let Some(target) = made
+            .filter(|kind| !kind.ends_with("Template"))
+            .and_then(sibling)
+        {
             return target.role(all);
         }
         let has = |path| self.field(path).declared();
         let templated = sibling(&format!("{}Template", self.kind())).is_some();
         let labelled = self.contract_labels().next().is_some();
-        let named = [("Machine", Role::Machine), ("Cluster", Role::Cluster), ("MachinePool", Role::Pool)];
-        let Some((suffix, role)) = named.into_iter().find(|(suffix, _)| made.unwrap_or(self.kind()).ends_with(suffix))
+        let named = [
+            ("Machine", Role::Machine),
+            ("Cluster", Role::Cluster),
+            ("MachinePool", Role::Pool),
+        ];
+        let Some((suffix, role)) = named
+            .into_iter()
+            .find(|(suffix, _)| made.unwrap_or(self.kind()).ends_with(suffix))
         else {
-            return (infrastructure && templated && has("spec.providerID")).then_some(Role::Machine);
+            return (infrastructure && templated && has("spec.providerID"))
+                .then_some(Role::Machine);
         };
-        let telling = ["spec.providerID", "spec.providerIDList", "spec.controlPlaneEndpoint", "status.initialization"];
+        let telling = [
+            "spec.providerID",
+            "spec.providerIDList",
+            "spec.controlPlaneEndpoint",
+            "status.initialization",
+        ];
         let telling = telling.into_iter().any(has) || has("spec.template.spec.providerID");
         let reports = has("status.ready") || has("status.initialization");
         let plays = match infrastructure {
             true => {
-                let mut others = all.range((group, "")..).map(|(key, _)| key).take_while(|(other, _)| *other == group);
+                let mut others = all
+                    .range((group, "")..)
+                    .map(|(key, _)| key)
+                    .take_while(|(other, _)| *other == group);
                 telling
                     || templated
                     || made.is_some()

@@ -10,14 +10,24 @@ use super::{
 use crate::{report::Verdict, rules::offline::*};
 
 const LABELS: &str = "/metadata/labels";
-const CORE_VERBS: [&str; 7] = ["create", "delete", "get", "list", "patch", "update", "watch"];
+const CORE_VERBS: [&str; 7] = [
+    "create", "delete", "get", "list", "patch", "update", "watch",
+];
 
 pub fn check(kind: &Kind, input: &Input, out: &mut Findings) {
-    let Kind { manifest: at, crd, .. } = *kind;
+    let Kind {
+        manifest: at, crd, ..
+    } = *kind;
     installable(kind, out);
 
     let scope = crd.text("/spec/scope");
-    out.check(CRD_SCOPE, scope == "Namespaced", at, "/spec/scope", format!("the scope is {scope:?}"));
+    out.check(
+        CRD_SCOPE,
+        scope == "Namespaced",
+        at,
+        "/spec/scope",
+        format!("the scope is {scope:?}"),
+    );
 
     let wanted = Crd::computed_name(crd.group(), crd.kind());
     let from_plural = format!("{}.{}", crd.text("/spec/names/plural"), crd.group());
@@ -29,46 +39,93 @@ pub fn check(kind: &Kind, input: &Input, out: &mut Findings) {
         out.check(CRD_NAME, at.name() == wanted, at, "/metadata/name", seen);
     }
 
-    let (list, wanted) = (crd.text("/spec/names/listKind"), format!("{}List", crd.kind()));
+    let (list, wanted) = (
+        crd.text("/spec/names/listKind"),
+        format!("{}List", crd.kind()),
+    );
     let list = if list.is_empty() { &wanted } else { list };
-    out.check(CRD_LIST_KIND, list == wanted, at, "/spec/names/listKind", format!("the list kind is {list}"));
+    out.check(
+        CRD_LIST_KIND,
+        list == wanted,
+        at,
+        "/spec/names/listKind",
+        format!("the list kind is {list}"),
+    );
 
-    const META: [(&str, Shape); 3] =
-        [("apiVersion", Shape::String), ("kind", Shape::String), ("metadata", Shape::Object(&[], &[]))];
-    let standard = META.into_iter().try_for_each(|(name, shape)| crd.field(name).check_if_declared(shape));
+    const META: [(&str, Shape); 3] = [
+        ("apiVersion", Shape::String),
+        ("kind", Shape::String),
+        ("metadata", Shape::Object(&[], &[])),
+    ];
+    let standard = META
+        .into_iter()
+        .try_for_each(|(name, shape)| crd.field(name).check_if_declared(shape));
     out.judge(CRD_OBJECT_META, at, standard, "they are standard");
 
-    if let Some(index) = crd.index().filter(|_| !kind.is_template() || crd.field("status.capacity").declared()) {
+    if let Some(index) = crd
+        .index()
+        .filter(|_| !kind.is_template() || crd.field("status.capacity").declared())
+    {
         let has = crd.versions()[index]["subresources"]["status"].is_object();
-        let seen = format!("{} has {} status subresource", crd.version_name(), if has { "the" } else { "no" });
+        let seen = format!(
+            "{} has {} status subresource",
+            crd.version_name(),
+            if has { "the" } else { "no" }
+        );
         // A template's status can be written with the rest of it, and some providers do so.
         if has || !kind.is_template() {
-            out.check(CRD_STATUS_SUBRESOURCE, has, at, &format!("/spec/versions/{index}/subresources"), seen);
+            out.check(
+                CRD_STATUS_SUBRESOURCE,
+                has,
+                at,
+                &format!("/spec/versions/{index}/subresources"),
+                seen,
+            );
         }
     }
     labels(kind, input, out);
     core_rbac(kind, input, out);
 }
 
-fn installable(&Kind { manifest: at, crd, .. }: &Kind, out: &mut Findings) {
-    let stored = crd.versions().iter().filter(|version| version["storage"] == true).count();
-    let schemaless = crd.versions().iter().position(|version| !version["schema"]["openAPIV3Schema"].is_object());
+fn installable(
+    &Kind {
+        manifest: at, crd, ..
+    }: &Kind,
+    out: &mut Findings,
+) {
+    let stored = crd
+        .versions()
+        .iter()
+        .filter(|version| version["storage"] == true)
+        .count();
+    let schemaless = crd
+        .versions()
+        .iter()
+        .position(|version| !version["schema"]["openAPIV3Schema"].is_object());
     let (holds, pointer, seen) = match (crd.text("/apiVersion"), schemaless) {
         ("apiextensions.k8s.io/v1", Some(index)) => (
             false,
             format!("/spec/versions/{index}"),
             format!("version {} has no schema", crd.versions()[index]["name"]),
         ),
-        ("apiextensions.k8s.io/v1", None) => {
-            (stored == 1, "/spec/versions".into(), format!("storage versions: {stored}"))
-        }
-        (other, _) => (false, "/apiVersion".into(), format!("its apiVersion is {other:?}")),
+        ("apiextensions.k8s.io/v1", None) => (
+            stored == 1,
+            "/spec/versions".into(),
+            format!("storage versions: {stored}"),
+        ),
+        (other, _) => (
+            false,
+            "/apiVersion".into(),
+            format!("its apiVersion is {other:?}"),
+        ),
     };
     out.check(CRD_INSTALLABLE, holds, at, &pointer, seen);
 }
 
 fn labels(kind: &Kind, input: &Input, out: &mut Findings) {
-    let Kind { manifest: at, crd, .. } = *kind;
+    let Kind {
+        manifest: at, crd, ..
+    } = *kind;
     let Some((contract, value)) = crd.claim() else {
         if is_kustomize_base(kind, input) {
             let why = "controller-gen's output has no contract label until kustomize adds it; lint what `kustomize build` prints";
@@ -76,7 +133,10 @@ fn labels(kind: &Kind, input: &Input, out: &mut Findings) {
                 out.add(rule, Verdict::Skip, at, LABELS, why);
             }
         } else {
-            let older: Vec<_> = crd.contract_labels().map(|(contract, _)| contract).collect();
+            let older: Vec<_> = crd
+                .contract_labels()
+                .map(|(contract, _)| contract)
+                .collect();
             let seen = match older.as_slice() {
                 [] => "it has no contract label, or an empty one".to_owned(),
                 _ => format!("it has labels only for {}", older.join(", ")),
@@ -90,19 +150,33 @@ fn labels(kind: &Kind, input: &Input, out: &mut Findings) {
 
     let highest = crd.claimed_version().unwrap_or_default();
     let (holds, seen) = match crd.version(highest) {
-        None => (false, format!("{label} makes core ask for {highest}, which is not a version of the CRD")),
-        Some(_) if !crd.serves(highest) => {
-            (false, format!("{label} makes core ask for {highest}, which is not served"))
-        }
+        None => (
+            false,
+            format!("{label} makes core ask for {highest}, which is not a version of the CRD"),
+        ),
+        Some(_) if !crd.serves(highest) => (
+            false,
+            format!("{label} makes core ask for {highest}, which is not served"),
+        ),
         Some(_) => (true, format!("core uses {highest}")),
     };
     out.check(CRD_CONTRACT_VERSION, holds, at, LABELS, seen);
     let last = value.rsplit('_').next() == Some(highest);
-    out.check(CRD_CONTRACT_ORDER, last, at, LABELS, format!("of {value}, core takes {highest}"));
+    out.check(
+        CRD_CONTRACT_ORDER,
+        last,
+        at,
+        LABELS,
+        format!("of {value}, core takes {highest}"),
+    );
 
-    let named = crd.contract_labels().flat_map(|(label, value)| value.split('_').map(move |name| (label, name)));
+    let named = crd
+        .contract_labels()
+        .flat_map(|(label, value)| value.split('_').map(move |name| (label, name)));
     let stale = named.filter(|(_, name)| *name != highest && crd.version(name).is_none());
-    let stale: Vec<_> = stale.map(|(label, name)| format!("{LABEL_PREFIX}{label} names {name:?}")).collect();
+    let stale: Vec<_> = stale
+        .map(|(label, name)| format!("{LABEL_PREFIX}{label} names {name:?}"))
+        .collect();
     let seen = if stale.is_empty() {
         "none is stale".into()
     } else {
@@ -113,22 +187,51 @@ fn labels(kind: &Kind, input: &Input, out: &mut Findings) {
 
 /// A file as controller-gen wrote it: one CRD, with its annotation and no contract label.
 fn is_kustomize_base(kind: &Kind, input: &Input) -> bool {
-    let generated =
-        kind.manifest.value["metadata"]["annotations"].get("controller-gen.kubebuilder.io/version").is_some();
-    let mut labels = kind.manifest.value["metadata"]["labels"].as_object().into_iter().flatten();
-    let alone = input.manifests.iter().filter(|other| other.file == kind.manifest.file).nth(1).is_none();
+    let generated = kind.manifest.value["metadata"]["annotations"]
+        .get("controller-gen.kubebuilder.io/version")
+        .is_some();
+    let mut labels = kind.manifest.value["metadata"]["labels"]
+        .as_object()
+        .into_iter()
+        .flatten();
+    let alone = input
+        .manifests
+        .iter()
+        .filter(|other| other.file == kind.manifest.file)
+        .nth(1)
+        .is_none();
     generated && alone && !labels.any(|(key, _)| key.starts_with(LABEL_PREFIX))
 }
 
-fn core_rbac(&Kind { manifest: at, crd, .. }: &Kind, input: &Input, out: &mut Findings) {
+fn core_rbac(
+    &Kind {
+        manifest: at, crd, ..
+    }: &Kind,
+    input: &Input,
+    out: &mut Findings,
+) {
     if crd.group() == "infrastructure.cluster.x-k8s.io" {
-        return out.add(CRD_CORE_RBAC, Verdict::Pass, at, "/spec/group", "core's own role covers the standard group");
+        return out.add(
+            CRD_CORE_RBAC,
+            Verdict::Pass,
+            at,
+            "/spec/group",
+            "core's own role covers the standard group",
+        );
     }
     if input.release.is_empty() {
-        return out.add(CRD_CORE_RBAC, Verdict::Skip, at, "/spec/group", "no RBAC was given; lint the components file");
+        return out.add(
+            CRD_CORE_RBAC,
+            Verdict::Skip,
+            at,
+            "/spec/group",
+            "no RBAC was given; lint the components file",
+        );
     }
-    let names =
-        |list: &Value, name: &str| list.as_array().is_some_and(|list| list.iter().any(|v| v == name || v == "*"));
+    let names = |list: &Value, name: &str| {
+        list.as_array()
+            .is_some_and(|list| list.iter().any(|v| v == name || v == "*"))
+    };
     let roles = input.release.iter().filter(|role| {
         role.kind() == "ClusterRole"
             && role.value["metadata"]["labels"]["cluster.x-k8s.io/aggregate-to-manager"] == "true"
@@ -139,11 +242,17 @@ fn core_rbac(&Kind { manifest: at, crd, .. }: &Kind, input: &Input, out: &mut Fi
         .filter(|rule| names(&rule["apiGroups"], crd.group()) && names(&rule["resources"], plural))
         .filter(|rule| rule["resourceNames"].as_array().is_none_or(Vec::is_empty))
         .collect();
-    let lacking: Vec<_> =
-        CORE_VERBS.into_iter().filter(|verb| !rules.iter().any(|rule| names(&rule["verbs"], verb))).collect();
+    let lacking: Vec<_> = CORE_VERBS
+        .into_iter()
+        .filter(|verb| !rules.iter().any(|rule| names(&rule["verbs"], verb)))
+        .collect();
     let seen = match lacking.as_slice() {
         [] => "an aggregated role gives core full access".to_owned(),
-        _ => format!("no aggregated role lets core {} {plural}.{}", lacking.join(", "), crd.group()),
+        _ => format!(
+            "no aggregated role lets core {} {plural}.{}",
+            lacking.join(", "),
+            crd.group()
+        ),
     };
     out.check(CRD_CORE_RBAC, lacking.is_empty(), at, "/spec/group", seen);
 }

@@ -13,7 +13,10 @@ pub enum Shape {
     List(&'static Shape),
     Map(&'static Shape),
     /// The fields that it must have, and those that it may have.
-    Object(&'static [(&'static str, Shape)], &'static [(&'static str, Shape)]),
+    Object(
+        &'static [(&'static str, Shape)],
+        &'static [(&'static str, Shape)],
+    ),
 }
 
 /// A place in a schema, which may hold nothing.
@@ -40,19 +43,38 @@ impl<'a> Field<'a> {
     pub fn root(crd: &'a Value, version: usize) -> Self {
         let pointer = format!("/spec/versions/{version}/schema/openAPIV3Schema");
         let schema = crd.pointer(&pointer).unwrap_or(&Value::Null);
-        Self { schema, path: String::new(), pointer, open: false, misspelt: None }
+        Self {
+            schema,
+            path: String::new(),
+            pointer,
+            open: false,
+            misspelt: None,
+        }
     }
 
     pub fn at(&self, path: &str) -> Self {
-        path.split('.').filter(|name| !name.is_empty()).fold(self.clone(), |field, name| field.child(name))
+        path.split('.')
+            .filter(|name| !name.is_empty())
+            .fold(self.clone(), |field, name| field.child(name))
     }
 
     pub fn child(&self, name: &str) -> Self {
-        let path = if self.path.is_empty() { name.to_owned() } else { format!("{}.{name}", self.path) };
-        let mut child = self.step(&self.schema["properties"][name], path, &format!("properties/{name}"));
+        let path = if self.path.is_empty() {
+            name.to_owned()
+        } else {
+            format!("{}.{name}", self.path)
+        };
+        let mut child = self.step(
+            &self.schema["properties"][name],
+            path,
+            &format!("properties/{name}"),
+        );
         child.misspelt = self.names().find(|other| other.eq_ignore_ascii_case(name));
-        child.open |=
-            !child.declared() && !matches!(self.schema["additionalProperties"], Value::Null | Value::Bool(false));
+        child.open |= !child.declared()
+            && !matches!(
+                self.schema["additionalProperties"],
+                Value::Null | Value::Bool(false)
+            );
         child
     }
 
@@ -61,15 +83,24 @@ impl<'a> Field<'a> {
     }
 
     fn values(&self) -> Self {
-        let mut values =
-            self.step(&self.schema["additionalProperties"], format!("{}.*", self.path), "additionalProperties");
+        let mut values = self.step(
+            &self.schema["additionalProperties"],
+            format!("{}.*", self.path),
+            "additionalProperties",
+        );
         values.open |= *values.schema == true;
         values
     }
 
     fn step(&self, schema: &'a Value, path: String, pointer: &str) -> Self {
         let open = !schema.is_object() && (self.open || self.preserves());
-        Self { schema, path, pointer: format!("{}/{pointer}", self.pointer), open, misspelt: None }
+        Self {
+            schema,
+            path,
+            pointer: format!("{}/{pointer}", self.pointer),
+            open,
+            misspelt: None,
+        }
     }
 
     fn preserves(&self) -> bool {
@@ -86,15 +117,26 @@ impl<'a> Field<'a> {
     }
 
     pub fn names(&self) -> impl Iterator<Item = &'a str> + use<'a> {
-        self.schema["properties"].as_object().into_iter().flatten().map(|(name, _)| name.as_str())
+        self.schema["properties"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(name, _)| name.as_str())
     }
 
     pub fn required(&self) -> impl Iterator<Item = &'a str> + use<'a> {
-        self.schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str)
+        self.schema["required"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str)
     }
 
     pub fn mismatch(&self, what: impl std::fmt::Display) -> Mismatch {
-        Mismatch { pointer: self.pointer.clone(), seen: format!("{} {what}", self.path) }
+        Mismatch {
+            pointer: self.pointer.clone(),
+            seen: format!("{} {what}", self.path),
+        }
     }
 
     /// Fails if the field would be dropped, or can only hold something else.
@@ -105,19 +147,32 @@ impl<'a> Field<'a> {
             return Ok(());
         }
         if !self.declared() {
-            let hint = self.misspelt.map(|name| format!(" (there is a {name}: case matters)")).unwrap_or_default();
+            let hint = self
+                .misspelt
+                .map(|name| format!(" (there is a {name}: case matters)"))
+                .unwrap_or_default();
             return Err(self.mismatch(format!("is not in the schema{hint}")));
         }
         match (shape, found) {
-            (Shape::String, "string") | (Shape::Boolean, "boolean") | (Shape::Integer, "integer") => Ok(()),
+            (Shape::String, "string")
+            | (Shape::Boolean, "boolean")
+            | (Shape::Integer, "integer") => Ok(()),
             (Shape::Quantity, "string" | "integer") => Ok(()),
             (Shape::String | Shape::Integer | Shape::Quantity, "") if int_or_string => Ok(()),
             (Shape::List(item), "array") => self.items().check(*item),
-            (Shape::Map(value), "object") if self.names().next().is_none() => self.values().check(*value),
-            (Shape::Map(value), "object") => self.names().try_for_each(|name| self.child(name).check(*value)),
+            (Shape::Map(value), "object") if self.names().next().is_none() => {
+                self.values().check(*value)
+            }
+            (Shape::Map(value), "object") => self
+                .names()
+                .try_for_each(|name| self.child(name).check(*value)),
             (Shape::Object(required, optional), "object") => {
-                required.iter().try_for_each(|(name, shape)| self.child(name).check(*shape))?;
-                optional.iter().try_for_each(|(name, shape)| self.child(name).check_if_declared(*shape))
+                required
+                    .iter()
+                    .try_for_each(|(name, shape)| self.child(name).check(*shape))?;
+                optional
+                    .iter()
+                    .try_for_each(|(name, shape)| self.child(name).check_if_declared(*shape))
             }
             _ => {
                 let found = match found {
@@ -133,7 +188,11 @@ impl<'a> Field<'a> {
     }
 
     pub fn check_if_declared(&self, shape: Shape) -> Result<(), Mismatch> {
-        if self.declared() { self.check(shape) } else { Ok(()) }
+        if self.declared() {
+            self.check(shape)
+        } else {
+            Ok(())
+        }
     }
 }
 

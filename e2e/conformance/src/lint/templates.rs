@@ -20,63 +20,133 @@ pub fn check_exists(kind: &Kind, input: &Input, out: &mut Findings) {
     let name = format!("{}Template", kind.crd.kind());
     let (verdict, seen) = match input.sibling(kind, &name) {
         Some(_) => (Verdict::Pass, format!("there is a {name}")),
-        None if input.manifests.len() == 1 => (Verdict::Skip, "one CRD was given alone; lint all of them".to_owned()),
+        None if input.manifests.len() == 1 => (
+            Verdict::Skip,
+            "one CRD was given alone; lint all of them".to_owned(),
+        ),
         None => (Verdict::Fail, format!("there is no {name}")),
     };
     out.add(rule, verdict, kind.manifest, "/spec/names/kind", seen);
 }
 
 pub fn check(kind: &Kind, input: &Input, out: &mut Findings) {
-    let Kind { manifest: at, crd, .. } = *kind;
-    required(TEMPLATE_SHAPE, kind, "spec.template.spec", Shape::Object(&[], &[]), out);
+    let Kind {
+        manifest: at, crd, ..
+    } = *kind;
+    required(
+        TEMPLATE_SHAPE,
+        kind,
+        "spec.template.spec",
+        Shape::Object(&[], &[]),
+        out,
+    );
     let metadata = Shape::Object(&[("labels", STRINGS), ("annotations", STRINGS)], &[]);
-    optional(TEMPLATE_METADATA, kind, "spec.template.metadata", metadata, out);
+    optional(
+        TEMPLATE_METADATA,
+        kind,
+        "spec.template.metadata",
+        metadata,
+        out,
+    );
 
-    let frozen =
-        ["spec", "spec.template", "spec.template.spec"].into_iter().try_for_each(|path| thawed(&crd.field(path)));
-    out.judge(TEMPLATE_CEL, at, thawed(&crd.field("")).and(frozen), "no rule freezes the spec");
+    let frozen = ["spec", "spec.template", "spec.template.spec"]
+        .into_iter()
+        .try_for_each(|path| thawed(&crd.field(path)));
+    out.judge(
+        TEMPLATE_CEL,
+        at,
+        thawed(&crd.field("")).and(frozen),
+        "no rule freezes the spec",
+    );
 
     if kind.role == Role::Machine {
-        optional(TEMPLATE_CAPACITY_FIELD, kind, "status.capacity", Shape::Map(&Shape::Quantity), out);
-        let node = Shape::Object(&[], &[("architecture", Shape::String), ("operatingSystem", Shape::String)]);
+        optional(
+            TEMPLATE_CAPACITY_FIELD,
+            kind,
+            "status.capacity",
+            Shape::Map(&Shape::Quantity),
+            out,
+        );
+        let node = Shape::Object(
+            &[],
+            &[
+                ("architecture", Shape::String),
+                ("operatingSystem", Shape::String),
+            ],
+        );
         optional(TEMPLATE_CAPACITY_FIELD, kind, "status.nodeInfo", node, out);
     }
 
     let name = crd.kind().strip_suffix("Template").unwrap_or_default();
     let Some(target) = input.sibling(kind, name) else {
         let (verdict, seen) = match input.manifests.len() {
-            1 => (Verdict::Skip, "one CRD was given alone; lint all of them".to_owned()),
+            1 => (
+                Verdict::Skip,
+                "one CRD was given alone; lint all of them".to_owned(),
+            ),
             _ => (Verdict::Fail, format!("there is no {name}")),
         };
         return out.add(TEMPLATE_VERSION, verdict, at, "/spec/names/kind", seen);
     };
     let (version, served) = (crd.version_name(), target.crd.serves(crd.version_name()));
-    let seen = format!("{name} is {} at {version}", if served { "served" } else { "not served" });
+    let seen = format!(
+        "{name} is {} at {version}",
+        if served { "served" } else { "not served" }
+    );
     out.check(TEMPLATE_VERSION, served, at, "/spec/versions", seen);
 
     let from = crd.field("spec.template.spec");
-    if let Some(index) = target.crd.versions().iter().position(|v| v["name"] == version).filter(|_| from.declared()) {
+    if let Some(index) = target
+        .crd
+        .versions()
+        .iter()
+        .position(|v| v["name"] == version)
+        .filter(|_| from.declared())
+    {
         let fits = fits(&from, &Field::root(target.crd.0, index).at("spec"), name);
-        out.judge(TEMPLATE_FIELDS, at, fits, format!("its spec fits that of {name}"));
+        out.judge(
+            TEMPLATE_FIELDS,
+            at,
+            fits,
+            format!("its spec fits that of {name}"),
+        );
     }
 }
 
 fn thawed(field: &Field) -> Result<(), Mismatch> {
-    let rules = field.schema["x-kubernetes-validations"].as_array().into_iter().flatten();
+    let rules = field.schema["x-kubernetes-validations"]
+        .as_array()
+        .into_iter()
+        .flatten();
     let freezes = |rule: &&str| {
         let rule: String = rule.split_whitespace().collect();
-        let Some((left, right)) = rule.split_once("==") else { return false };
-        let path = |new: &'_ str, old: &'_ str| {
-            Some(new.strip_prefix("self").filter(|p| old.strip_prefix("oldSelf") == Some(p))?.to_owned())
+        let Some((left, right)) = rule.split_once("==") else {
+            return false;
         };
-        let Some(below) = path(left, right).or_else(|| path(right, left)) else { return false };
+        let path = |new: &'_ str, old: &'_ str| {
+            Some(
+                new.strip_prefix("self")
+                    .filter(|p| old.strip_prefix("oldSelf") == Some(p))?
+                    .to_owned(),
+            )
+        };
+        let Some(below) = path(left, right).or_else(|| path(right, left)) else {
+            return false;
+        };
         ["spec", "spec.template", "spec.template.spec"].contains(&field.at(&below).path.as_str())
     };
     match rules.filter_map(|rule| rule["rule"].as_str()).find(freezes) {
         Some(rule) => {
-            let place = if field.path.is_empty() { "the object" } else { &field.path };
+            let place = if field.path.is_empty() {
+                "the object"
+            } else {
+                &field.path
+            };
             let pointer = format!("{}/x-kubernetes-validations", field.pointer);
-            Err(Mismatch { pointer, seen: format!("{place} has the rule `{rule}`") })
+            Err(Mismatch {
+                pointer,
+                seen: format!("{place} has the rule `{rule}`"),
+            })
         }
         None => Ok(()),
     }
@@ -84,11 +154,16 @@ fn thawed(field: &Field) -> Result<(), Mismatch> {
 
 fn fits(from: &Field, to: &Field, target: &str) -> Result<(), Mismatch> {
     if let Some(lost) = from.names().find(|name| !to.child(name).kept()) {
-        return Err(from.child(lost).mismatch(format!("has no counterpart in {target}")));
+        return Err(from
+            .child(lost)
+            .mismatch(format!("has no counterpart in {target}")));
     }
     // providerID has a rule of its own.
-    let unfilled =
-        |name: &&str| *name != "providerID" && !from.child(name).kept() && to.child(name).schema["default"].is_null();
+    let unfilled = |name: &&str| {
+        *name != "providerID"
+            && !from.child(name).kept()
+            && to.child(name).schema["default"].is_null()
+    };
     match to.required().find(unfilled) {
         Some(name) => Err(from.mismatch(format!("lacks {name}, which {target} requires"))),
         None => Ok(()),

@@ -40,12 +40,27 @@ pub struct Finding {
 }
 
 impl Finding {
-    pub fn new(rule: &'static Rule, verdict: Verdict, subject: impl Into<String>, seen: impl Into<String>) -> Self {
-        Self { rule, verdict, subject: subject.into(), seen: seen.into(), timeline: Vec::new() }
+    pub fn new(
+        rule: &'static Rule,
+        verdict: Verdict,
+        subject: impl Into<String>,
+        seen: impl Into<String>,
+    ) -> Self {
+        Self {
+            rule,
+            verdict,
+            subject: subject.into(),
+            seen: seen.into(),
+            timeline: Vec::new(),
+        }
     }
 
     pub fn line(&self) -> String {
-        if self.subject.is_empty() { self.seen.clone() } else { format!("{}: {}", self.subject, self.seen) }
+        if self.subject.is_empty() {
+            self.seen.clone()
+        } else {
+            format!("{}: {}", self.subject, self.seen)
+        }
     }
 }
 
@@ -126,7 +141,9 @@ struct Inapplicable {
 
 impl Outcome {
     fn waived(&self) -> Option<&str> {
-        self.waiver.as_deref().filter(|_| self.verdict == Verdict::Fail)
+        self.waiver
+            .as_deref()
+            .filter(|_| self.verdict == Verdict::Fail)
     }
 
     fn fails(&self) -> bool {
@@ -135,7 +152,9 @@ impl Outcome {
 
     /// The findings that decided the verdict.
     fn causes(&self) -> impl Iterator<Item = &Finding> {
-        self.evidence.iter().filter(|finding| finding.verdict == self.verdict)
+        self.evidence
+            .iter()
+            .filter(|finding| finding.verdict == self.verdict)
     }
 
     fn first_cause(&self) -> String {
@@ -146,36 +165,71 @@ impl Outcome {
 impl Report {
     /// Every text that came from outside passes through `scrubber` here, so no format can forget to.
     pub fn new(facts: Facts, terms: &Terms, scrubber: &Scrubber, took: Duration) -> Self {
-        let clean = |texts: &[String]| texts.iter().map(|text| scrubber.line(text)).collect::<Vec<_>>();
+        let clean = |texts: &[String]| {
+            texts
+                .iter()
+                .map(|text| scrubber.line(text))
+                .collect::<Vec<_>>()
+        };
         let (mut results, mut not_applicable) = (Vec::new(), Vec::new());
-        let in_scope = |rule: &&Rule| terms.selection.reports(rule) && [Stage::Lint, terms.stage].contains(&rule.stage);
+        let in_scope = |rule: &&Rule| {
+            terms.selection.reports(rule) && [Stage::Lint, terms.stage].contains(&rule.stage)
+        };
         for rule in rules::all().filter(in_scope) {
             let mut evidence = evidence_for(rule, &facts, &terms.selection);
             for finding in &mut evidence {
-                (finding.subject, finding.seen) = (scrubber.line(&finding.subject), scrubber.line(&finding.seen));
+                (finding.subject, finding.seen) = (
+                    scrubber.line(&finding.subject),
+                    scrubber.line(&finding.seen),
+                );
                 finding.timeline = clean(&finding.timeline);
             }
-            let Rule { id, level, checks: expected, fix, source, .. } = *rule;
+            let Rule {
+                id,
+                level,
+                checks: expected,
+                fix,
+                source,
+                ..
+            } = *rule;
             match evidence.iter().map(|finding| finding.verdict).max() {
                 None | Some(Verdict::NotApplicable) => {
-                    let reason = evidence.pop().map_or("the files hold nothing that it checks".into(), |f| f.seen);
+                    let reason = evidence
+                        .pop()
+                        .map_or("the files hold nothing that it checks".into(), |f| f.seen);
                     not_applicable.push(Inapplicable { id, reason });
                 }
                 Some(verdict) => {
                     evidence.retain(|finding| finding.verdict != Verdict::NotApplicable);
                     let waiver = terms.waivers.get(id).map(|reason| scrubber.line(reason));
                     let source = source.url().unwrap_or_else(|| source.to_string());
-                    results.push(Outcome { id, level, verdict, waiver, expected, fix, source, evidence });
+                    results.push(Outcome {
+                        id,
+                        level,
+                        verdict,
+                        waiver,
+                        expected,
+                        fix,
+                        source,
+                        evidence,
+                    });
                 }
             }
         }
-        let count = |keep: fn(&Outcome) -> bool| results.iter().filter(|outcome| keep(outcome)).count();
-        let failed = results.iter().any(|outcome| outcome.fails() && (terms.strict || outcome.level == Level::Must));
+        let count =
+            |keep: fn(&Outcome) -> bool| results.iter().filter(|outcome| keep(outcome)).count();
+        let failed = results
+            .iter()
+            .any(|outcome| outcome.fails() && (terms.strict || outcome.level == Level::Must));
         Self {
             format_version: 1,
             tool_version: env!("CARGO_PKG_VERSION"),
             command: terms.stage,
-            exit_code: if facts.error.is_some() { 2 } else { u8::from(failed) },
+            exit_code: if facts.error.is_some() {
+                2
+            } else {
+                u8::from(failed)
+            },
             seconds: took.as_millis() as f64 / 1000.0,
             summary: Summary {
                 passed: count(|outcome| outcome.verdict == Verdict::Pass),
@@ -202,9 +256,23 @@ impl Report {
     }
 
     fn totals(&self) -> String {
-        let Summary { passed, failed, waived, skipped, not_applicable } = self.summary;
-        let must = self.results.iter().filter(|outcome| outcome.fails() && outcome.level == Level::Must).count();
-        let must = if failed > 0 { format!(" ({must} MUST)") } else { String::new() };
+        let Summary {
+            passed,
+            failed,
+            waived,
+            skipped,
+            not_applicable,
+        } = self.summary;
+        let must = self
+            .results
+            .iter()
+            .filter(|outcome| outcome.fails() && outcome.level == Level::Must)
+            .count();
+        let must = if failed > 0 {
+            format!(" ({must} MUST)")
+        } else {
+            String::new()
+        };
         format!(
             "{passed} passed, {failed} failed{must}, {waived} waived, {skipped} skipped, {not_applicable} not applicable"
         )
@@ -213,7 +281,12 @@ impl Report {
 
 fn evidence_for(rule: &'static Rule, facts: &Facts, selection: &Selection) -> Vec<Finding> {
     let skipped = |reason| vec![Finding::new(rule, Verdict::Skip, "", reason)];
-    let found: Vec<_> = facts.findings.iter().filter(|finding| finding.rule == rule).cloned().collect();
+    let found: Vec<_> = facts
+        .findings
+        .iter()
+        .filter(|finding| finding.rule == rule)
+        .cloned()
+        .collect();
     match rule.stage {
         _ if !selection.checks(rule) => skipped("left out with --skip"),
         Stage::Run if found.is_empty() => skipped("the run ended before this was checked"),

@@ -21,7 +21,11 @@ pub struct Scrubber {
 impl Scrubber {
     /// The forms in which a secret may be printed: as it is, escaped, and at each alignment within base64.
     pub fn spellings(secret: &str) -> Vec<String> {
-        let mut spellings = vec![secret.to_owned(), secret.escape_debug().to_string(), STANDARD.encode(secret)];
+        let mut spellings = vec![
+            secret.to_owned(),
+            secret.escape_debug().to_string(),
+            STANDARD.encode(secret),
+        ];
         let aligned = (0..3).filter_map(|skip| secret.as_bytes().get(skip..));
         let cores = aligned.map(|bytes| STANDARD.encode(&bytes[..bytes.len() / 3 * 3]));
         spellings.extend(cores.filter(|core| core.len() >= 8));
@@ -30,14 +34,20 @@ impl Scrubber {
 
     /// Whether a key or variable of this name holds a credential, rather than a region or an address.
     pub fn is_credential(name: &str) -> bool {
-        ["token", "password", "secret", "key", "credential"].iter().any(|word| name.to_lowercase().contains(word))
+        ["token", "password", "secret", "key", "credential"]
+            .iter()
+            .any(|word| name.to_lowercase().contains(word))
     }
 
     pub fn hide(&self, secret: &str) {
         let words = secret.split(|c: char| c.is_whitespace() || "\"',=".contains(c));
-        let parts = words.chain(secret.lines().map(str::trim)).filter(|part| part.len() >= MIN_WORD_BYTES);
+        let parts = words
+            .chain(secret.lines().map(str::trim))
+            .filter(|part| part.len() >= MIN_WORD_BYTES);
         let mut secrets = self.secrets.lock();
-        let whole = [secret, secret.trim()].into_iter().filter(|whole| whole.len() >= MIN_SECRET_BYTES);
+        let whole = [secret, secret.trim()]
+            .into_iter()
+            .filter(|whole| whole.len() >= MIN_SECRET_BYTES);
         secrets.extend(whole.chain(parts).flat_map(Self::spellings));
         // Longest first, so that hiding a part never leaves the rest of its whole in sight.
         secrets.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
@@ -46,17 +56,36 @@ impl Scrubber {
 
     /// The keys and values of `object`, if it is a Secret.
     pub fn contents(object: &Value) -> Vec<(String, String)> {
-        let entries =
-            |field: &str| object[field].as_object().into_iter().flatten().filter(|_| object["kind"] == "Secret");
-        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        let decoded =
-            |value: String| STANDARD.decode(value.trim()).ok().and_then(|b| String::from_utf8(b).ok()).unwrap_or(value);
+        let entries = |field: &str| {
+            object[field]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .filter(|_| object["kind"] == "Secret")
+        };
+        let text = |value: &Value| {
+            value
+                .as_str()
+                .map_or_else(|| value.to_string(), str::to_owned)
+        };
+        let decoded = |value: String| {
+            STANDARD
+                .decode(value.trim())
+                .ok()
+                .and_then(|b| String::from_utf8(b).ok())
+                .unwrap_or(value)
+        };
         let data = entries("data").map(|(key, value)| (key.clone(), decoded(text(value))));
-        entries("stringData").map(|(key, value)| (key.clone(), text(value))).chain(data).collect()
+        entries("stringData")
+            .map(|(key, value)| (key.clone(), text(value)))
+            .chain(data)
+            .collect()
     }
 
     pub fn hide_contents(&self, object: &Value) {
-        Self::contents(object).iter().for_each(|(_, value)| self.hide(value));
+        Self::contents(object)
+            .iter()
+            .for_each(|(_, value)| self.hide(value));
     }
 
     /// One line of bounded length, with control characters written out.
@@ -66,12 +95,21 @@ impl Scrubber {
 
     /// As [`Self::line`], but keeps line breaks.
     pub fn lines(&self, text: &str) -> String {
-        self.redact(text).lines().map(printable).collect::<Vec<_>>().join("\n")
+        self.redact(text)
+            .lines()
+            .map(printable)
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 
     fn redact(&self, text: &str) -> String {
-        let replace =
-            |text: String, secret: &String| if text.contains(secret) { text.replace(secret, "[secret]") } else { text };
+        let replace = |text: String, secret: &String| {
+            if text.contains(secret) {
+                text.replace(secret, "[secret]")
+            } else {
+                text
+            }
+        };
         self.secrets.lock().iter().fold(text.to_owned(), replace)
     }
 }

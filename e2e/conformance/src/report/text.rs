@@ -7,9 +7,26 @@ const MAX_CAUSES: usize = 10;
 const MAX_TIMELINES: usize = 2;
 
 pub fn render(report: &Report, colour: bool) -> String {
-    let paint = |code: u8, word: &str| if colour { format!("\x1b[1;{code}m{word}\x1b[0m") } else { word.to_owned() };
-    let with = |verdict| report.results.iter().filter(move |outcome| outcome.verdict == verdict);
-    let mut blocks = vec![report.notes.iter().map(|note| format!("{note}\n")).collect::<String>()];
+    let paint = |code: u8, word: &str| {
+        if colour {
+            format!("\x1b[1;{code}m{word}\x1b[0m")
+        } else {
+            word.to_owned()
+        }
+    };
+    let with = |verdict| {
+        report
+            .results
+            .iter()
+            .filter(move |outcome| outcome.verdict == verdict)
+    };
+    let mut blocks = vec![
+        report
+            .notes
+            .iter()
+            .map(|note| format!("{note}\n"))
+            .collect::<String>(),
+    ];
     for outcome in with(Verdict::Fail) {
         let (id, level) = (outcome.id, outcome.level);
         let title = match outcome.waived() {
@@ -28,17 +45,45 @@ pub fn render(report: &Report, colour: bool) -> String {
         }
     }
     let list = |ids: &[&str]| {
-        if report.error.is_some() && ids.len() > MAX_CAUSES { format!("{} rules", ids.len()) } else { ids.join(", ") }
+        if report.error.is_some() && ids.len() > MAX_CAUSES {
+            format!("{} rules", ids.len())
+        } else {
+            ids.join(", ")
+        }
     };
-    blocks.push(skips.iter().map(|(why, ids)| format!("{} {}\n  {why}\n", paint(33, "SKIP"), list(ids))).collect());
+    blocks.push(
+        skips
+            .iter()
+            .map(|(why, ids)| format!("{} {}\n  {why}\n", paint(33, "SKIP"), list(ids)))
+            .collect(),
+    );
     let stale = with(Verdict::Pass).filter(|outcome| outcome.waiver.is_some());
-    blocks.push(stale.map(|outcome| format!("{} passes: its waiver can go.\n", outcome.id)).collect());
+    blocks.push(
+        stale
+            .map(|outcome| format!("{} passes: its waiver can go.\n", outcome.id))
+            .collect(),
+    );
     if !report.remaining.is_empty() {
-        let list: String = report.remaining.iter().map(|thing| format!("  {thing}\n")).collect();
-        blocks.push(format!("{} These remain, and may cost money:\n{list}", paint(31, "LEFT BEHIND")));
+        let list: String = report
+            .remaining
+            .iter()
+            .map(|thing| format!("  {thing}\n"))
+            .collect();
+        blocks.push(format!(
+            "{} These remain, and may cost money:\n{list}",
+            paint(31, "LEFT BEHIND")
+        ));
     }
-    let ending = if report.error.is_some() { " The run did not finish." } else { "" };
-    blocks.push(format!("{} in {:.1} s.{ending}\n", report.totals(), report.seconds));
+    let ending = if report.error.is_some() {
+        " The run did not finish."
+    } else {
+        ""
+    };
+    blocks.push(format!(
+        "{} in {:.1} s.{ending}\n",
+        report.totals(),
+        report.seconds
+    ));
     blocks.retain(|block| !block.is_empty());
     blocks.join("\n")
 }
@@ -48,11 +93,19 @@ pub(super) fn failure(outcome: &Outcome) -> String {
     for (index, finding) in outcome.causes().take(MAX_CAUSES).enumerate() {
         text += &format!("  Seen:     {}\n", finding.line());
         if index < MAX_TIMELINES {
-            text.extend(finding.timeline.iter().map(|line| format!("            {line}\n")));
+            text.extend(
+                finding
+                    .timeline
+                    .iter()
+                    .map(|line| format!("            {line}\n")),
+            );
         }
     }
     if let more @ 1.. = outcome.causes().count().saturating_sub(MAX_CAUSES) {
         text += &format!("            and {more} more; --output json lists all\n");
     }
-    text + &format!("  Fix:      {}\n  Source:   {}\n", outcome.fix, outcome.source)
+    text + &format!(
+        "  Fix:      {}\n  Source:   {}\n",
+        outcome.fix, outcome.source
+    )
 }

@@ -80,8 +80,13 @@ impl Source {
 
     pub fn url(self) -> Option<String> {
         let (_, page, heading) = self.page()?;
-        let anchor = heading.to_lowercase().replace([':', ',', '&'], "").replace(' ', "-");
-        Some(format!("https://cluster-api.sigs.k8s.io/developer/providers/contracts/{page}#{anchor}"))
+        let anchor = heading
+            .to_lowercase()
+            .replace([':', ',', '&'], "")
+            .replace(' ', "-");
+        Some(format!(
+            "https://cluster-api.sigs.k8s.io/developer/providers/contracts/{page}#{anchor}"
+        ))
     }
 }
 
@@ -113,25 +118,42 @@ impl PartialEq for Rule {
 }
 
 pub fn all() -> impl Iterator<Item = &'static Rule> {
-    [offline::ALL, contract::ALL, robust::ALL].into_iter().flatten().copied()
+    [offline::ALL, contract::ALL, robust::ALL]
+        .into_iter()
+        .flatten()
+        .copied()
 }
 
 /// The rule with exactly this id.
 pub fn find(id: &str) -> Result<&'static Rule> {
-    all().find(|rule| rule.id == id).map_or_else(|| unknown(id), Ok)
+    all()
+        .find(|rule| rule.id == id)
+        .map_or_else(|| unknown(id), Ok)
 }
 
 /// The rules that an id, an id with `*`s, or a level names. Naming none is an error: a typo must not pass.
 pub fn matching(pattern: &str) -> Result<Vec<&'static Rule>> {
     let pattern = pattern.trim().to_lowercase();
-    let glob = regex::Regex::new(&format!("^{}$", regex::escape(&pattern).replace(r"\*", ".*")))?;
-    let found: Vec<_> =
-        all().filter(|rule| glob.is_match(rule.id) || rule.level.to_string().eq_ignore_ascii_case(&pattern)).collect();
-    if found.is_empty() { unknown(&pattern) } else { Ok(found) }
+    let glob = regex::Regex::new(&format!(
+        "^{}$",
+        regex::escape(&pattern).replace(r"\*", ".*")
+    ))?;
+    let found: Vec<_> = all()
+        .filter(|rule| {
+            glob.is_match(rule.id) || rule.level.to_string().eq_ignore_ascii_case(&pattern)
+        })
+        .collect();
+    if found.is_empty() {
+        unknown(&pattern)
+    } else {
+        Ok(found)
+    }
 }
 
 fn unknown<T>(id: &str) -> Result<T> {
-    let nearest = all().map(|rule| (strsim::jaro(rule.id, id), rule.id)).max_by(|a, b| a.0.total_cmp(&b.0));
+    let nearest = all()
+        .map(|rule| (strsim::jaro(rule.id, id), rule.id))
+        .max_by(|a, b| a.0.total_cmp(&b.0));
     match nearest.filter(|(likeness, _)| *likeness > 0.8) {
         Some((_, near)) => bail!("no rule is called {id:?}; did you mean {near}?"),
         None => bail!("no rule is called {id:?}; `capi-conformance rules` lists them"),
@@ -147,8 +169,16 @@ pub struct Selection {
 
 impl Selection {
     pub fn new(only: &[String], skip: &[String]) -> Result<Self> {
-        let resolve = |patterns: &[String]| patterns.iter().map(|p| matching(p)).collect::<Result<Vec<_>>>();
-        Ok(Self { only: resolve(only)?.concat(), skip: resolve(skip)?.concat() })
+        let resolve = |patterns: &[String]| {
+            patterns
+                .iter()
+                .map(|p| matching(p))
+                .collect::<Result<Vec<_>>>()
+        };
+        Ok(Self {
+            only: resolve(only)?.concat(),
+            skip: resolve(skip)?.concat(),
+        })
     }
 
     /// Whether the rule belongs in the report. One that `--skip` names does, as skipped.

@@ -59,8 +59,11 @@ impl Listing {
 
     /// The instance whose id is the providerID, or its last part.
     pub fn find(&self, provider_id: &str) -> Option<&String> {
-        self.ids()
-            .find(|id| provider_id.strip_suffix(*id).is_some_and(|rest| rest.is_empty() || rest.ends_with(['/', ':'])))
+        self.ids().find(|id| {
+            provider_id
+                .strip_suffix(*id)
+                .is_some_and(|rest| rest.is_empty() || rest.ends_with(['/', ':']))
+        })
     }
 
     pub fn has(&self, id: &str) -> bool {
@@ -69,7 +72,9 @@ impl Listing {
 
     /// Whether it is there, and not on its way out.
     pub fn lives(&self, id: &str) -> bool {
-        self.0.get(id).is_some_and(|state| !["terminating", "deleting", "shutting-down"].contains(&state.as_str()))
+        self.0.get(id).is_some_and(|state| {
+            !["terminating", "deleting", "shutting-down"].contains(&state.as_str())
+        })
     }
 
     pub fn state(&self, id: &str) -> &str {
@@ -87,13 +92,23 @@ pub struct Cloud {
 impl Cloud {
     /// `None` if the config has no commands.
     pub async fn open(config: &Rc<Config>) -> Result<Option<Self>> {
-        let Some(commands) = &config.file.instances else { return Ok(None) };
+        let Some(commands) = &config.file.instances else {
+            return Ok(None);
+        };
         for action in [Action::Stop, Action::Start, Action::Remove] {
-            action.command(commands).map(|command| program(config, command, action.key())).transpose()?;
+            action
+                .command(commands)
+                .map(|command| program(config, command, action.key()))
+                .transpose()?;
         }
         let before = list(config).await?.0.into_keys().collect();
         let latest = Mutex::new((Instant::now(), Listing::default()));
-        Ok(Some(Self { config: config.clone(), before, latest, seen: RefCell::default() }))
+        Ok(Some(Self {
+            config: config.clone(),
+            before,
+            latest,
+            seen: RefCell::default(),
+        }))
     }
 
     /// A listing that began after this call.
@@ -117,11 +132,21 @@ impl Cloud {
                 listing = list(&self.config).await;
             }
         }
-        Ok(Listing(listing?.0.into_iter().filter(|(id, _)| !self.before.contains(id)).collect()))
+        Ok(Listing(
+            listing?
+                .0
+                .into_iter()
+                .filter(|(id, _)| !self.before.contains(id))
+                .collect(),
+        ))
     }
 
     /// Lists until `holds`, or until the time is up, and gives the last listing.
-    pub async fn until(&self, within: Duration, holds: impl Fn(&Listing) -> bool) -> Result<Listing> {
+    pub async fn until(
+        &self,
+        within: Duration,
+        holds: impl Fn(&Listing) -> bool,
+    ) -> Result<Listing> {
         let started = Instant::now();
         loop {
             let listing = self.list().await?;
@@ -138,12 +163,26 @@ impl Cloud {
     }
 
     pub async fn act(&self, action: Action, id: &str, provider_id: &str) -> Result<()> {
-        let command = self.config.file.instances.as_ref().and_then(|commands| action.command(commands));
-        let command = command.with_context(|| format!("the config has no instances.{}", action.key()))?;
-        ensure!(!id.starts_with('-'), "the instance id {id} would be taken for a flag");
-        execute(&self.config, command, action.key(), Config::instance_arguments(command, id, provider_id))
-            .await
-            .map(drop)
+        let command = self
+            .config
+            .file
+            .instances
+            .as_ref()
+            .and_then(|commands| action.command(commands));
+        let command =
+            command.with_context(|| format!("the config has no instances.{}", action.key()))?;
+        ensure!(
+            !id.starts_with('-'),
+            "the instance id {id} would be taken for a flag"
+        );
+        execute(
+            &self.config,
+            command,
+            action.key(),
+            Config::instance_arguments(command, id, provider_id),
+        )
+        .await
+        .map(drop)
     }
 }
 
@@ -151,24 +190,56 @@ fn program(config: &Config, command: &Command, key: &str) -> Result<PathBuf> {
     config.program(command, &format!("/instances/{key}"))
 }
 
-async fn execute(config: &Config, command: &Command, key: &str, arguments: Vec<String>) -> Result<String> {
+async fn execute(
+    config: &Config,
+    command: &Command,
+    key: &str,
+    arguments: Vec<String>,
+) -> Result<String> {
     let mut child = tokio::process::Command::new(program(config, command, key)?);
     // Its own process group keeps Ctrl-C from it.
-    child.args(arguments).current_dir(&config.folder).stdin(Stdio::null()).process_group(0).kill_on_drop(true);
-    let (place, patience) = (config.place(&format!("/instances/{key}")), config.file.timeouts.start);
-    let output =
-        timeout(patience, child.output()).await.map_err(|_| anyhow!("no answer in {patience:?}; raise timeouts.start"));
-    let output = output.and_then(|output| Ok(output?)).with_context(|| format!("{place}: instances.{key}"))?;
+    child
+        .args(arguments)
+        .current_dir(&config.folder)
+        .stdin(Stdio::null())
+        .process_group(0)
+        .kill_on_drop(true);
+    let (place, patience) = (
+        config.place(&format!("/instances/{key}")),
+        config.file.timeouts.start,
+    );
+    let output = timeout(patience, child.output())
+        .await
+        .map_err(|_| anyhow!("no answer in {patience:?}; raise timeouts.start"));
+    let output = output
+        .and_then(|output| Ok(output?))
+        .with_context(|| format!("{place}: instances.{key}"))?;
     let complaint = String::from_utf8_lossy(&output.stderr);
-    ensure!(output.status.success(), "{place}: instances.{key} failed ({}): {}", output.status, complaint.trim());
+    ensure!(
+        output.status.success(),
+        "{place}: instances.{key} failed ({}): {}",
+        output.status,
+        complaint.trim()
+    );
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
 async fn list(config: &Config) -> Result<Listing> {
-    let command = &config.file.instances.as_ref().context("the config has no instances.list")?.list;
+    let command = &config
+        .file
+        .instances
+        .as_ref()
+        .context("the config has no instances.list")?
+        .list;
     let output = execute(config, command, "list", command.arguments.clone()).await?;
-    let formats = "an `ID [STATE]` on each line, or a JSON array of ids or of objects with `id` and `state`";
-    parse(&output).with_context(|| format!("{}: instances.list must print {formats}", config.place("/instances/list")))
+    let formats =
+        "an `ID [STATE]` on each line, or a JSON array of ids or of objects with `id` and `state`";
+    parse(&output).with_context(|| {
+        format!(
+            "{}: instances.list must print {formats}",
+            config.place("/instances/list")
+        )
+    })
 }
 
 fn parse(output: &str) -> Option<Listing> {
@@ -177,7 +248,12 @@ fn parse(output: &str) -> Option<Listing> {
         let instance = |item: &Value| {
             let id = if item.is_object() { &item["id"] } else { item };
             let state = item.get("state").unwrap_or(&item["status"]);
-            Some((id.as_str().map(str::to_owned).or(id.as_number().map(ToString::to_string))?, text(state).to_owned()))
+            Some((
+                id.as_str()
+                    .map(str::to_owned)
+                    .or(id.as_number().map(ToString::to_string))?,
+                text(state).to_owned(),
+            ))
         };
         serde_json::from_str::<Option<Vec<Value>>>(output)
             .ok()?
@@ -188,11 +264,20 @@ fn parse(output: &str) -> Option<Listing> {
     } else {
         let lines = output.lines().map(str::split_whitespace);
         lines
-            .filter_map(|mut words| Some((words.next()?.to_owned(), words.next().unwrap_or_default().to_owned())))
+            .filter_map(|mut words| {
+                Some((
+                    words.next()?.to_owned(),
+                    words.next().unwrap_or_default().to_owned(),
+                ))
+            })
             .collect()
     };
-    let instances = instances.into_iter().map(|(id, state)| (id, state.to_lowercase()));
+    let instances = instances
+        .into_iter()
+        .map(|(id, state)| (id, state.to_lowercase()));
     Some(Listing(
-        instances.filter(|(id, state)| !id.is_empty() && state != "terminated" && state != "deleted").collect(),
+        instances
+            .filter(|(id, state)| !id.is_empty() && state != "terminated" && state != "deleted")
+            .collect(),
     ))
 }

@@ -19,7 +19,10 @@ impl Lab {
         let firsts = self.journal.read(|history| {
             let mut known = BTreeSet::new();
             Vec::from_iter(
-                history.versions().filter(|seen| self.run.is_infra(seen) && known.insert(uid(seen))).cloned(),
+                history
+                    .versions()
+                    .filter(|seen| self.run.is_infra(seen) && known.insert(uid(seen)))
+                    .cloned(),
             )
         });
         for first in firsts {
@@ -38,7 +41,9 @@ impl Lab {
             values
         };
         let ids = distinct(
-            since(|seen| !seen.provider_id().is_empty()).map(|seen| format!("{:?}", seen.provider_id())).collect(),
+            since(|seen| !seen.provider_id().is_empty())
+                .map(|seen| format!("{:?}", seen.provider_id()))
+                .collect(),
         );
         if is_machine && !ids.is_empty() {
             self.check(
@@ -52,7 +57,12 @@ impl Lab {
         let living = since(|seen| seen.provisioned && seen.endpoint().is_some())
             .filter(|seen| seen["metadata"]["deletionTimestamp"].is_null());
         let endpoints = distinct(
-            living.map(|seen| seen.endpoint().map_or("none".into(), |(host, port)| format!("{host}:{port}"))).collect(),
+            living
+                .map(|seen| {
+                    seen.endpoint()
+                        .map_or("none".into(), |(host, port)| format!("{host}:{port}"))
+                })
+                .collect(),
         );
         if !is_machine && !endpoints.is_empty() {
             self.check(
@@ -62,10 +72,19 @@ impl Lab {
                 format!("its endpoint was {}", endpoints.join(", then ")),
             );
         } else if !is_machine {
-            self.record(ENDPOINT_STABLE, Verdict::NotApplicable, object, "the InfraCluster gives no endpoint");
+            self.record(
+                ENDPOINT_STABLE,
+                Verdict::NotApplicable,
+                object,
+                "the InfraCluster gives no endpoint",
+            );
         }
 
-        let kind = if is_machine { &self.run.infra_machine } else { &self.run.infra_cluster };
+        let kind = if is_machine {
+            &self.run.infra_machine
+        } else {
+            &self.run.infra_cluster
+        };
         if kind.contract == Contract::V1Beta1 {
             self.record(
                 PROVISIONED_STAYS,
@@ -79,21 +98,35 @@ impl Lab {
                 PROVISIONED_STAYS,
                 stayed,
                 object,
-                if stayed { "it stayed true" } else { "it was true, and then was not" },
+                if stayed {
+                    "it stayed true"
+                } else {
+                    "it was true, and then was not"
+                },
             );
         }
 
-        match life.iter().find_map(|seen| invalid_condition(seen.conditions())) {
+        match life
+            .iter()
+            .find_map(|seen| invalid_condition(seen.conditions()))
+        {
             Some(fault) => self.check(CONDITIONS_VALID, false, object, fault),
             None if life.iter().any(|seen| !seen.conditions().is_empty()) => {
                 self.check(CONDITIONS_VALID, true, object, "all were valid")
             }
-            None => self.record(CONDITIONS_VALID, Verdict::NotApplicable, object, "the provider reports no conditions"),
+            None => self.record(
+                CONDITIONS_VALID,
+                Verdict::NotApplicable,
+                object,
+                "the provider reports no conditions",
+            ),
         }
         // A sample's spec may rightly hold what a Secret does too.
         let written = |seen: &Snapshot| format!("{}{}", seen["metadata"], seen["status"]);
         let leak = life.iter().find_map(|seen| {
-            self.run.secret_in(&written(seen)).or(self.run.bootstrap_data_in(&seen["spec"].to_string()))
+            self.run
+                .secret_in(&written(seen))
+                .or(self.run.bootstrap_data_in(&seen["spec"].to_string()))
         });
         let seen = leak.map_or("it held no secret".into(), |what| format!("it held {what}"));
         self.check(SECRETS_NOT_IN_OBJECTS, leak.is_none(), object, seen);
@@ -101,13 +134,21 @@ impl Lab {
 
     async fn judge_events(&self) {
         let namespace = serde_json::json!({"kind": "Events", "metadata": {"namespace": self.namespace, "name": "*"}});
-        match self.run.call(self.run.objects.list("v1", "Event", &self.namespace)).await {
-            Err(error) => {
-                self.record(SECRETS_NOT_IN_OBJECTS, Verdict::Skip, &namespace, format!("cannot list Events: {error:#}"))
-            }
+        match self
+            .run
+            .call(self.run.objects.list("v1", "Event", &self.namespace))
+            .await
+        {
+            Err(error) => self.record(
+                SECRETS_NOT_IN_OBJECTS,
+                Verdict::Skip,
+                &namespace,
+                format!("cannot list Events: {error:#}"),
+            ),
             Ok(events) => {
-                for (event, what) in
-                    events.iter().filter_map(|event| Some((event, self.run.secret_in(&event.to_string())?)))
+                for (event, what) in events
+                    .iter()
+                    .filter_map(|event| Some((event, self.run.secret_in(&event.to_string())?)))
                 {
                     self.check(
                         SECRETS_NOT_IN_OBJECTS,
@@ -123,18 +164,22 @@ impl Lab {
 
 fn invalid_condition(conditions: &[Value]) -> Option<String> {
     let mut types = BTreeSet::new();
-    conditions.iter().find_map(|condition| match (text(&condition["type"]), text(&condition["status"])) {
-        ("", _) => Some("a condition had no type".to_owned()),
-        (kind, _) if !types.insert(kind) => Some(format!("it had {kind} twice")),
-        (_, "True" | "False" | "Unknown") => None,
-        (kind, _) => Some(format!("{kind} had the status {}", condition["status"])),
+    conditions.iter().find_map(|condition| {
+        match (text(&condition["type"]), text(&condition["status"])) {
+            ("", _) => Some("a condition had no type".to_owned()),
+            (kind, _) if !types.insert(kind) => Some(format!("it had {kind} twice")),
+            (_, "True" | "False" | "Unknown") => None,
+            (kind, _) => Some(format!("{kind} had the status {}", condition["status"])),
+        }
     })
 }
 
 /// The first address that core's API would refuse.
 pub fn invalid_address(machine: &Snapshot) -> Option<&Value> {
-    items(&machine["status"]["addresses"]).iter().find(|address| {
-        !crate::lint::ADDRESS_TYPES.contains(&text(&address["type"]))
-            || !(1..=256).contains(&text(&address["address"]).len())
-    })
+    items(&machine["status"]["addresses"])
+        .iter()
+        .find(|address| {
+            !crate::lint::ADDRESS_TYPES.contains(&text(&address["type"]))
+                || !(1..=256).contains(&text(&address["address"]).len())
+        })
 }

@@ -51,23 +51,33 @@ impl History {
 
     /// Oldest first.
     pub fn versions(&self) -> impl Iterator<Item = &Arc<Snapshot>> {
-        self.entries
-            .iter()
-            .filter_map(|(_, entry)| if let Entry::Version(version) = entry { Some(version) } else { None })
+        self.entries.iter().filter_map(|(_, entry)| {
+            if let Entry::Version(version) = entry {
+                Some(version)
+            } else {
+                None
+            }
+        })
     }
 
     pub fn versions_of(&self, object: &Value) -> Vec<Arc<Snapshot>> {
-        self.versions().filter(|version| uid(version) == uid(object)).cloned().collect()
+        self.versions()
+            .filter(|version| uid(version) == uid(object))
+            .cloned()
+            .collect()
     }
 
     /// What happened to the objects of this kind and name, among what the harness did.
     pub fn timeline(&self, object: &Value) -> Vec<String> {
-        let concerns = |other: &Value| other["kind"] == object["kind"] && name(other) == name(object);
+        let concerns =
+            |other: &Value| other["kind"] == object["kind"] && name(other) == name(object);
         let (mut lines, mut last) = (Vec::new(), None);
         for (at, entry) in &self.entries {
             let what = match entry {
                 Entry::Note(note) => format!("[{note}]"),
-                Entry::Version(version) if concerns(version) => version.changes_since(last.replace(&**version)),
+                Entry::Version(version) if concerns(version) => {
+                    version.changes_since(last.replace(&**version))
+                }
                 Entry::Gone(version) if concerns(version) => {
                     last = None;
                     "gone".to_owned()
@@ -85,7 +95,9 @@ impl History {
 
     fn see(&mut self, at: Duration, version: Snapshot) {
         let version = Arc::new(version);
-        let old = self.present.insert(uid(&version).to_owned(), version.clone());
+        let old = self
+            .present
+            .insert(uid(&version).to_owned(), version.clone());
         if old.is_none_or(|old| old.resource_version() != version.resource_version()) {
             self.entries.push((at, Entry::Version(version)));
         }
@@ -93,7 +105,8 @@ impl History {
 
     fn lose(&mut self, at: Duration, uid: &str) {
         self.gone.insert(uid.to_owned());
-        self.entries.extend(self.present.remove(uid).map(|last| (at, Entry::Gone(last))));
+        self.entries
+            .extend(self.present.remove(uid).map(|last| (at, Entry::Gone(last))));
     }
 }
 
@@ -105,7 +118,11 @@ pub struct Journal {
 
 impl Journal {
     pub fn new() -> Self {
-        Self { history: watch::Sender::default(), started: Instant::now(), watches: Vec::new() }
+        Self {
+            history: watch::Sender::default(),
+            started: Instant::now(),
+            watches: Vec::new(),
+        }
     }
 
     /// Follows one kind, whose `provisioned` flag is at a dotted path. The answer comes once nothing can be missed.
@@ -117,34 +134,46 @@ impl Journal {
     ) -> oneshot::Receiver<()> {
         let (history, started) = (self.history.clone(), self.started);
         let (ready, answer) = oneshot::channel();
-        self.watches.push(AbortOnDropHandle::new(tokio::spawn(async move {
-            let (mut ready, mut listed) = (Some(ready), BTreeSet::new());
-            let mut events = watcher(api, watcher::Config::default()).default_backoff().boxed();
-            while let Some(event) = events.next().await {
-                let (Ok(event), at) = (event, started.elapsed()) else { continue };
-                history.send_modify(|history| match event {
-                    watcher::Event::Init => listed.clear(),
-                    watcher::Event::InitApply(object) | watcher::Event::Apply(object) => {
-                        listed.extend(object.metadata.uid.clone());
-                        history.see(at, Snapshot::new(object, &types, provisioned));
-                    }
-                    watcher::Event::Delete(object) => history.lose(at, &object.metadata.uid.unwrap_or_default()),
-                    watcher::Event::InitDone => {
-                        let missed =
-                            history.present().filter(|old| old["kind"] == types[1] && !listed.contains(uid(old)));
-                        for uid in Vec::from_iter(missed.map(|old| uid(old).to_owned())) {
-                            history.lose(at, &uid);
+        self.watches
+            .push(AbortOnDropHandle::new(tokio::spawn(async move {
+                let (mut ready, mut listed) = (Some(ready), BTreeSet::new());
+                let mut events = watcher(api, watcher::Config::default())
+                    .default_backoff()
+                    .boxed();
+                while let Some(event) = events.next().await {
+                    let (Ok(event), at) = (event, started.elapsed()) else {
+                        continue;
+                    };
+                    history.send_modify(|history| match event {
+                        watcher::Event::Init => listed.clear(),
+                        watcher::Event::InitApply(object) | watcher::Event::Apply(object) => {
+                            listed.extend(object.metadata.uid.clone());
+                            history.see(at, Snapshot::new(object, &types, provisioned));
                         }
-                        _ = ready.take().map(|ready| ready.send(()));
-                    }
-                });
-            }
-        })));
+                        watcher::Event::Delete(object) => {
+                            history.lose(at, &object.metadata.uid.unwrap_or_default())
+                        }
+                        watcher::Event::InitDone => {
+                            let missed = history.present().filter(|old| {
+                                old["kind"] == types[1] && !listed.contains(uid(old))
+                            });
+                            for uid in Vec::from_iter(missed.map(|old| uid(old).to_owned())) {
+                                history.lose(at, &uid);
+                            }
+                            _ = ready.take().map(|ready| ready.send(()));
+                        }
+                    });
+                }
+            })));
         answer
     }
 
     pub fn note(&self, note: String) {
-        self.history.send_modify(|history| history.entries.push((self.started.elapsed(), Entry::Note(note))));
+        self.history.send_modify(|history| {
+            history
+                .entries
+                .push((self.started.elapsed(), Entry::Note(note)))
+        });
     }
 
     pub fn read<T>(&self, look: impl FnOnce(&History) -> T) -> T {
@@ -154,6 +183,9 @@ impl Journal {
     /// Whether it came to hold in time.
     pub async fn until(&self, within: Duration, holds: impl FnMut(&History) -> bool) -> bool {
         let mut changes = self.history.subscribe();
-        matches!(tokio::time::timeout(within, changes.wait_for(holds)).await, Ok(Ok(_)))
+        matches!(
+            tokio::time::timeout(within, changes.wait_for(holds)).await,
+            Ok(Ok(_))
+        )
     }
 }

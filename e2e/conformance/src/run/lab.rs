@@ -53,7 +53,10 @@ pub struct Scene {
 }
 
 /// Runs both to their end: one that was dropped might be halfway through a request.
-pub async fn both<A, B>(a: impl Future<Output = Step<A>>, b: impl Future<Output = Step<B>>) -> Step<(A, B)> {
+pub async fn both<A, B>(
+    a: impl Future<Output = Step<A>>,
+    b: impl Future<Output = Step<B>>,
+) -> Step<(A, B)> {
     let (a, b) = futures::join!(a, b);
     Ok((a?, b?))
 }
@@ -64,22 +67,29 @@ impl Lab {
         let id = random_id();
         let namespace = format!("conformance-{purpose}-{id}");
         let mut journal = Journal::new();
-        let core = ["Cluster", "Machine"].map(|kind| ([API_VERSION.to_owned(), kind.to_owned()], CORE_PROVISIONED));
-        let infra =
-            [&run.infra_cluster, &run.infra_machine].map(|kind| (kind.types.clone(), kind.contract.provisioned()));
+        let core = ["Cluster", "Machine"]
+            .map(|kind| ([API_VERSION.to_owned(), kind.to_owned()], CORE_PROVISIONED));
+        let infra = [&run.infra_cluster, &run.infra_machine]
+            .map(|kind| (kind.types.clone(), kind.contract.provisioned()));
         let mut watching = Vec::new();
         for (types, provisioned) in core.into_iter().chain(infra) {
-            watching.push(journal.follow(run.objects.api(&types[0], &types[1], &namespace).await?, types, provisioned));
+            watching.push(journal.follow(
+                run.objects.api(&types[0], &types[1], &namespace).await?,
+                types,
+                provisioned,
+            ));
         }
         let watching = async { Ok(futures::future::try_join_all(watching).await?) };
-        run.call(watching).await.context("cannot watch Clusters, Machines and the provider's kinds")?;
+        run.call(watching)
+            .await
+            .context("cannot watch Clusters, Machines and the provider's kinds")?;
 
         // Created, not applied: a namespace that exists is someone else's.
         let labels = json!({RUN_LABEL: run.id});
-        let object =
-            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace, "labels": labels}});
+        let object = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace, "labels": labels}});
         run.call(run.objects.create(&object)).await?;
-        let (timeouts, (made, broken, unnamed_instances, undeleted)) = (run.config.file.timeouts, Default::default());
+        let (timeouts, (made, broken, unnamed_instances, undeleted)) =
+            (run.config.file.timeouts, Default::default());
         let lab = Rc::new(Self {
             run: run.clone(),
             namespace,
@@ -117,7 +127,12 @@ impl Lab {
     /// The sample machine, not yet created.
     pub fn machine(&self, role: &str, cluster: &Pair) -> Pair {
         let cluster = name(&cluster.core);
-        self.run.config.machine(&self.namespace, &self.named(role), cluster, Some(&Self::data_secret(cluster)))
+        self.run.config.machine(
+            &self.namespace,
+            &self.named(role),
+            cluster,
+            Some(&Self::data_secret(cluster)),
+        )
     }
 
     pub fn data_secret(cluster: &str) -> String {
@@ -136,14 +151,28 @@ impl Lab {
     }
 
     async fn provide_data(&self, secret: &str, cluster: &str) -> Step {
-        if !self.made.borrow().iter().any(|made| made["kind"] == "Secret" && name(made) == secret) {
-            self.send(&builders::bootstrap_secret(&self.namespace, secret, cluster, &self.run.bootstrap_data)).await?;
+        if !self
+            .made
+            .borrow()
+            .iter()
+            .any(|made| made["kind"] == "Secret" && name(made) == secret)
+        {
+            self.send(&builders::bootstrap_secret(
+                &self.namespace,
+                secret,
+                cluster,
+                &self.run.bootstrap_data,
+            ))
+            .await?;
         }
         Ok(())
     }
 
     pub async fn create(&self, pair: &Pair) -> Step<Pair> {
-        Ok(Pair { infra: self.send(&pair.infra).await?, core: self.send(&pair.core).await? })
+        Ok(Pair {
+            infra: self.send(&pair.infra).await?,
+            core: self.send(&pair.core).await?,
+        })
     }
 
     /// Sets the owner reference itself, as a move or a restore does, for where core would not.
@@ -157,7 +186,10 @@ impl Lab {
         if controller.is_none() {
             infra["metadata"]["labels"][builders::CLUSTER_NAME_LABEL] = name(&core).into();
         }
-        Ok(Pair { core, infra: self.send(&infra).await? })
+        Ok(Pair {
+            core,
+            infra: self.send(&infra).await?,
+        })
     }
 
     /// Creates a cluster or a machine, and waits until it is provisioned.
@@ -174,19 +206,46 @@ impl Lab {
     /// The objects that now have these names.
     pub async fn reread(&self, pair: &Pair) -> Step<Pair> {
         let get = async |object| {
-            self.run.call(self.run.objects.get(object)).await?.with_context(|| format!("{} vanished", title(object)))
+            self.run
+                .call(self.run.objects.get(object))
+                .await?
+                .with_context(|| format!("{} vanished", title(object)))
         };
-        Ok(Pair { core: get(&pair.core).await?, infra: get(&pair.infra).await? })
+        Ok(Pair {
+            core: get(&pair.core).await?,
+            infra: get(&pair.infra).await?,
+        })
     }
 
     pub async fn provisioned(&self, pair: &Pair) -> Step {
         let within = self.timeouts.provision;
         if pair.core["kind"] == "Machine" {
-            return self.require(MACHINE_PROVISIONS, &pair.infra, "provisioned", within, |seen| seen.provisioned).await;
+            return self
+                .require(
+                    MACHINE_PROVISIONS,
+                    &pair.infra,
+                    "provisioned",
+                    within,
+                    |seen| seen.provisioned,
+                )
+                .await;
         }
-        self.require(CLUSTER_PROVISIONS, &pair.infra, "provisioned", within, |seen| seen.provisioned).await?;
-        self.require(CLUSTER_PROVISIONS, &pair.core, "marked provisioned by core", within, |seen| seen.provisioned)
-            .await
+        self.require(
+            CLUSTER_PROVISIONS,
+            &pair.infra,
+            "provisioned",
+            within,
+            |seen| seen.provisioned,
+        )
+        .await?;
+        self.require(
+            CLUSTER_PROVISIONS,
+            &pair.core,
+            "marked provisioned by core",
+            within,
+            |seen| seen.provisioned,
+        )
+        .await
     }
 
     /// A provisioned cluster with one provisioned machine.
@@ -208,7 +267,9 @@ impl Lab {
     }
 
     pub async fn hold(&self) -> Step {
-        self.run.unless_cancelled(tokio::time::sleep(self.timeouts.quiet)).await
+        self.run
+            .unless_cancelled(tokio::time::sleep(self.timeouts.quiet))
+            .await
     }
 
     pub fn note(&self, note: impl Into<String>) {
@@ -220,25 +281,41 @@ impl Lab {
     }
 
     pub async fn annotate(&self, object: &Value, key: &str, value: Option<&str>) -> Step<Value> {
-        self.patch(object, json!({"metadata": {"annotations": {key: value}}})).await
+        self.patch(object, json!({"metadata": {"annotations": {key: value}}}))
+            .await
     }
 
     /// Makes the provider reconcile the object.
     pub async fn poke(&self, object: &Value) -> Step<Value> {
-        self.annotate(object, POKE_ANNOTATION, Some(&random_id())).await
+        self.annotate(object, POKE_ANNOTATION, Some(&random_id()))
+            .await
     }
 
     pub async fn set_paused(&self, cluster: &Pair, paused: bool) -> Step {
-        self.note(format!("{} Cluster {}", if paused { "pause" } else { "unpause" }, name(&cluster.core)));
-        self.patch(&cluster.core, json!({"spec": {"paused": paused}})).await.map(drop)
+        self.note(format!(
+            "{} Cluster {}",
+            if paused { "pause" } else { "unpause" },
+            name(&cluster.core)
+        ));
+        self.patch(&cluster.core, json!({"spec": {"paused": paused}}))
+            .await
+            .map(drop)
     }
 
     /// Gives the provider time to see a pause: its cache of Clusters may be behind that of its own objects.
     pub async fn let_pause_arrive(&self, infra: &Value) -> Step {
         let reports = !self.now(infra)?.condition("Paused").is_null();
-        self.wait(infra, if reports { self.timeouts.react } else { self.timeouts.quiet }, |seen| seen.is("Paused"))
-            .await
-            .map(drop)
+        self.wait(
+            infra,
+            if reports {
+                self.timeouts.react
+            } else {
+                self.timeouts.quiet
+            },
+            |seen| seen.is("Paused"),
+        )
+        .await
+        .map(drop)
     }
 
     pub async fn delete(&self, object: &Value) -> Step {
@@ -249,21 +326,43 @@ impl Lab {
     /// Removes a Machine or Cluster as an impatient user does, without core's clean-up.
     pub async fn force_remove(&self, object: &Value) -> Step {
         self.broken.set(true);
-        self.note(format!("remove {} {} by force", text(&object["kind"]), name(object)));
+        self.note(format!(
+            "remove {} {} by force",
+            text(&object["kind"]),
+            name(object)
+        ));
         // Garbage collection may get there first, at any of these steps.
-        let paused = self.annotate(object, builders::PAUSED_ANNOTATION, Some("")).await;
+        let paused = self
+            .annotate(object, builders::PAUSED_ANNOTATION, Some(""))
+            .await;
         self.run.call(self.run.objects.delete(object)).await?;
-        let stripped = self.patch(object, json!({"metadata": {"finalizers": null}})).await;
-        if self.wait_gone(object, self.timeouts.react).await? { Ok(()) } else { paused.and(stripped).map(drop) }
+        let stripped = self
+            .patch(object, json!({"metadata": {"finalizers": null}}))
+            .await;
+        if self.wait_gone(object, self.timeouts.react).await? {
+            Ok(())
+        } else {
+            paused.and(stripped).map(drop)
+        }
     }
 
     pub async fn until(&self, within: Duration, holds: impl FnMut(&History) -> bool) -> Step<bool> {
-        self.run.unless_cancelled(self.journal.until(within, holds)).await
+        self.run
+            .unless_cancelled(self.journal.until(within, holds))
+            .await
     }
 
     /// Whether the object came to be so in time.
-    pub async fn wait(&self, object: &Value, within: Duration, holds: impl Fn(&Snapshot) -> bool) -> Step<bool> {
-        self.until(within, |history| history.now(object).is_some_and(|seen| holds(seen))).await
+    pub async fn wait(
+        &self,
+        object: &Value,
+        within: Duration,
+        holds: impl Fn(&Snapshot) -> bool,
+    ) -> Step<bool> {
+        self.until(within, |history| {
+            history.now(object).is_some_and(|seen| holds(seen))
+        })
+        .await
     }
 
     pub async fn wait_gone(&self, object: &Value, within: Duration) -> Step<bool> {

@@ -27,7 +27,12 @@ pub struct Own {
 impl Own {
     pub async fn start(config: &Config) -> Result<Self> {
         let launched = Launched::start(config, Options::default()).await?;
-        let own = Self { manager: RefCell::default(), watched: Cell::new(true), logs: RefCell::default(), launched };
+        let own = Self {
+            manager: RefCell::default(),
+            watched: Cell::new(true),
+            logs: RefCell::default(),
+            launched,
+        };
         own.restart(|options| options).await?;
         Ok(own)
     }
@@ -37,9 +42,16 @@ impl Own {
     }
 
     /// Kills the manager, and starts it with these changes to the config's command.
-    pub async fn restart(&self, change: impl FnOnce(ManagerOptions) -> ManagerOptions) -> Result<()> {
+    pub async fn restart(
+        &self,
+        change: impl FnOnce(ManagerOptions) -> ManagerOptions,
+    ) -> Result<()> {
         self.kill();
-        let manager = self.launched.provider.spawn(change(self.launched.manager_options())).await?;
+        let manager = self
+            .launched
+            .provider
+            .spawn(change(self.launched.manager_options()))
+            .await?;
         self.logs.borrow_mut().push(manager.log_path().to_owned());
         manager.wait_ready().await?;
         self.manager.replace(Some(Rc::new(manager)));
@@ -48,7 +60,10 @@ impl Own {
 
     /// How the manager ended, if it did so by itself.
     fn manager_exit(&self) -> Option<anyhow::Error> {
-        self.manager.borrow().as_ref().and_then(|manager| exit(manager))
+        self.manager
+            .borrow()
+            .as_ref()
+            .and_then(|manager| exit(manager))
     }
 
     pub async fn manager_end(&self) -> anyhow::Error {
@@ -77,8 +92,15 @@ impl Own {
     pub fn log_about(&self, name: &str) -> Vec<String> {
         let log = self.log();
         let wanted = if log.contains(name) { name } else { "" };
-        let lines = log.lines().rev().filter(|line| !line.is_empty() && line.contains(wanted)).take(LOG_LINES);
-        Vec::from_iter(lines.map(|line| format!("    log  {line}"))).into_iter().rev().collect()
+        let lines = log
+            .lines()
+            .rev()
+            .filter(|line| !line.is_empty() && line.contains(wanted))
+            .take(LOG_LINES);
+        Vec::from_iter(lines.map(|line| format!("    log  {line}")))
+            .into_iter()
+            .rev()
+            .collect()
     }
 
     /// All that every life of the manager wrote.
@@ -93,5 +115,8 @@ impl Own {
 
 fn exit(process: &Process) -> Option<anyhow::Error> {
     let (status, name) = (process.exit_status()?, process.name());
-    Some(anyhow!("{name} ended ({status}) during the run\nThe end of {name}'s log:\n{}", process.log_tail()))
+    Some(anyhow!(
+        "{name} ended ({status}) during the run\nThe end of {name}'s log:\n{}",
+        process.log_tail()
+    ))
 }

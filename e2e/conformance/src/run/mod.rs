@@ -118,13 +118,20 @@ impl Control {
     }
 
     async fn heed_signals(&self) -> Result<()> {
-        let [interrupt, terminate, hangup] =
-            [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
+        let [interrupt, terminate, hangup] = [
+            SignalKind::interrupt(),
+            SignalKind::terminate(),
+            SignalKind::hangup(),
+        ]
+        .map(signal);
         let (mut interrupt, mut terminate, mut hangup) = (interrupt?, terminate?, hangup?);
         tokio::select! { _ = interrupt.recv() => (), _ = terminate.recv() => (), _ = hangup.recv() => () }
         self.fail(anyhow!("interrupted"));
         self.cancel.cancel();
-        _ = writeln!(std::io::stderr(), "Interrupted: deleting what the run made. Ctrl-C again leaves it behind.");
+        _ = writeln!(
+            std::io::stderr(),
+            "Interrupted: deleting what the run made. Ctrl-C again leaves it behind."
+        );
         // `cargo run` and `timeout` pass on a signal that this process has had already.
         tokio::time::sleep(Duration::from_millis(500)).await;
         signal(SignalKind::interrupt())?.recv().await;
@@ -135,15 +142,25 @@ impl Control {
 
 impl Run {
     fn go_on(&self) -> Step {
-        if self.control.cancel.is_cancelled() { Err(Stop::Cancelled) } else { Ok(()) }
+        if self.control.cancel.is_cancelled() {
+            Err(Stop::Cancelled)
+        } else {
+            Ok(())
+        }
     }
 
     async fn unless_cancelled<T>(&self, wait: impl Future<Output = T>) -> Step<T> {
-        self.control.cancel.run_until_cancelled(wait).await.ok_or(Stop::Cancelled)
+        self.control
+            .cancel
+            .run_until_cancelled(wait)
+            .await
+            .ok_or(Stop::Cancelled)
     }
 
     async fn call<T>(&self, request: impl Future<Output = Result<T>>) -> Result<T> {
-        tokio::time::timeout(CALL_TIMEOUT, request).await.context("the API server does not answer")?
+        tokio::time::timeout(CALL_TIMEOUT, request)
+            .await
+            .context("the API server does not answer")?
     }
 
     fn is_infra(&self, object: &Value) -> bool {
@@ -152,7 +169,9 @@ impl Run {
 
     /// After a crash, the manager is started again so that it can delete what it made.
     async fn heed_crashes(&self) {
-        let Some(own) = &self.own else { return std::future::pending().await };
+        let Some(own) = &self.own else {
+            return std::future::pending().await;
+        };
         for _ in 0..3 {
             let (error, was_manager) = own.crash().await;
             self.control.fail(error);
@@ -166,15 +185,32 @@ impl Run {
 
 fn random_id() -> String {
     const LETTERS: &[u8] = b"bcdfghjklmnpqrstvwxz";
-    (0..5).map(|_| char::from(LETTERS[rand::random_range(..LETTERS.len())])).collect()
+    (0..5)
+        .map(|_| char::from(LETTERS[rand::random_range(..LETTERS.len())]))
+        .collect()
 }
 
-pub fn run(config: Config, selection: &Selection, kubeconfig: Option<&Path>, quiet: bool) -> Result<Facts> {
+pub fn run(
+    config: Config,
+    selection: &Selection,
+    kubeconfig: Option<&Path>,
+    quiet: bool,
+) -> Result<Facts> {
     let mut facts = match config.published()? {
         _ if config.file.components.is_none() => {
-            let skip = |rule| Finding::new(rule, Verdict::Skip, "", "the config names no components file");
+            let skip = |rule| {
+                Finding::new(
+                    rule,
+                    Verdict::Skip,
+                    "",
+                    "the config names no components file",
+                )
+            };
             Facts {
-                findings: rules::all().filter(|rule| rule.stage == Stage::Lint).map(skip).collect(),
+                findings: rules::all()
+                    .filter(|rule| rule.stage == Stage::Lint)
+                    .map(skip)
+                    .collect(),
                 ..Facts::default()
             }
         }
@@ -184,9 +220,18 @@ pub fn run(config: Config, selection: &Selection, kubeconfig: Option<&Path>, qui
         return Ok(facts);
     }
     let (cancel, abandon, error) = Default::default();
-    let control =
-        Rc::new(Control { started: Instant::now(), quiet, scrubber: config.scrubber.clone(), cancel, abandon, error });
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+    let control = Rc::new(Control {
+        started: Instant::now(),
+        quiet,
+        scrubber: config.scrubber.clone(),
+        cancel,
+        abandon,
+        error,
+    });
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .enable_all()
+        .build()?;
     runtime.block_on(async {
         let work = async {
             let start = Run::start(Rc::new(config), selection.clone(), kubeconfig, control.clone());

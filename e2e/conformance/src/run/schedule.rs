@@ -40,12 +40,17 @@ impl Run {
         };
         let labs = self.open_labs.take();
         facts.remaining = labs.iter().flat_map(|lab| lab.remaining()).collect();
-        facts.remaining.extend(self.settle_instances(finished && labs.is_empty()).await);
+        facts
+            .remaining
+            .extend(self.settle_instances(finished && labs.is_empty()).await);
         labs.iter().for_each(|lab| drop(lab.scene.labs.take()));
         self.judge_log();
         facts.findings.extend(self.findings.take());
         facts.notes.push(match &self.own {
-            Some(own) => format!("Ran on a local API server, with {}.", own.launched.bed.core()),
+            Some(own) => format!(
+                "Ran on a local API server, with {}.",
+                own.launched.bed.core()
+            ),
             None => "Ran on an existing cluster, with its own Cluster API.".to_owned(),
         });
     }
@@ -56,14 +61,25 @@ impl Run {
             _ if self.go_on().is_err() => return,
             _ => {}
         }
-        let wanted = scenarios::all().filter(|scenario| scenario.rules.iter().any(|rule| self.selection.checks(rule)));
-        let (alone, together): (Vec<_>, Vec<_>) = wanted.partition(|scenario| scenario.needs.contains(&Need::Manager));
+        let wanted = scenarios::all().filter(|scenario| {
+            scenario
+                .rules
+                .iter()
+                .any(|rule| self.selection.checks(rule))
+        });
+        let (alone, together): (Vec<_>, Vec<_>) =
+            wanted.partition(|scenario| scenario.needs.contains(&Need::Manager));
         self.control.say(&format!(
             "scenarios: {}; machines at a time: {} at most",
             alone.len() + together.len(),
             self.cap
         ));
-        join_all(together.into_iter().map(|scenario| self.perform(scenario, active))).await;
+        join_all(
+            together
+                .into_iter()
+                .map(|scenario| self.perform(scenario, active)),
+        )
+        .await;
         for scenario in alone {
             self.perform(scenario, active).await;
         }
@@ -84,10 +100,20 @@ impl Run {
             ];
             for (pointer, sample) in samples {
                 let dry_run = async {
-                    let api =
-                        self.objects.api(text(&sample["apiVersion"]), text(&sample["kind"]), &lab.namespace).await?;
+                    let api = self
+                        .objects
+                        .api(
+                            text(&sample["apiVersion"]),
+                            text(&sample["kind"]),
+                            &lab.namespace,
+                        )
+                        .await?;
                     Ok(api
-                        .patch(name(&sample), &PatchParams::apply("capi-conformance").dry_run(), &Patch::Apply(&sample))
+                        .patch(
+                            name(&sample),
+                            &PatchParams::apply("capi-conformance").dry_run(),
+                            &Patch::Apply(&sample),
+                        )
                         .await?)
                 };
                 let refused = || {
@@ -114,9 +140,14 @@ impl Run {
             Err(stop) => (None, Err(stop)),
             Ok(permit) => {
                 active.borrow_mut().insert(scenario.name);
-                let play = async { (scenario.play)(&*Lab::open(self, &scene, scenario.name).await?).await };
+                let play = async {
+                    (scenario.play)(&*Lab::open(self, &scene, scenario.name).await?).await
+                };
                 let outcome = AssertUnwindSafe(play).catch_unwind().await;
-                (Some(permit), outcome.unwrap_or_else(|_| Err(Stop::Error(anyhow!("the harness panicked")))))
+                (
+                    Some(permit),
+                    outcome.unwrap_or_else(|_| Err(Stop::Error(anyhow!("the harness panicked")))),
+                )
             }
         };
         let labs = scene.labs.take();
@@ -137,10 +168,15 @@ impl Run {
     /// Machines that could not be removed count against the cap for the rest of the run.
     fn give_back(&self, mut permit: SemaphorePermit, survivors: usize) {
         let lost = survivors.min(permit.num_permits());
-        permit.split(lost).into_iter().for_each(SemaphorePermit::forget);
+        permit
+            .split(lost)
+            .into_iter()
+            .for_each(SemaphorePermit::forget);
         self.lost.set(self.lost.get() + lost as u32);
         // A scenario would wait for ever for more than there is.
-        if lost > 0 && scenarios::all().any(|scenario| scenario.machines > self.cap - self.lost.get()) {
+        if lost > 0
+            && scenarios::all().any(|scenario| scenario.machines > self.cap - self.lost.get())
+        {
             self.budget.close();
         }
     }
@@ -151,8 +187,15 @@ impl Run {
             match *need {
                 Need::Manager if self.own.is_none() => return Err(Stop::Skip(NOT_OWN.into())),
                 Need::List if commands.is_none() => return Err(Stop::Skip(NO_LIST.into())),
-                Need::Command(action) if commands.and_then(|commands| action.command(commands)).is_none() => {
-                    return Err(Stop::Skip(format!("the config has no instances.{}", action.key())));
+                Need::Command(action)
+                    if commands
+                        .and_then(|commands| action.command(commands))
+                        .is_none() =>
+                {
+                    return Err(Stop::Skip(format!(
+                        "the config has no instances.{}",
+                        action.key()
+                    )));
                 }
                 _ => {}
             }
@@ -164,13 +207,20 @@ impl Run {
             )));
         }
         // Clusters cost money too, so a scenario with no machine counts as one.
-        let permit = self.unless_cancelled(self.budget.acquire_many(scenario.machines.max(1))).await?;
-        let permit = permit
-            .map_err(|_| Stop::Skip("machines that could not be removed leave no room under maxMachines".into()))?;
+        let permit = self
+            .unless_cancelled(self.budget.acquire_many(scenario.machines.max(1)))
+            .await?;
+        let permit = permit.map_err(|_| {
+            Stop::Skip("machines that could not be removed leave no room under maxMachines".into())
+        })?;
         // Otherwise each scenario in turn would wait out the same timeout.
         let findings = self.findings.borrow();
-        let verdicts =
-            |rule: &'static Rule| findings.iter().filter(move |found| found.rule == rule).map(|found| found.verdict);
+        let verdicts = |rule: &'static Rule| {
+            findings
+                .iter()
+                .filter(move |found| found.rule == rule)
+                .map(|found| found.verdict)
+        };
         let hopeless = |rule: &&'static Rule| {
             verdicts(rule).any(|v| v == Verdict::Fail) && verdicts(rule).all(|v| v != Verdict::Pass)
         };
@@ -196,48 +246,74 @@ impl Run {
         let unreached = outcome.err().map(|stop| match stop {
             Stop::Skip(reason) => (Verdict::Skip, reason),
             Stop::NotApplicable(reason) => (Verdict::NotApplicable, reason),
-            Stop::Cancelled => (Verdict::Skip, "the run ended before this was checked".to_owned()),
+            Stop::Cancelled => (
+                Verdict::Skip,
+                "the run ended before this was checked".to_owned(),
+            ),
             Stop::Failed(rule) => {
-                let failure = found.iter().find(|found| found.rule == rule && found.verdict == Verdict::Fail);
-                let unchecked = scenario
-                    .rules
+                let failure = found
                     .iter()
-                    .any(|rule| self.selection.checks(rule) && found.iter().all(|found| found.rule != *rule));
+                    .find(|found| found.rule == rule && found.verdict == Verdict::Fail);
+                let unchecked = scenario.rules.iter().any(|rule| {
+                    self.selection.checks(rule) && found.iter().all(|found| found.rule != *rule)
+                });
                 // Nothing in the report would explain why so little was checked.
-                if let Some(failure) = failure.filter(|_| unchecked && !self.selection.checks(rule)) {
+                if let Some(failure) = failure.filter(|_| unchecked && !self.selection.checks(rule))
+                {
                     self.control.fail(anyhow!(
                         "the selected rules depend on {}, which fails: {}",
                         rule.id,
                         failure.line()
                     ));
                 }
-                (Verdict::Skip, format!("it depends on {}, which failed", rule.id))
+                (
+                    Verdict::Skip,
+                    format!("it depends on {}, which failed", rule.id),
+                )
             }
             Stop::Error(error) => {
                 let reason = describe(&error);
-                self.control.fail(error.context(format!("in the scenario {}", scenario.name)));
+                self.control
+                    .fail(error.context(format!("in the scenario {}", scenario.name)));
                 (Verdict::Skip, reason)
             }
         });
         let ids = BTreeSet::from_iter(
-            found.iter().filter(|f| f.verdict == Verdict::Fail && self.selection.checks(f.rule)).map(|f| f.rule.id),
+            found
+                .iter()
+                .filter(|f| f.verdict == Verdict::Fail && self.selection.checks(f.rule))
+                .map(|f| f.rule.id),
         );
         self.control.say(&match &unreached {
-            _ if !ids.is_empty() => format!("FAIL  {}: {}", scenario.name, Vec::from_iter(ids).join(", ")),
+            _ if !ids.is_empty() => format!(
+                "FAIL  {}: {}",
+                scenario.name,
+                Vec::from_iter(ids).join(", ")
+            ),
             Some((Verdict::Skip, reason)) => format!("skip  {}: {reason}", scenario.name),
             Some((_, reason)) => format!("n/a   {}: {reason}", scenario.name),
             None => format!("ok    {}", scenario.name),
         });
         if let Some((verdict, reason)) = unreached {
-            let missed =
-                Vec::from_iter(scenario.rules.iter().filter(|rule| found.iter().all(|found| found.rule != **rule)));
-            found.extend(missed.into_iter().map(|rule| Finding::new(rule, verdict, "", &reason)));
+            let missed = Vec::from_iter(
+                scenario
+                    .rules
+                    .iter()
+                    .filter(|rule| found.iter().all(|found| found.rule != **rule)),
+            );
+            found.extend(
+                missed
+                    .into_iter()
+                    .map(|rule| Finding::new(rule, verdict, "", &reason)),
+            );
         }
         // One pass is evidence enough.
         let mut all = self.findings.borrow_mut();
         for finding in found {
             if finding.verdict == Verdict::Fail
-                || !all.iter().any(|old| old.rule == finding.rule && old.verdict == finding.verdict)
+                || !all
+                    .iter()
+                    .any(|old| old.rule == finding.rule && old.verdict == finding.verdict)
             {
                 all.push(finding);
             }
@@ -258,14 +334,20 @@ impl Run {
     /// Gives the instances that remain. One that no providerID ever named may be someone else's, and is only listed.
     async fn settle_instances(&self, all_deleted: bool) -> Vec<String> {
         let record = |verdict, seen: String| {
-            self.findings.borrow_mut().push(Finding::new(NO_LEAKED_INSTANCES, verdict, "", seen))
+            self.findings
+                .borrow_mut()
+                .push(Finding::new(NO_LEAKED_INSTANCES, verdict, "", seen))
         };
         let Some(cloud) = &self.cloud else {
             record(Verdict::Skip, NO_LIST.into());
             return Vec::new();
         };
         let judged = self.accounted.take();
-        let patience = if all_deleted { self.config.file.timeouts.delete } else { Duration::ZERO };
+        let patience = if all_deleted {
+            self.config.file.timeouts.delete
+        } else {
+            Duration::ZERO
+        };
         let waited = cloud.until(patience, |now| now.ids().all(|id| judged.contains(id)));
         let listing = match self.control.abandon.run_until_cancelled(waited).await {
             Some(listing) => listing,
@@ -278,13 +360,35 @@ impl Run {
                 return vec!["any number of instances: they could not be listed".to_owned()];
             }
         };
-        match Vec::from_iter(listing.ids().filter(|id| !judged.contains(*id)).map(String::as_str)).as_slice() {
+        match Vec::from_iter(
+            listing
+                .ids()
+                .filter(|id| !judged.contains(*id))
+                .map(String::as_str),
+        )
+        .as_slice()
+        {
             _ if !all_deleted => record(Verdict::Skip, "not every object could be deleted".into()),
-            _ if cloud.seen().is_empty() => record(Verdict::Skip, "no instance was ever listed".into()),
+            _ if cloud.seen().is_empty() => {
+                record(Verdict::Skip, "no instance was ever listed".into())
+            }
             [] => record(Verdict::Pass, "no instance of the run is left".into()),
-            strays => record(Verdict::Fail, format!("no providerID ever named these instances: {}", strays.join(", "))),
+            strays => record(
+                Verdict::Fail,
+                format!(
+                    "no providerID ever named these instances: {}",
+                    strays.join(", ")
+                ),
+            ),
         }
-        listing.ids().map(|id| format!("instance {id} {}", listing.state(id)).trim().to_owned()).collect()
+        listing
+            .ids()
+            .map(|id| {
+                format!("instance {id} {}", listing.state(id))
+                    .trim()
+                    .to_owned()
+            })
+            .collect()
     }
 
     fn judge_log(&self) {
@@ -297,10 +401,15 @@ impl Run {
             None => (Verdict::Skip, NOT_OWN.to_owned()),
             Some(log) => match self.secret_in(&log) {
                 Some(what) => (Verdict::Fail, format!("the log holds {what}")),
-                None if provisioned => (Verdict::Pass, format!("its {} lines hold no secret", log.lines().count())),
+                None if provisioned => (
+                    Verdict::Pass,
+                    format!("its {} lines hold no secret", log.lines().count()),
+                ),
                 None => (Verdict::Skip, "no machine was provisioned".to_owned()),
             },
         };
-        self.findings.borrow_mut().push(Finding::new(SECRETS_NOT_IN_LOG, verdict, "", seen));
+        self.findings
+            .borrow_mut()
+            .push(Finding::new(SECRETS_NOT_IN_LOG, verdict, "", seen));
     }
 }

@@ -8,7 +8,9 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
-use super::{Control, DEFAULT_MAX_MACHINES, Run, cloud::Cloud, manager::Own, random_id, snapshot::text};
+use super::{
+    Control, DEFAULT_MAX_MACHINES, Run, cloud::Cloud, manager::Own, random_id, snapshot::text,
+};
 use crate::{
     config::Config,
     lint::crd::{Contract, Crd},
@@ -30,16 +32,34 @@ pub struct InfraKind {
 
 impl InfraKind {
     async fn find(objects: &Objects, sample: &Value) -> Result<Self> {
-        let (group, kind) = (text(&sample["apiVersion"]).split('/').next().unwrap_or_default(), text(&sample["kind"]));
+        let (group, kind) = (
+            text(&sample["apiVersion"])
+                .split('/')
+                .next()
+                .unwrap_or_default(),
+            text(&sample["kind"]),
+        );
         let get = async |kind: &str| {
             let name = Crd::computed_name(group, kind);
             objects.get(&json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": name}})).await
         };
-        let missing =
-            || format!("there is no CRD {}; check the sample's apiVersion and kind", Crd::computed_name(group, kind));
+        let missing = || {
+            format!(
+                "there is no CRD {}; check the sample's apiVersion and kind",
+                Crd::computed_name(group, kind)
+            )
+        };
         let crd = get(kind).await?.with_context(missing)?;
-        let types = [format!("{group}/{}", Crd(&crd).version_name()), kind.to_owned()];
-        Ok(Self { types, contract: Crd(&crd).contract(), crd, template: get(&format!("{kind}Template")).await? })
+        let types = [
+            format!("{group}/{}", Crd(&crd).version_name()),
+            kind.to_owned(),
+        ];
+        Ok(Self {
+            types,
+            contract: Crd(&crd).contract(),
+            crd,
+            template: get(&format!("{kind}Template")).await?,
+        })
     }
 
     pub fn is(&self, object: &Value) -> bool {
@@ -68,13 +88,26 @@ impl Run {
                 (Some(own), objects)
             }
         };
-        let (id, marker) = (random_id(), format!("bootstrap-marker-{}{}", random_id(), random_id()));
-        let (bootstrap_data, marker) = match config.file.bootstrap_data.clone().unwrap_or("#cloud-config".into()) {
+        let (id, marker) = (
+            random_id(),
+            format!("bootstrap-marker-{}{}", random_id(), random_id()),
+        );
+        let (bootstrap_data, marker) = match config
+            .file
+            .bootstrap_data
+            .clone()
+            .unwrap_or("#cloud-config".into())
+        {
             data if data.starts_with('#') => (format!("{}\n# {marker}\n", data.trim_end()), marker),
             data => (data.clone(), data),
         };
-        [&marker, &bootstrap_data].into_iter().for_each(|secret| config.scrubber.hide(secret));
-        let cap = config.file.max_machines.map_or(DEFAULT_MAX_MACHINES, |cap| cap.get().into());
+        [&marker, &bootstrap_data]
+            .into_iter()
+            .for_each(|secret| config.scrubber.hide(secret));
+        let cap = config
+            .file
+            .max_machines
+            .map_or(DEFAULT_MAX_MACHINES, |cap| cap.get().into());
         Ok(Self {
             infra_cluster: InfraKind::find(&objects, &config.file.cluster)
                 .await
@@ -102,11 +135,17 @@ impl Run {
 
     /// Which secret is in the text.
     pub fn secret_in(&self, text: &str) -> Option<&str> {
-        self.secrets.iter().find(|secret| secret.is_in(text)).map(|secret| secret.what.as_str())
+        self.secrets
+            .iter()
+            .find(|secret| secret.is_in(text))
+            .map(|secret| secret.what.as_str())
     }
 
     pub fn bootstrap_data_in(&self, text: &str) -> Option<&str> {
-        self.secrets.first().filter(|secret| secret.is_in(text)).map(|secret| secret.what.as_str())
+        self.secrets
+            .first()
+            .filter(|secret| secret.is_in(text))
+            .map(|secret| secret.what.as_str())
     }
 }
 
@@ -117,7 +156,9 @@ pub struct Secret {
 
 impl Secret {
     fn is_in(&self, text: &str) -> bool {
-        self.spellings.iter().any(|spelling| text.contains(spelling))
+        self.spellings
+            .iter()
+            .any(|spelling| text.contains(spelling))
     }
 }
 
@@ -126,16 +167,34 @@ fn secrets(config: &Config, marker: &str) -> Result<Vec<Secret>> {
     let shipped = config.published()?.into_iter().map(|object| object.value);
     let mut values = vec![("the bootstrap data".to_owned(), marker.to_owned())];
     for secret in config.file.objects.iter().cloned().chain(shipped) {
-        let credentials = Scrubber::contents(&secret).into_iter().filter(|(key, _)| Scrubber::is_credential(key));
-        values.extend(
-            credentials
-                .map(|(key, value)| (format!("`{key}` of the Secret {}", text(&secret["metadata"]["name"])), value)),
-        );
+        let credentials = Scrubber::contents(&secret)
+            .into_iter()
+            .filter(|(key, _)| Scrubber::is_credential(key));
+        values.extend(credentials.map(|(key, value)| {
+            (
+                format!(
+                    "`{key}` of the Secret {}",
+                    text(&secret["metadata"]["name"])
+                ),
+                value,
+            )
+        }));
     }
-    let files = config.file.files.iter().filter(|(name, _)| Scrubber::is_credential(name));
-    values.extend(files.map(|(name, content)| (format!("the content of {name}"), content.0.clone())));
+    let files = config
+        .file
+        .files
+        .iter()
+        .filter(|(name, _)| Scrubber::is_credential(name));
+    values
+        .extend(files.map(|(name, content)| (format!("the content of {name}"), content.0.clone())));
     values.retain(|(_, value)| value.trim().len() >= MIN_CREDENTIAL_BYTES);
-    Ok(values.into_iter().map(|(what, value)| Secret { what, spellings: Scrubber::spellings(value.trim()) }).collect())
+    Ok(values
+        .into_iter()
+        .map(|(what, value)| Secret {
+            what,
+            spellings: Scrubber::spellings(value.trim()),
+        })
+        .collect())
 }
 
 async fn connect(path: &Path, config: &Config) -> Result<Objects> {
@@ -145,12 +204,17 @@ async fn connect(path: &Path, config: &Config) -> Result<Objects> {
         _ => anyhow::anyhow!("it is not a kubeconfig file"),
     })?;
     let objects = Objects::new(
-        kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?.try_into()?,
+        kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default())
+            .await?
+            .try_into()?,
     );
     let patience = config.file.timeouts.start;
     tokio::time::timeout(patience, objects.client().apiserver_version())
         .await
         .context("the API server does not answer")??;
-    objects.api(API_VERSION, "Machine", "").await.context("it needs Cluster API v1.11 or later")?;
+    objects
+        .api(API_VERSION, "Machine", "")
+        .await
+        .context("it needs Cluster API v1.11 or later")?;
     Ok(objects)
 }

@@ -22,7 +22,12 @@ pub fn uid(object: &Value) -> &str {
 }
 
 pub fn title(object: &Value) -> String {
-    format!("{} {}/{}", text(&object["kind"]), text(&object["metadata"]["namespace"]), name(object))
+    format!(
+        "{} {}/{}",
+        text(&object["kind"]),
+        text(&object["metadata"]["namespace"]),
+        name(object)
+    )
 }
 
 pub struct Snapshot {
@@ -39,11 +44,22 @@ impl Deref for Snapshot {
 }
 
 impl Snapshot {
-    pub fn new(mut object: DynamicObject, [api_version, kind]: &[String; 2], provisioned: &str) -> Self {
+    pub fn new(
+        mut object: DynamicObject,
+        [api_version, kind]: &[String; 2],
+        provisioned: &str,
+    ) -> Self {
         object.metadata.managed_fields = None;
         let mut object = serde_json::to_value(object).unwrap_or_default();
-        (object["apiVersion"], object["kind"]) = (api_version.as_str().into(), kind.as_str().into());
-        Self { provisioned: *provisioned.split('.').fold(&object, |value, name| &value[name]) == true, object }
+        (object["apiVersion"], object["kind"]) =
+            (api_version.as_str().into(), kind.as_str().into());
+        Self {
+            provisioned: *provisioned
+                .split('.')
+                .fold(&object, |value, name| &value[name])
+                == true,
+            object,
+        }
     }
 
     pub fn resource_version(&self) -> &str {
@@ -65,30 +81,44 @@ impl Snapshot {
 
     /// Whether the provider has written anything that the sample did not hold.
     pub fn touched_since(&self, created: &Value) -> bool {
-        self.has_finalizer() || self["spec"] != created["spec"] || self["status"] != created["status"]
+        self.has_finalizer()
+            || self["spec"] != created["spec"]
+            || self["status"] != created["status"]
     }
 
     pub fn endpoint(&self) -> Option<(&str, i64)> {
         let endpoint = &self["spec"]["controlPlaneEndpoint"];
-        Some((text(&endpoint["host"]), endpoint["port"].as_i64().unwrap_or_default())).filter(|found| *found != ("", 0))
+        Some((
+            text(&endpoint["host"]),
+            endpoint["port"].as_i64().unwrap_or_default(),
+        ))
+        .filter(|found| *found != ("", 0))
     }
 
     /// The names in `status.failureDomains`, under either contract.
     pub fn failure_domains(&self) -> Vec<&str> {
         match &self["status"]["failureDomains"] {
             Value::Object(map) => map.keys().map(String::as_str).collect(),
-            list => items(list).iter().map(|domain| text(&domain["name"])).collect(),
+            list => items(list)
+                .iter()
+                .map(|domain| text(&domain["name"]))
+                .collect(),
         }
     }
 
     pub fn conditions(&self) -> &[Value] {
         let status = &self["status"];
-        status["v1beta2"]["conditions"].as_array().map_or_else(|| items(&status["conditions"]), Vec::as_slice)
+        status["v1beta2"]["conditions"]
+            .as_array()
+            .map_or_else(|| items(&status["conditions"]), Vec::as_slice)
     }
 
     /// Null if there is none.
     pub fn condition(&self, kind: &str) -> &Value {
-        self.conditions().iter().find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
+        self.conditions()
+            .iter()
+            .find(|condition| condition["type"] == kind)
+            .unwrap_or(&Value::Null)
     }
 
     pub fn is(&self, kind: &str) -> bool {
@@ -100,14 +130,25 @@ impl Snapshot {
         let (old, new) = (before.map(Self::facts).unwrap_or_default(), self.facts());
         let changed = new.iter().filter(|(key, fact)| old.get(*key) != Some(fact));
         let changed = changed.map(|(key, fact)| format!("{key} {fact}").trim().to_owned());
-        let lost = old.keys().filter(|key| !new.contains_key(*key)).map(|key| format!("{key} removed"));
+        let lost = old
+            .keys()
+            .filter(|key| !new.contains_key(*key))
+            .map(|key| format!("{key} removed"));
         let created = before.is_none().then(|| "created".to_owned());
         let changes: Vec<_> = created.into_iter().chain(changed).chain(lost).collect();
         match before {
             Some(before) if changes.is_empty() => {
-                let paths = json_patch::diff(before, self).0.into_iter().map(|change| change.path().to_string());
-                let paths = paths.filter(|path| path != "/metadata/resourceVersion").take(5);
-                format!("written: {}", Vec::from_iter(paths).join(", ").replace("~1", "/"))
+                let paths = json_patch::diff(before, self)
+                    .0
+                    .into_iter()
+                    .map(|change| change.path().to_string());
+                let paths = paths
+                    .filter(|path| path != "/metadata/resourceVersion")
+                    .take(5);
+                format!(
+                    "written: {}",
+                    Vec::from_iter(paths).join(", ").replace("~1", "/")
+                )
             }
             _ => changes.join("; "),
         }
@@ -115,27 +156,51 @@ impl Snapshot {
 
     fn facts(&self) -> BTreeMap<String, String> {
         let (metadata, mut facts) = (&self["metadata"], BTreeMap::new());
-        let mut add = |key: String, holds: bool, fact: String| holds.then(|| facts.insert(key, fact));
+        let mut add =
+            |key: String, holds: bool, fact: String| holds.then(|| facts.insert(key, fact));
         for finalizer in items(&metadata["finalizers"]) {
-            add(format!("finalizer {}", text(finalizer)), true, String::new());
+            add(
+                format!("finalizer {}", text(finalizer)),
+                true,
+                String::new(),
+            );
         }
         for owner in items(&metadata["ownerReferences"]) {
-            add(format!("owner {}", text(&owner["kind"])), true, String::new());
+            add(
+                format!("owner {}", text(&owner["kind"])),
+                true,
+                String::new(),
+            );
         }
         for condition in self.conditions() {
             let why = [text(&condition["reason"]), text(&condition["message"])].join(": ");
-            let why = Some(why.trim_matches([':', ' '])).filter(|why| !why.is_empty()).map(|why| format!(" ({why})"));
+            let why = Some(why.trim_matches([':', ' ']))
+                .filter(|why| !why.is_empty())
+                .map(|why| format!(" ({why})"));
             add(
                 text(&condition["type"]).to_owned(),
                 true,
                 format!("{}{}", text(&condition["status"]), why.unwrap_or_default()),
             );
         }
-        add("deleting".into(), metadata["deletionTimestamp"].is_string(), String::new());
-        add("providerID".into(), !self.provider_id().is_empty(), self.provider_id().to_owned());
+        add(
+            "deleting".into(),
+            metadata["deletionTimestamp"].is_string(),
+            String::new(),
+        );
+        add(
+            "providerID".into(),
+            !self.provider_id().is_empty(),
+            self.provider_id().to_owned(),
+        );
         add("provisioned".into(), self.provisioned, String::new());
-        add("status.ready".into(), self["status"]["ready"].is_boolean(), self["status"]["ready"].to_string());
-        self.endpoint().and_then(|(host, port)| add("endpoint".into(), true, format!("{host}:{port}")));
+        add(
+            "status.ready".into(),
+            self["status"]["ready"].is_boolean(),
+            self["status"]["ready"].to_string(),
+        );
+        self.endpoint()
+            .and_then(|(host, port)| add("endpoint".into(), true, format!("{host}:{port}")));
         facts
     }
 }

@@ -17,13 +17,19 @@ use crate::rules::robust::NO_LEAKED_INSTANCES;
 impl Lab {
     /// It goes on past every error: what counts is what is left, which [`Self::remaining`] gives.
     pub(super) async fn tear_down(&self) {
-        let (machines, clusters) = (&self.run.infra_machine.types[1], &self.run.infra_cluster.types[1]);
+        let (machines, clusters) = (
+            &self.run.infra_machine.types[1],
+            &self.run.infra_cluster.types[1],
+        );
         self.note("clean up");
         let stuck = self.remove(machines, "Machine", &[]).await;
         self.sweep_instances().await;
         // A machine that is stuck may yet need its cluster and credentials, when someone comes to free it.
-        let needed =
-            Vec::from_iter(stuck.iter().map(|machine| text(&machine["metadata"]["labels"][CLUSTER_NAME_LABEL])));
+        let needed = Vec::from_iter(
+            stuck
+                .iter()
+                .map(|machine| text(&machine["metadata"]["labels"][CLUSTER_NAME_LABEL])),
+        );
         if self.remove(clusters, "Cluster", &needed).await.is_empty() && stuck.is_empty() {
             self.remove_the_rest().await;
         }
@@ -31,27 +37,62 @@ impl Lab {
 
     /// Everything of a kind that was sent or seen, and is still there. The API server is asked: a watch may lag.
     async fn existing(&self, kind: &str) -> Vec<Value> {
-        let made = Vec::from_iter(self.made.borrow().iter().filter(|object| object["kind"] == kind).cloned());
-        let look =
-            |object: Value| async move { self.run.call(self.run.objects.get(&object)).await.unwrap_or(Some(object)) };
-        join_all(made.into_iter().map(look)).await.into_iter().flatten().collect()
+        let made = Vec::from_iter(
+            self.made
+                .borrow()
+                .iter()
+                .filter(|object| object["kind"] == kind)
+                .cloned(),
+        );
+        let look = |object: Value| async move {
+            self.run
+                .call(self.run.objects.get(&object))
+                .await
+                .unwrap_or(Some(object))
+        };
+        join_all(made.into_iter().map(look))
+            .await
+            .into_iter()
+            .flatten()
+            .collect()
     }
 
     /// Deletes the provider's objects of one kind, then their owners, but for the `spared` names. Gives what is stuck.
     async fn remove(&self, infra_kind: &str, owner_kind: &str, spared: &[&str]) -> Vec<Value> {
         let doomed = async |kind| {
-            Vec::from_iter(self.existing(kind).await.into_iter().filter(|object| !spared.contains(&name(object))))
+            Vec::from_iter(
+                self.existing(kind)
+                    .await
+                    .into_iter()
+                    .filter(|object| !spared.contains(&name(object))),
+            )
         };
         let infra = doomed(infra_kind).await;
         // An owner that was put back has no finalizer yet, and would be gone before the provider saw it.
-        let owners = if self.broken.get() { Vec::new() } else { doomed(owner_kind).await };
-        join_all(owners.iter().chain(&infra).map(|object| self.delete_quietly(object))).await;
+        let owners = if self.broken.get() {
+            Vec::new()
+        } else {
+            doomed(owner_kind).await
+        };
+        join_all(
+            owners
+                .iter()
+                .chain(&infra)
+                .map(|object| self.delete_quietly(object)),
+        )
+        .await;
         // After the delete, so that nothing which was held back is launched now.
         for object in [self.existing("Cluster").await, infra.clone()].concat() {
             self.release(&object).await;
         }
         let (started, mut patience) = (Instant::now(), self.timeouts.quiet * 2);
-        while !self.journal.until(patience, |history| infra.iter().all(|object| history.is_gone(object))).await {
+        while !self
+            .journal
+            .until(patience, |history| {
+                infra.iter().all(|object| history.is_gone(object))
+            })
+            .await
+        {
             let stuck = doomed(infra_kind).await;
             if stuck.is_empty() {
                 break;
@@ -66,8 +107,14 @@ impl Lab {
         // These now stand for nothing, and core may be unable to finish them.
         for owner in &doomed(owner_kind).await {
             self.delete_quietly(owner).await;
-            if !self.journal.until(self.timeouts.quiet, |history| history.is_gone(owner)).await {
-                _ = self.patch(owner, json!({"metadata": {"finalizers": null}})).await;
+            if !self
+                .journal
+                .until(self.timeouts.quiet, |history| history.is_gone(owner))
+                .await
+            {
+                _ = self
+                    .patch(owner, json!({"metadata": {"finalizers": null}}))
+                    .await;
             }
         }
         Vec::new()
@@ -83,7 +130,11 @@ impl Lab {
         if object["kind"] == "Cluster" && object["spec"]["paused"] == true {
             _ = self.patch(object, json!({"spec": {"paused": false}})).await;
         }
-        for key in [PAUSED_ANNOTATION, MANAGED_BY_ANNOTATION, DELETE_FOR_MOVE_ANNOTATION] {
+        for key in [
+            PAUSED_ANNOTATION,
+            MANAGED_BY_ANNOTATION,
+            DELETE_FOR_MOVE_ANNOTATION,
+        ] {
             if object["metadata"]["annotations"].get(key).is_some() {
                 _ = self.annotate(object, key, None).await;
             }
@@ -92,7 +143,10 @@ impl Lab {
 
     /// Gives slow objects whatever they may be waiting for: what the scenario removed, and a cluster that it held back.
     async fn unblock(&self, slow: &[Value]) {
-        let (machines, clusters) = (&self.run.infra_machine.types[1], &self.run.infra_cluster.types[1]);
+        let (machines, clusters) = (
+            &self.run.infra_machine.types[1],
+            &self.run.infra_cluster.types[1],
+        );
         let has_machines = slow.iter().any(|object| object["kind"] == *machines);
         let made = self.made.borrow().clone();
         for object in made.iter().filter(|_| self.broken.get()) {
@@ -119,27 +173,53 @@ impl Lab {
     async fn sweep_instances(&self) {
         let Some(cloud) = &self.run.cloud else { return };
         let ours: BTreeMap<_, _> = self.journal.read(|history| {
-            let machines =
-                history.versions().filter(|seen| self.run.infra_machine.is(seen) && !seen.provider_id().is_empty());
-            machines.map(|seen| (seen.provider_id().to_owned(), (seen.clone(), history.is_gone(seen)))).collect()
+            let machines = history
+                .versions()
+                .filter(|seen| self.run.infra_machine.is(seen) && !seen.provider_id().is_empty());
+            machines
+                .map(|seen| {
+                    (
+                        seen.provider_id().to_owned(),
+                        (seen.clone(), history.is_gone(seen)),
+                    )
+                })
+                .collect()
         });
         let unnamed = self.unnamed_instances.take();
         if ours.is_empty() && unnamed.is_empty() {
             return;
         }
-        let deleted = || ours.iter().filter(|(_, (_, gone))| *gone).map(|(provider_id, _)| provider_id);
-        let Ok(listing) = cloud.until(self.timeouts.delete, |now| deleted().all(|id| now.find(id).is_none())).await
+        let deleted = || {
+            ours.iter()
+                .filter(|(_, (_, gone))| *gone)
+                .map(|(provider_id, _)| provider_id)
+        };
+        let Ok(listing) = cloud
+            .until(self.timeouts.delete, |now| {
+                deleted().all(|id| now.find(id).is_none())
+            })
+            .await
         else {
             return;
         };
         for (provider_id, (machine, gone)) in &ours {
-            let Some(id) = listing.find(provider_id) else { continue };
+            let Some(id) = listing.find(provider_id) else {
+                continue;
+            };
             if *gone {
-                self.check(NO_LEAKED_INSTANCES, false, machine, format!("it is gone, but its instance {id} is not"));
+                self.check(
+                    NO_LEAKED_INSTANCES,
+                    false,
+                    machine,
+                    format!("it is gone, but its instance {id} is not"),
+                );
             }
             self.remove_instance(cloud, id, provider_id).await;
         }
-        for id in unnamed.iter().filter(|id| listing.has(id) && !self.run.accounted.borrow().contains(*id)) {
+        for id in unnamed
+            .iter()
+            .filter(|id| listing.has(id) && !self.run.accounted.borrow().contains(*id))
+        {
             self.remove_instance(cloud, id, id).await;
         }
     }
@@ -147,7 +227,10 @@ impl Lab {
     async fn remove_instance(&self, cloud: &Cloud, id: &str, provider_id: &str) {
         self.run.accounted.borrow_mut().insert(id.to_owned());
         let removed = cloud.act(Action::Remove, id, provider_id).await.is_ok()
-            && cloud.until(self.timeouts.delete, |now| !now.has(id)).await.is_ok_and(|now| !now.has(id));
+            && cloud
+                .until(self.timeouts.delete, |now| !now.has(id))
+                .await
+                .is_ok_and(|now| !now.has(id));
         if !removed {
             self.undeleted.set(self.undeleted.get() + 1);
         }
@@ -157,17 +240,29 @@ impl Lab {
     async fn remove_the_rest(&self) {
         if self.run.own.is_none() {
             let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.namespace}});
-            if self.run.call(self.run.objects.delete(&namespace)).await.is_err() {
+            if self
+                .run
+                .call(self.run.objects.delete(&namespace))
+                .await
+                .is_err()
+            {
                 return;
             }
         }
-        self.run.open_labs.borrow_mut().retain(|lab| lab.namespace != self.namespace);
+        self.run
+            .open_labs
+            .borrow_mut()
+            .retain(|lab| lab.namespace != self.namespace);
     }
 
     /// How many machines may still be alive after the clean-up.
     pub(super) fn survivors(&self) -> usize {
-        let stuck =
-            self.journal.read(|history| history.present().filter(|seen| self.run.infra_machine.is(seen)).count());
+        let stuck = self.journal.read(|history| {
+            history
+                .present()
+                .filter(|seen| self.run.infra_machine.is(seen))
+                .count()
+        });
         stuck.max(self.undeleted.get())
     }
 
@@ -175,14 +270,27 @@ impl Lab {
     pub(super) fn remaining(&self) -> Vec<String> {
         let mut left = self.journal.read(|history| {
             let describe = |seen: &std::sync::Arc<super::snapshot::Snapshot>| {
-                let finalizers =
-                    items(&seen["metadata"]["finalizers"]).iter().map(|name| format!(", finalizer {}", text(name)));
-                let id = Some(seen.provider_id()).filter(|id| !id.is_empty()).map(|id| format!(", providerID {id}"));
+                let finalizers = items(&seen["metadata"]["finalizers"])
+                    .iter()
+                    .map(|name| format!(", finalizer {}", text(name)));
+                let id = Some(seen.provider_id())
+                    .filter(|id| !id.is_empty())
+                    .map(|id| format!(", providerID {id}"));
                 title(seen) + &id.into_iter().chain(finalizers).collect::<String>()
             };
-            Vec::from_iter(history.present().filter(|seen| self.run.is_infra(seen)).map(describe))
+            Vec::from_iter(
+                history
+                    .present()
+                    .filter(|seen| self.run.is_infra(seen))
+                    .map(describe),
+            )
         });
-        left.extend(self.run.own.is_none().then(|| format!("Namespace {}", self.namespace)));
+        left.extend(
+            self.run
+                .own
+                .is_none()
+                .then(|| format!("Namespace {}", self.namespace)),
+        );
         left
     }
 }

@@ -34,12 +34,26 @@ pub fn shared() -> &'static Shared {
     static SHARED: OnceLock<Shared> = OnceLock::new();
     SHARED.get_or_init(|| {
         let runtime = Runtime::new().unwrap();
-        let variables = [("TOY".to_owned(), test_binary()), ("CLOUD".to_owned(), "unused".to_owned())];
+        let variables = [
+            ("TOY".to_owned(), test_binary()),
+            ("CLOUD".to_owned(), "unused".to_owned()),
+        ];
         let config = Config::load(&toy("conformance.yaml"), &variables).unwrap();
         let (launched, manager, objects) = runtime.block_on(async {
-            let launched =
-                Launched::start(&config, Options { controller_manager: false, ..Options::default() }).await.unwrap();
-            let manager = launched.provider.start(launched.manager_options()).await.unwrap();
+            let launched = Launched::start(
+                &config,
+                Options {
+                    controller_manager: false,
+                    ..Options::default()
+                },
+            )
+            .await
+            .unwrap();
+            let manager = launched
+                .provider
+                .start(launched.manager_options())
+                .await
+                .unwrap();
             let objects = launched.bed.objects().unwrap();
             (launched, manager, objects)
         });
@@ -72,12 +86,23 @@ impl Trial {
         let (folder, mut command) = (tempfile::tempdir().unwrap(), program());
         let cloud = folder.path().join("cloud");
         fs::create_dir(&cloud).unwrap();
-        command.arg("run").arg(config).args(["-o", "json", "--strict"]).args(arguments);
-        command.env("TOY", test_binary()).env("CLOUD", cloud).env("MISTAKE", format!("{mistake:?}"));
+        command
+            .arg("run")
+            .arg(config)
+            .args(["-o", "json", "--strict"])
+            .args(arguments);
+        command
+            .env("TOY", test_binary())
+            .env("CLOUD", cloud)
+            .env("MISTAKE", format!("{mistake:?}"));
         command
             .stdout(File::create(folder.path().join("out")).unwrap())
             .stderr(File::create(folder.path().join("err")).unwrap());
-        Self { command, folder, child: None }
+        Self {
+            command,
+            folder,
+            child: None,
+        }
     }
 
     pub fn cloud(&self) -> PathBuf {
@@ -85,7 +110,9 @@ impl Trial {
     }
 
     pub fn instances(&self) -> Vec<String> {
-        let names = fs::read_dir(self.cloud()).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+        let names = fs::read_dir(self.cloud())
+            .unwrap()
+            .map(|entry| entry.unwrap().file_name().into_string().unwrap());
         names.filter(|name| !name.starts_with('.')).collect()
     }
 
@@ -98,7 +125,10 @@ impl Trial {
 
     /// Runs it on a testbed of its own, with `meanwhile` beside it.
     pub fn run_alone(&mut self, meanwhile: impl FnOnce(&mut Self)) -> Output {
-        let _turn = poll(Duration::MAX, || OWN_TESTBEDS.iter().find_map(Mutex::try_lock)).unwrap();
+        let _turn = poll(Duration::MAX, || {
+            OWN_TESTBEDS.iter().find_map(Mutex::try_lock)
+        })
+        .unwrap();
         self.child = Some(self.command.spawn().unwrap());
         meanwhile(self);
         self.finish()
@@ -118,9 +148,16 @@ impl Trial {
 
     pub fn finish(&mut self) -> Output {
         let ended = poll(Duration::from_secs(600), || self.ended().then_some(()));
-        let (out, err) = (fs::read_to_string(self.folder.path().join("out")).unwrap(), self.progress());
+        let (out, err) = (
+            fs::read_to_string(self.folder.path().join("out")).unwrap(),
+            self.progress(),
+        );
         assert!(ended.is_some(), "the run does not end:\n{err}");
-        Output { code: self.child.take().unwrap().wait().unwrap().code().unwrap(), out, err }
+        Output {
+            code: self.child.take().unwrap().wait().unwrap().code().unwrap(),
+            out,
+            err,
+        }
     }
 }
 

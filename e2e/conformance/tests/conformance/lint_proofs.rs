@@ -17,16 +17,23 @@ fn of_type(name: &str) -> Value {
 }
 
 fn add_version(release: &mut Release, kind: &str, name: &str, served: bool) {
-    let versions = release.get(kind)["spec"]["versions"].as_array_mut().unwrap();
+    let versions = release.get(kind)["spec"]["versions"]
+        .as_array_mut()
+        .unwrap();
     let mut version = versions[0].clone();
-    (version["name"], version["served"], version["storage"]) = (name.into(), served.into(), false.into());
+    (version["name"], version["served"], version["storage"]) =
+        (name.into(), served.into(), false.into());
     versions.push(version);
 }
 
 /// Moves the provider out of the standard group, and gives core these verbs there.
 pub fn own_group(release: &mut Release, verbs: Value) {
     for object in &mut release.components {
-        *object = object.to_string().replace("infrastructure.cluster.x-k8s.io", "toy.example.com").parse().unwrap();
+        *object = object
+            .to_string()
+            .replace("infrastructure.cluster.x-k8s.io", "toy.example.com")
+            .parse()
+            .unwrap();
     }
     release.components.push(json!({
         "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole",
@@ -38,7 +45,8 @@ pub fn own_group(release: &mut Release, verbs: Value) {
 /// Makes the provider a correct one for contract v1beta1.
 pub fn v1beta1(release: &mut Release) {
     for kind in [MACHINE, TEMPLATE, CLUSTER, "ToyClusterTemplate", POOL] {
-        *release.labels(kind) = json!({"cluster.x-k8s.io/v1beta1": "v1", "cluster.x-k8s.io/provider": "toy"});
+        *release.labels(kind) =
+            json!({"cluster.x-k8s.io/v1beta1": "v1", "cluster.x-k8s.io/provider": "toy"});
     }
     for kind in [MACHINE, CLUSTER] {
         release.drop_field(kind, "status.initialization");
@@ -116,7 +124,12 @@ const PROOFS: &[(&str, Mistake)] = &[
 #[test]
 fn correct_files_pass_every_lint_rule() {
     let output = Release::good().lint(&["-o", "json", "--strict"]);
-    assert_eq!(BTreeSet::from_iter(output.with("pass")), rules_of("lint"), "{}", output.out);
+    assert_eq!(
+        BTreeSet::from_iter(output.with("pass")),
+        rules_of("lint"),
+        "{}",
+        output.out
+    );
     assert_eq!(output.code, 0);
 }
 
@@ -126,11 +139,18 @@ fn each_mistake_fails_its_rule_and_no_other() {
         let mut release = Release::good();
         mistake(&mut release);
         let output = release.lint(&["-o", "json", "--strict"]);
-        assert_eq!((output.with("fail"), output.code), (vec![rule.to_string()], 1), "mistake {index}");
+        assert_eq!(
+            (output.with("fail"), output.code),
+            (vec![rule.to_string()], 1),
+            "mistake {index}"
+        );
     }
 }
 
 #[test]
 fn every_lint_rule_has_a_proof() {
-    assert_eq!(BTreeSet::from_iter(PROOFS.iter().map(|(rule, _)| rule.to_string())), rules_of("lint"));
+    assert_eq!(
+        BTreeSet::from_iter(PROOFS.iter().map(|(rule, _)| rule.to_string())),
+        rules_of("lint")
+    );
 }

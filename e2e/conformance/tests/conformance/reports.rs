@@ -15,7 +15,10 @@ fn with_scope(scope: &str) -> Release {
 fn only_must_rules_set_the_exit_code_unless_strict() {
     let mut release = Release::good();
     release.remove("ToyClusterTemplate");
-    assert_eq!((release.lint(&[]).code, release.lint(&["--strict"]).code), (0, 1));
+    assert_eq!(
+        (release.lint(&[]).code, release.lint(&["--strict"]).code),
+        (0, 1)
+    );
     assert_eq!(with_scope("Cluster").lint(&[]).code, 1);
 }
 
@@ -35,11 +38,24 @@ fn a_failure_shows_what_was_expected_what_was_seen_and_the_fix() {
 #[test]
 fn a_waived_failure_stays_visible_in_every_format() {
     for format in ["text", "json", "junit", "markdown"] {
-        let output =
-            with_scope("Cluster").lint(&["-o", format, "--strict", "--waive", "crd-scope=fixed in the next release"]);
-        assert!(output.code == 0 && output.out.contains("fixed in the next release"), "{output:?}");
+        let output = with_scope("Cluster").lint(&[
+            "-o",
+            format,
+            "--strict",
+            "--waive",
+            "crd-scope=fixed in the next release",
+        ]);
+        assert!(
+            output.code == 0 && output.out.contains("fixed in the next release"),
+            "{output:?}"
+        );
     }
-    assert!(Release::good().lint(&["--waive", "crd-scope=old"]).out.contains("crd-scope passes: its waiver can go"));
+    assert!(
+        Release::good()
+            .lint(&["--waive", "crd-scope=old"])
+            .out
+            .contains("crd-scope passes: its waiver can go")
+    );
     assert_eq!(Release::good().lint(&["--waive", "crd-scope= "]).code, 2);
 }
 
@@ -49,12 +65,23 @@ fn only_and_skip_select_rules_and_refuse_typos() {
     let only = release.lint(&["-o", "json", "--only", "metadata-*,crd-name"]);
     assert_eq!(
         (only.with("pass"), only.code),
-        (["crd-name", "metadata-format", "metadata-contract"].map(String::from).into(), 0)
+        (
+            ["crd-name", "metadata-format", "metadata-contract"]
+                .map(String::from)
+                .into(),
+            0
+        )
     );
     let skip = release.lint(&["-o", "json", "--skip", "crd-scope"]);
-    assert_eq!((skip.with("skip"), skip.code), (vec!["crd-scope".to_owned()], 0));
+    assert_eq!(
+        (skip.with("skip"), skip.code),
+        (vec!["crd-scope".to_owned()], 0)
+    );
     let typo = release.lint(&["--only", "crd-scop"]);
-    assert!(typo.code == 2 && typo.err.contains("did you mean crd-scope?"), "{typo:?}");
+    assert!(
+        typo.code == 2 && typo.err.contains("did you mean crd-scope?"),
+        "{typo:?}"
+    );
     assert_eq!(release.lint(&["--only", "machine-finalizer"]).code, 2);
 }
 
@@ -66,11 +93,23 @@ fn a_providers_text_stays_text() {
     let [text, junit, markdown] =
         ["text", "junit", "markdown"].map(|format| lint_stdin(release.text(), &["-o", format]).out);
     for report in [&text, &junit, &markdown] {
-        assert!(!report.contains(['\u{1b}', '\u{7}', '\u{202e}']), "{report}");
+        assert!(
+            !report.contains(['\u{1b}', '\u{7}', '\u{202e}']),
+            "{report}"
+        );
     }
-    assert!(text.contains(r"\u{1b}[2J\u{7}\u{202e}</failure>]]><b>|\n[a]"), "{text}");
-    assert!(junit.matches("</failure>").count() == 1 && junit.contains("&lt;b&gt;"), "{junit}");
-    assert!(markdown.contains(r"&lt;b&gt;\|\\n\[a\](http\://b) |"), "{markdown}");
+    assert!(
+        text.contains(r"\u{1b}[2J\u{7}\u{202e}</failure>]]><b>|\n[a]"),
+        "{text}"
+    );
+    assert!(
+        junit.matches("</failure>").count() == 1 && junit.contains("&lt;b&gt;"),
+        "{junit}"
+    );
+    assert!(
+        markdown.contains(r"&lt;b&gt;\|\\n\[a\](http\://b) |"),
+        "{markdown}"
+    );
 }
 
 #[test]
@@ -78,19 +117,33 @@ fn one_command_writes_several_reports() {
     let folder = tempfile::tempdir().unwrap();
     let xml = folder.path().join("out.xml");
     let output = with_scope("Cluster").lint(&["--report", &format!("junit={}", xml.display())]);
-    assert!(output.out.contains("FAIL crd-scope") && fs::read_to_string(xml).unwrap().contains(r#"failures="1""#));
-    let unwritable = Release::good().lint(&["--report", &format!("json={}", folder.path().display())]);
-    assert!(unwritable.code == 2 && unwritable.err.contains("cannot write the report"), "{unwritable:?}");
+    assert!(
+        output.out.contains("FAIL crd-scope")
+            && fs::read_to_string(xml).unwrap().contains(r#"failures="1""#)
+    );
+    let unwritable =
+        Release::good().lint(&["--report", &format!("json={}", folder.path().display())]);
+    assert!(
+        unwritable.code == 2 && unwritable.err.contains("cannot write the report"),
+        "{unwritable:?}"
+    );
 }
 
 #[test]
 fn rules_have_distinct_ids_and_explain_themselves() {
     let rules = call(&["rules", "-o", "json"]).json();
-    let ids: BTreeSet<_> = rules.as_array().unwrap().iter().map(|rule| rule["id"].as_str().unwrap()).collect();
+    let ids: BTreeSet<_> = rules
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|rule| rule["id"].as_str().unwrap())
+        .collect();
     assert!(ids.len() >= 50 && ids.len() == rules.as_array().unwrap().len());
     let one = call(&["rules", "machine-finalizer"]).out;
     assert!(
-        ["MUST", "Checks:", "Fix:", "infra-machine#normal-resource"].iter().all(|part| one.contains(part)),
+        ["MUST", "Checks:", "Fix:", "infra-machine#normal-resource"]
+            .iter()
+            .all(|part| one.contains(part)),
         "{one}"
     );
     assert_eq!(call(&["rules", "nonsense"]).code, 2);
@@ -99,13 +152,19 @@ fn rules_have_distinct_ids_and_explain_themselves() {
 #[test]
 fn the_docs_list_the_rules_as_they_are() {
     let page = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/conformance-rules.md");
-    assert!(fs::read_to_string(page).unwrap() == capi_conformance::rules_markdown(), "run `cargo dev generate`");
+    assert!(
+        fs::read_to_string(page).unwrap() == capi_conformance::rules_markdown(),
+        "run `cargo dev generate`"
+    );
 }
 
 #[test]
 fn it_prints_its_version_help_and_completions() {
     capi_conformance::command().debug_assert();
-    assert_eq!(call(&["--version"]).out, format!("capi-conformance {}\n", env!("CARGO_PKG_VERSION")));
+    assert_eq!(
+        call(&["--version"]).out,
+        format!("capi-conformance {}\n", env!("CARGO_PKG_VERSION"))
+    );
     assert!(call(&["--help"]).out.contains("Examples:"));
     assert!(call(&["completions", "bash"]).out.contains("--strict"));
 }

@@ -44,7 +44,11 @@ const ON_A_SHARED_CLUSTER: &[Proof] = &[
     ("delete-after-removal", NeedsInstanceToDelete, Delete),
     ("delete-without-machine", NeedsMachineToDelete, Delete),
     ("delete-without-cluster", NeedsClusterToDelete, Delete),
-    ("delete-infra-cluster-first", NeedsInfraClusterToDelete, Delete),
+    (
+        "delete-infra-cluster-first",
+        NeedsInfraClusterToDelete,
+        Delete,
+    ),
     ("delete-everything-at-once", NeedsSecretToDelete, Delete),
     ("no-leaked-instances", CreatesSpare, Delete),
     ("move-keeps-identity", KeysOnUid, Delete),
@@ -68,11 +72,23 @@ const ON_A_SHARED_CLUSTER: &[Proof] = &[
     ("cluster-finalizer", ClusterHasNoFinalizer, Nothing),
     ("cluster-failure-domains", RepeatsDomain, Nothing),
     ("cluster-pause", ClusterIgnoresPause, Nothing),
-    ("cluster-pause-annotation", ClusterIgnoresAnnotation, Nothing),
-    ("cluster-pause-holds-deletion", ClusterDeletesWhilePaused, Nothing),
+    (
+        "cluster-pause-annotation",
+        ClusterIgnoresAnnotation,
+        Nothing,
+    ),
+    (
+        "cluster-pause-holds-deletion",
+        ClusterDeletesWhilePaused,
+        Nothing,
+    ),
     ("machine-waits-for-owner", IgnoresOwner, Nothing),
     ("machine-waits-for-cluster", IgnoresMissingCluster, Nothing),
-    ("machine-waits-for-infrastructure", IgnoresInfrastructure, Nothing),
+    (
+        "machine-waits-for-infrastructure",
+        IgnoresInfrastructure,
+        Nothing,
+    ),
     ("machine-waits-for-bootstrap", IgnoresBootstrap, Nothing),
     ("machine-finalizer", HasNoFinalizer, Nothing),
     ("machine-provider-id-unique", SharedProviderId, Nothing),
@@ -122,13 +138,23 @@ fn trial(&(rule, mistake, runs_out): &Proof, seconds: u32) -> Trial {
 
 /// What is wrong with a proof's outcome. On a busy machine the short timeout may end the run before it reaches the
 /// rule; then, and only then, it is run `again` with a long one.
-fn flaw(proof @ &(rule, mistake, _): &Proof, mut output: Output, again: fn(&mut Trial) -> Output) -> Option<String> {
+fn flaw(
+    proof @ &(rule, mistake, _): &Proof,
+    mut output: Output,
+    again: fn(&mut Trial) -> Output,
+) -> Option<String> {
     if output.with("fail").is_empty() && output.err.contains("the selected rules depend on") {
         output = again(&mut trial(proof, 9 * SHORT_SECONDS));
     }
-    let marker_shown = output.out.contains("bootstrap-marker") || output.out.contains("I2Nsb3VkLWNvbmZp");
+    let marker_shown =
+        output.out.contains("bootstrap-marker") || output.out.contains("I2Nsb3VkLWNvbmZp");
     let proved = output.code == 1 && output.with("fail") == [rule] && !marker_shown;
-    (!proved).then(|| format!("{mistake:?} should fail {rule}:\n{}{}", output.err, output.out))
+    (!proved).then(|| {
+        format!(
+            "{mistake:?} should fail {rule}:\n{}{}",
+            output.err, output.out
+        )
+    })
 }
 
 #[test]
@@ -137,7 +163,13 @@ fn the_correct_provider_passes_every_rule() {
     let mut trial = Trial::new(None, &[]);
     let output = trial.run_alone(|_| ());
     let passed = BTreeSet::from_iter(output.with("pass"));
-    assert_eq!(Vec::from_iter(rules_of("run").difference(&passed)), [""; 0], "{}{}", output.err, output.out);
+    assert_eq!(
+        Vec::from_iter(rules_of("run").difference(&passed)),
+        [""; 0],
+        "{}{}",
+        output.err,
+        output.out
+    );
     assert_eq!((output.code, trial.instances()), (0, vec![]));
 }
 
@@ -147,17 +179,31 @@ fn each_mistake_in_a_controller_fails_its_rule() {
     for proof in ON_A_SHARED_CLUSTER {
         // Most of a proof is waiting, so many overlap; but all at once would starve the API server.
         poll(Duration::from_secs(600), || {
-            let running = trials.iter_mut().map(|(_, trial)| trial.ended()).filter(|ended| !ended).count();
+            let running = trials
+                .iter_mut()
+                .map(|(_, trial)| trial.ended())
+                .filter(|ended| !ended)
+                .count();
             (running < SIDE_BY_SIDE).then_some(())
         });
         let mut trial = trial(proof, SHORT_SECONDS);
         trial.start_shared();
-        poll(Duration::from_secs(300), || (trial.ended() || trial.progress().contains("scenarios:")).then_some(()));
+        poll(Duration::from_secs(300), || {
+            (trial.ended() || trial.progress().contains("scenarios:")).then_some(())
+        });
         trials.push((proof, trial));
     }
-    let outputs = Vec::from_iter(trials.iter_mut().map(|(proof, trial)| (proof, trial.finish())));
+    let outputs = Vec::from_iter(
+        trials
+            .iter_mut()
+            .map(|(proof, trial)| (proof, trial.finish())),
+    );
     let again = |trial: &mut Trial| trial.start_shared().finish();
-    let flaws = Vec::from_iter(outputs.into_iter().filter_map(|(proof, output)| flaw(proof, output, again)));
+    let flaws = Vec::from_iter(
+        outputs
+            .into_iter()
+            .filter_map(|(proof, output)| flaw(proof, output, again)),
+    );
     assert!(flaws.is_empty(), "{}", flaws.join("\n"));
 }
 
@@ -165,15 +211,24 @@ fn each_mistake_in_a_controller_fails_its_rule() {
 fn each_mistake_in_a_manager_fails_its_rule() {
     let alone = |trial: &mut Trial| trial.run_alone(|_| ());
     let flaws = std::thread::scope(|scope| {
-        let start = |proof| scope.spawn(move || flaw(proof, alone(&mut trial(proof, SHORT_SECONDS)), alone));
+        let start = |proof| {
+            scope.spawn(move || flaw(proof, alone(&mut trial(proof, SHORT_SECONDS)), alone))
+        };
         let threads = Vec::from_iter(ON_A_TESTBED_EACH.iter().map(start));
-        Vec::from_iter(threads.into_iter().filter_map(|thread| thread.join().unwrap()))
+        Vec::from_iter(
+            threads
+                .into_iter()
+                .filter_map(|thread| thread.join().unwrap()),
+        )
     });
     assert!(flaws.is_empty(), "{}", flaws.join("\n"));
 }
 
 #[test]
 fn every_rule_of_run_has_a_proof() {
-    let proved = ON_A_SHARED_CLUSTER.iter().chain(ON_A_TESTBED_EACH).map(|(rule, ..)| rule.to_string());
+    let proved = ON_A_SHARED_CLUSTER
+        .iter()
+        .chain(ON_A_TESTBED_EACH)
+        .map(|(rule, ..)| rule.to_string());
     assert_eq!(BTreeSet::from_iter(proved), rules_of("run"));
 }

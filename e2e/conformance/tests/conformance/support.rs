@@ -14,7 +14,9 @@ pub fn program() -> Command {
 }
 
 pub fn toy(file: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/conformance/toy").join(file)
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("tests/conformance/toy")
+        .join(file)
 }
 
 #[derive(Debug)]
@@ -27,20 +29,31 @@ pub struct Output {
 impl From<std::process::Output> for Output {
     fn from(output: std::process::Output) -> Self {
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Self { code: output.status.code().unwrap(), out: text(output.stdout), err: text(output.stderr) }
+        Self {
+            code: output.status.code().unwrap(),
+            out: text(output.stdout),
+            err: text(output.stderr),
+        }
     }
 }
 
 impl Output {
     pub fn json(&self) -> Value {
-        serde_json::from_str(&self.out).unwrap_or_else(|error| panic!("{error}: {}\n{}", self.out, self.err))
+        serde_json::from_str(&self.out)
+            .unwrap_or_else(|error| panic!("{error}: {}\n{}", self.out, self.err))
     }
 
     /// The ids of the rules with this verdict, in a JSON report.
     pub fn with(&self, verdict: &str) -> Vec<String> {
         let report = self.json();
-        let results = report["results"].as_array().unwrap().iter().filter(|result| result["verdict"] == verdict);
-        results.map(|result| result["id"].as_str().unwrap().to_owned()).collect()
+        let results = report["results"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|result| result["verdict"] == verdict);
+        results
+            .map(|result| result["id"].as_str().unwrap().to_owned())
+            .collect()
     }
 }
 
@@ -50,7 +63,12 @@ pub fn call(arguments: &[&str]) -> Output {
 
 pub fn lint_stdin(input: impl AsRef<[u8]>, arguments: &[&str]) -> Output {
     let mut command = program();
-    command.args(["lint", "-"]).args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+        .args(["lint", "-"])
+        .args(arguments)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
     let mut child = command.spawn().unwrap();
     // A refusal may come before all of it is read.
     _ = child.stdin.take().unwrap().write_all(input.as_ref());
@@ -60,8 +78,14 @@ pub fn lint_stdin(input: impl AsRef<[u8]>, arguments: &[&str]) -> Output {
 /// The ids of the rules that `stage` is the first to check.
 pub fn rules_of(stage: &str) -> BTreeSet<String> {
     let rules = call(&["rules", "-o", "json"]).json();
-    let of_stage = rules.as_array().unwrap().iter().filter(|rule| rule["stage"] == stage);
-    of_stage.map(|rule| rule["id"].as_str().unwrap().to_owned()).collect()
+    let of_stage = rules
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|rule| rule["stage"] == stage);
+    of_stage
+        .map(|rule| rule["id"].as_str().unwrap().to_owned())
+        .collect()
 }
 
 /// The toy provider's files, to be broken and linted.
@@ -74,7 +98,12 @@ pub struct Release {
 impl Release {
     pub fn good() -> Self {
         let read = |file| {
-            Vec::from_iter(manifest::read(toy(file), &Variables::lenient()).unwrap().into_iter().map(|m| m.value))
+            Vec::from_iter(
+                manifest::read(toy(file), &Variables::lenient())
+                    .unwrap()
+                    .into_iter()
+                    .map(|m| m.value),
+            )
         };
         Self {
             components: [read("infrastructure-components.yaml"), read("pool.yaml")].concat(),
@@ -92,18 +121,24 @@ impl Release {
     }
 
     pub fn remove(&mut self, kind: &str) {
-        self.components.retain(|object| object["spec"]["names"]["kind"] != kind);
+        self.components
+            .retain(|object| object["spec"]["names"]["kind"] != kind);
     }
 
     /// The schema of the field at a dotted path, which is added if need be.
     pub fn field(&mut self, kind: &str, path: &str) -> &mut Value {
         let root = &mut self.get(kind)["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
-        path.split('.').fold(root, |schema, name| &mut schema["properties"][name])
+        path.split('.')
+            .fold(root, |schema, name| &mut schema["properties"][name])
     }
 
     pub fn drop_field(&mut self, kind: &str, path: &str) {
         let (parent, name) = path.rsplit_once('.').unwrap();
-        self.field(kind, parent)["properties"].as_object_mut().unwrap().remove(name).unwrap();
+        self.field(kind, parent)["properties"]
+            .as_object_mut()
+            .unwrap()
+            .remove(name)
+            .unwrap();
     }
 
     pub fn labels(&mut self, kind: &str) -> &mut Value {
@@ -116,13 +151,34 @@ impl Release {
 
     pub fn lint(&self, arguments: &[&str]) -> Output {
         let folder = tempfile::tempdir().unwrap();
-        fs::write(folder.path().join("infrastructure-components.yaml"), self.text()).unwrap();
-        fs::write(folder.path().join("metadata.yaml"), self.metadata.to_string()).unwrap();
-        fs::write(folder.path().join("cluster-template.yaml"), documents(&self.template)).unwrap();
-        program().arg("lint").arg(folder.path()).args(arguments).output().unwrap().into()
+        fs::write(
+            folder.path().join("infrastructure-components.yaml"),
+            self.text(),
+        )
+        .unwrap();
+        fs::write(
+            folder.path().join("metadata.yaml"),
+            self.metadata.to_string(),
+        )
+        .unwrap();
+        fs::write(
+            folder.path().join("cluster-template.yaml"),
+            documents(&self.template),
+        )
+        .unwrap();
+        program()
+            .arg("lint")
+            .arg(folder.path())
+            .args(arguments)
+            .output()
+            .unwrap()
+            .into()
     }
 }
 
 fn documents(objects: &[Value]) -> String {
-    objects.iter().map(|object| format!("---\n{object:#}\n")).collect()
+    objects
+        .iter()
+        .map(|object| format!("---\n{object:#}\n"))
+        .collect()
 }

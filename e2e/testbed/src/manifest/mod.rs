@@ -36,7 +36,10 @@ pub struct Manifest {
 impl Manifest {
     /// The string at a JSON pointer such as `/metadata/name`, or `""`.
     pub fn text(&self, pointer: &str) -> &str {
-        self.value.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+        self.value
+            .pointer(pointer)
+            .and_then(Value::as_str)
+            .unwrap_or_default()
     }
 
     /// `kind`, or `""`.
@@ -58,7 +61,14 @@ impl Manifest {
 /// `file:line: Kind name`, and none of the content, which may be a Secret's.
 impl fmt::Display for Manifest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}: {} {}", self.file, self.line, self.kind(), self.name())
+        write!(
+            f,
+            "{}:{}: {} {}",
+            self.file,
+            self.line,
+            self.kind(),
+            self.name()
+        )
     }
 }
 
@@ -96,19 +106,32 @@ struct Problem {
 
 impl Problem {
     fn at(line: usize, cause: impl Into<String>) -> Self {
-        Self { line: Some(line), cause: cause.into() }
+        Self {
+            line: Some(line),
+            cause: cause.into(),
+        }
     }
 
     fn whole(cause: impl fmt::Display) -> Self {
-        Self { line: None, cause: cause.to_string() }
+        Self {
+            line: None,
+            cause: cause.to_string(),
+        }
     }
 
     fn too_large() -> Self {
-        Self::whole(format!("larger than the limit of {} MiB; split it into several files", MAX_BYTES >> 20))
+        Self::whole(format!(
+            "larger than the limit of {} MiB; split it into several files",
+            MAX_BYTES >> 20
+        ))
     }
 
     fn in_file(self, file: impl fmt::Display) -> Error {
-        Error { file: file.to_string(), line: self.line, cause: self.cause }
+        Error {
+            file: file.to_string(),
+            line: self.line,
+            cause: self.cause,
+        }
     }
 }
 
@@ -128,16 +151,24 @@ pub fn files(path: &Path) -> Result<Vec<PathBuf>, Error> {
     if !path.is_dir() {
         return Ok(vec![path.to_owned()]);
     }
-    let entries = path.read_dir().and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    let entries = path
+        .read_dir()
+        .and_then(Iterator::collect::<Result<Vec<_>, _>>);
     let mut entries = entries.map_err(|error| Problem::whole(error).in_file(path.display()))?;
     entries.sort_by_key(|entry| entry.file_name());
     let mut found = Vec::new();
-    for entry in entries.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")) {
+    for entry in entries
+        .iter()
+        .filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."))
+    {
         let path = entry.path();
         let extension = path.extension().unwrap_or_default();
         if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
             found.extend(files(&path)?);
-        } else if ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known)) {
+        } else if ["yaml", "yml", "json"]
+            .iter()
+            .any(|known| extension.eq_ignore_ascii_case(known))
+        {
             found.push(path);
         }
     }
@@ -145,14 +176,25 @@ pub fn files(path: &Path) -> Result<Vec<PathBuf>, Error> {
 }
 
 /// Reads a stream, such as standard input. `file` names it in errors.
-pub fn read_from(file: &str, reader: impl Read, variables: &Variables) -> Result<Vec<Manifest>, Error> {
+pub fn read_from(
+    file: &str,
+    reader: impl Read,
+    variables: &Variables,
+) -> Result<Vec<Manifest>, Error> {
     let mut bytes = Vec::new();
-    reader.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(|error| Problem::whole(error).in_file(file))?;
+    reader
+        .take(MAX_BYTES as u64 + 1)
+        .read_to_end(&mut bytes)
+        .map_err(|error| Problem::whole(error).in_file(file))?;
     parse(file, bytes, variables)
 }
 
 /// Parses bytes or text. `file` names them in errors.
-pub fn parse(file: &str, bytes: impl AsRef<[u8]>, variables: &Variables) -> Result<Vec<Manifest>, Error> {
+pub fn parse(
+    file: &str,
+    bytes: impl AsRef<[u8]>,
+    variables: &Variables,
+) -> Result<Vec<Manifest>, Error> {
     let parse = || {
         let expanded = variables.expand(&decode(bytes.as_ref())?)?;
         let mut manifests = Vec::new();
@@ -170,41 +212,77 @@ fn decode(bytes: &[u8]) -> Result<String, Problem> {
     }
     let utf16 = |unit: fn([u8; 2]) -> u16| {
         let (pairs, rest) = bytes.as_chunks();
-        let text = char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<String, _>>();
-        text.ok().filter(|_| rest.is_empty()).ok_or_else(|| Problem::whole("not valid UTF-16; save it as UTF-8"))
+        let text =
+            char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<String, _>>();
+        text.ok()
+            .filter(|_| rest.is_empty())
+            .ok_or_else(|| Problem::whole("not valid UTF-16; save it as UTF-8"))
     };
     let text = match bytes {
         [0xff, 0xfe, ..] | [1..0x80, 0, ..] => utf16(u16::from_le_bytes)?,
         [0xfe, 0xff, ..] | [0, 1..0x80, ..] => utf16(u16::from_be_bytes)?,
         _ => String::from_utf8(bytes.to_vec()).map_err(|error| {
             let valid = &bytes[..error.utf8_error().valid_up_to()];
-            Problem::at(1 + valid.iter().filter(|&&byte| byte == b'\n').count(), "not UTF-8 text; save it as UTF-8")
+            Problem::at(
+                1 + valid.iter().filter(|&&byte| byte == b'\n').count(),
+                "not UTF-8 text; save it as UTF-8",
+            )
         })?,
     };
     // Files that were joined with `cat` have a BOM in the middle too.
-    let text =
-        text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n").replace("\n\u{feff}", "\n");
+    let text = text
+        .trim_start_matches('\u{feff}')
+        .replace("\r\n", "\n")
+        .replace('\r', "\n")
+        .replace("\n\u{feff}", "\n");
     // The parser would take a NUL for the end, and lose the rest in silence.
     match text.find('\0') {
-        Some(at) => Err(Problem::at(1 + text[..at].matches('\n').count(), "holds a NUL byte; is it a text file?")),
+        Some(at) => Err(Problem::at(
+            1 + text[..at].matches('\n').count(),
+            "holds a NUL byte; is it a text file?",
+        )),
         None => Ok(text),
     }
 }
 
-fn flatten(file: &str, Node { mut value, mut lines }: Node, into: &mut Vec<Manifest>) -> Result<(), Problem> {
+fn flatten(
+    file: &str,
+    Node {
+        mut value,
+        mut lines,
+    }: Node,
+    into: &mut Vec<Manifest>,
+) -> Result<(), Problem> {
     let kind = value["kind"].as_str().unwrap_or_default();
     if kind == "List" || (kind.ends_with("List") && value["items"].is_array()) {
-        return flatten(file, Node { value: value["items"].take(), lines: lines.take("items") }, into);
+        return flatten(
+            file,
+            Node {
+                value: value["items"].take(),
+                lines: lines.take("items"),
+            },
+            into,
+        );
     }
     match value {
         Value::Null => {}
-        Value::Object(_) => into.push(Manifest { value, file: file.to_owned(), line: lines.line, lines }),
+        Value::Object(_) => into.push(Manifest {
+            value,
+            file: file.to_owned(),
+            line: lines.line,
+            lines,
+        }),
         Value::Array(items) => {
             for (value, lines) in items.into_iter().zip(lines.into_items()) {
                 flatten(file, Node { value, lines }, into)?;
             }
         }
-        _ => return Err(Problem::at(lines.line, "expected an object with apiVersion and kind, found plain text")),
+        _ => {
+            return Err(Problem::at(
+                lines.line,
+                "expected an object with apiVersion and kind, found plain text",
+            ));
+        }
     }
     Ok(())
 }

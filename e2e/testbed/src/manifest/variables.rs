@@ -50,12 +50,18 @@ impl Variables {
 
     /// For linting: a variable with no value and no default becomes the text `$VAR`, which parses wherever it stands.
     pub fn lenient() -> Self {
-        Self { mode: Mode::Lenient, ..Self::default() }
+        Self {
+            mode: Mode::Lenient,
+            ..Self::default()
+        }
     }
 
     /// Leaves every `$` as it is, for files that clusterctl never sees.
     pub fn verbatim() -> Self {
-        Self { mode: Mode::Verbatim, ..Self::default() }
+        Self {
+            mode: Mode::Verbatim,
+            ..Self::default()
+        }
     }
 
     /// Sets one variable.
@@ -65,16 +71,31 @@ impl Variables {
     }
 
     /// Sets many.
-    pub fn set_all(self, values: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>) -> Self {
-        values.into_iter().fold(self, |all, (name, value)| all.set(name, value))
+    pub fn set_all(
+        self,
+        values: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
+    ) -> Self {
+        values
+            .into_iter()
+            .fold(self, |all, (name, value)| all.set(name, value))
     }
 
     pub(super) fn expand(&self, text: &str) -> Result<Expanded, Problem> {
         if self.mode == Mode::Verbatim {
-            return Ok(Expanded { text: text.to_owned(), shifts: Vec::new() });
+            return Ok(Expanded {
+                text: text.to_owned(),
+                shifts: Vec::new(),
+            });
         }
-        let mut pass = Pass { variables: self, line: 0, missing: BTreeMap::new() };
-        let mut out = Expanded { text: String::with_capacity(text.len()), shifts: Vec::new() };
+        let mut pass = Pass {
+            variables: self,
+            line: 0,
+            missing: BTreeMap::new(),
+        };
+        let mut out = Expanded {
+            text: String::with_capacity(text.len()),
+            shifts: Vec::new(),
+        };
         let mut added = 0;
         for line in text.split_inclusive('\n') {
             pass.line += 1;
@@ -91,7 +112,10 @@ impl Variables {
             None => Ok(out),
             Some(&line) => {
                 let names = pass.missing.into_keys().collect::<Vec<_>>().join(", ");
-                Err(Problem::at(line, format!("no value for {names}; set each variable, or give it a default")))
+                Err(Problem::at(
+                    line,
+                    format!("no value for {names}; set each variable, or give it a default"),
+                ))
             }
         }
     }
@@ -114,7 +138,9 @@ impl Pass<'_> {
                 continue;
             };
             match closing_brace(inside) {
-                Some(end) if depth < MAX_NESTING && self.substitute(&inside[..end], depth, out)? => {
+                Some(end)
+                    if depth < MAX_NESTING && self.substitute(&inside[..end], depth, out)? =>
+                {
                     text = &inside[end + 1..];
                 }
                 _ if self.variables.mode == Mode::Lenient => {
@@ -135,15 +161,25 @@ impl Pass<'_> {
     }
 
     /// Writes the value of what stands between the braces. False if that is no known form.
-    fn substitute(&mut self, expression: &str, depth: usize, out: &mut String) -> Result<bool, Problem> {
+    fn substitute(
+        &mut self,
+        expression: &str,
+        depth: usize,
+        out: &mut String,
+    ) -> Result<bool, Problem> {
         let expression = expression.trim_start();
-        let end = expression.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(expression.len());
+        let end = expression
+            .find(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+            .unwrap_or(expression.len());
         let (name, operation) = expression.split_at(end);
         let value = self.variables.values.get(name).map(String::as_str);
         if name.is_empty() {
             return Ok(false);
         }
-        if let Some(default) = [":=", ":-", "="].iter().find_map(|sign| operation.strip_prefix(sign)) {
+        if let Some(default) = [":=", ":-", "="]
+            .iter()
+            .find_map(|sign| operation.strip_prefix(sign))
+        {
             match value {
                 None | Some("") => self.fill(default, depth + 1, out)?,
                 Some(value) => out.push_str(value),
@@ -188,8 +224,12 @@ fn replace(value: &str, rule: &str) -> String {
     let (old, new) = rule.split_once('/').unwrap_or((rule, ""));
     match anchor {
         "/" => value.replace(old, new),
-        "#" => value.strip_prefix(old).map_or(value.to_owned(), |rest| format!("{new}{rest}")),
-        "%" => value.strip_suffix(old).map_or(value.to_owned(), |rest| format!("{rest}{new}")),
+        "#" => value
+            .strip_prefix(old)
+            .map_or(value.to_owned(), |rest| format!("{new}{rest}")),
+        "%" => value
+            .strip_suffix(old)
+            .map_or(value.to_owned(), |rest| format!("{rest}{new}")),
         _ => value.replacen(old, new, 1),
     }
 }

@@ -30,7 +30,10 @@ pub(super) struct Lines {
 
 impl Lines {
     fn at(line: usize) -> Self {
-        Self { line, children: Vec::new() }
+        Self {
+            line,
+            children: Vec::new(),
+        }
     }
 
     pub fn find(&self, pointer: &str) -> usize {
@@ -38,8 +41,14 @@ impl Lines {
         for step in pointer.split('/').skip(1) {
             let step = step.replace("~1", "/").replace("~0", "~");
             let by_key = here.children.iter().rfind(|(key, _)| *key == step);
-            let by_index = || here.children.get(step.parse::<usize>().ok()?).filter(|(key, _)| key.is_empty());
-            let Some((_, child)) = by_key.or_else(by_index) else { break };
+            let by_index = || {
+                here.children
+                    .get(step.parse::<usize>().ok()?)
+                    .filter(|(key, _)| key.is_empty())
+            };
+            let Some((_, child)) = by_key.or_else(by_index) else {
+                break;
+            };
             here = child;
         }
         here.line
@@ -52,7 +61,10 @@ impl Lines {
 
     /// Never ends: items whose lines are not known get the list's.
     pub fn into_items(self) -> impl Iterator<Item = Self> {
-        self.children.into_iter().map(|(_, lines)| lines).chain(std::iter::repeat(Self::at(self.line)))
+        self.children
+            .into_iter()
+            .map(|(_, lines)| lines)
+            .chain(std::iter::repeat(Self::at(self.line)))
     }
 }
 
@@ -60,8 +72,16 @@ pub(super) fn documents(source: &Expanded) -> Result<Vec<Node>, Problem> {
     let mut options = Options::default();
     options.set_emit_comments(false);
     let parser = Parser::new_from_str_with_options(&source.text, options);
-    let reader = Reader { parser, source, anchors: HashMap::new(), nodes: 0, copied: 0 };
-    reader.all().or_else(|problem| json_stream(source).ok_or(problem))
+    let reader = Reader {
+        parser,
+        source,
+        anchors: HashMap::new(),
+        nodes: 0,
+        copied: 0,
+    };
+    reader
+        .all()
+        .or_else(|problem| json_stream(source).ok_or(problem))
 }
 
 /// JSON objects one after another, as `jq` prints them, are not YAML.
@@ -73,8 +93,13 @@ fn json_stream(source: &Expanded) -> Option<Vec<Node>> {
         let start = text.len() - text[stream.byte_offset()..].trim_start().len();
         line += text[counted..start].matches('\n').count();
         counted = start;
-        let Some(object) = stream.next() else { return Some(nodes) };
-        nodes.push(Node { value: object.ok()?.into(), lines: Lines::at(source.source_line(line)) });
+        let Some(object) = stream.next() else {
+            return Some(nodes);
+        };
+        nodes.push(Node {
+            value: object.ok()?.into(),
+            lines: Lines::at(source.source_line(line)),
+        });
     }
 }
 
@@ -104,10 +129,21 @@ impl<'a> Reader<'a> {
             Some(Err(error)) => {
                 let line = error.marker().line();
                 // Pasted from a web page, and invisible. The parser stumbles on that line or the next.
-                let mut near = self.source.text.lines().skip(line.saturating_sub(2)).take(2);
-                let hint =
-                    if near.any(|text| text.contains('\u{a0}')) { "; replace the no-break space near it" } else { "" };
-                Err(Problem::at(self.source.source_line(line), format!("bad YAML: {}{hint}", error.kind())))
+                let mut near = self
+                    .source
+                    .text
+                    .lines()
+                    .skip(line.saturating_sub(2))
+                    .take(2);
+                let hint = if near.any(|text| text.contains('\u{a0}')) {
+                    "; replace the no-break space near it"
+                } else {
+                    ""
+                };
+                Err(Problem::at(
+                    self.source.source_line(line),
+                    format!("bad YAML: {}{hint}", error.kind()),
+                ))
             }
             None => Err(Problem::whole("bad YAML: it ends too early")),
         }
@@ -116,21 +152,27 @@ impl<'a> Reader<'a> {
     fn node(&mut self, event: Event<'a>, line: usize, depth: usize) -> Result<Node, Problem> {
         self.nodes += 1;
         if self.nodes > MAX_NODES {
-            return Err(Problem::at(line, format!("more than the limit of {MAX_NODES} values; split the file")));
+            return Err(Problem::at(
+                line,
+                format!("more than the limit of {MAX_NODES} values; split the file"),
+            ));
         }
         if depth > MAX_DEPTH {
             return Err(too_deep(line));
         }
         let anchor = event.anchor_id();
         let node = match event {
-            Event::Scalar(text, style, _, tag) => {
-                Node { value: scalar(text.into_owned(), style, tag.as_deref()), lines: Lines::at(line) }
-            }
+            Event::Scalar(text, style, _, tag) => Node {
+                value: scalar(text.into_owned(), style, tag.as_deref()),
+                lines: Lines::at(line),
+            },
             Event::SequenceStart(..) => self.sequence(line, depth)?,
             Event::MappingStart(..) => self.mapping(line, depth)?,
             Event::Alias(id) => {
-                let node =
-                    self.anchors.get(&id).ok_or_else(|| Problem::at(line, "an alias stands in its own anchor"))?;
+                let node = self
+                    .anchors
+                    .get(&id)
+                    .ok_or_else(|| Problem::at(line, "an alias stands in its own anchor"))?;
                 charge(&mut self.copied, &node.value, line, depth)?;
                 node.clone()
             }
@@ -147,7 +189,12 @@ impl<'a> Reader<'a> {
         let (mut items, mut lines) = (Vec::new(), Lines::at(line));
         loop {
             let item = match self.next()? {
-                (Event::SequenceEnd, _) => return Ok(Node { value: items.into(), lines }),
+                (Event::SequenceEnd, _) => {
+                    return Ok(Node {
+                        value: items.into(),
+                        lines,
+                    });
+                }
                 (event, line) => self.node(event, line, depth + 1)?,
             };
             items.push(item.value);
@@ -161,12 +208,20 @@ impl<'a> Reader<'a> {
             let (event, key_line) = self.next()?;
             let merges = matches!(event.scalar(), Some(("<<", ScalarStyle::Plain)));
             let key = match event {
-                Event::MappingEnd => return Ok(Node { value: fields.into(), lines }),
+                Event::MappingEnd => {
+                    return Ok(Node {
+                        value: fields.into(),
+                        lines,
+                    });
+                }
                 Event::Scalar(text, _, 0, _) => text.into_owned(),
                 event => match self.node(event, key_line, depth + 1)?.value {
                     Value::String(text) => text,
                     _ => {
-                        return Err(Problem::at(key_line, "a key must be text; is this an unrendered {{ template }}?"));
+                        return Err(Problem::at(
+                            key_line,
+                            "a key must be text; is this an unrendered {{ template }}?",
+                        ));
                     }
                 },
             };
@@ -177,14 +232,23 @@ impl<'a> Reader<'a> {
             } else {
                 // The last of two equal keys wins, as in kubectl and clusterctl.
                 fields.insert(key.clone(), child.value);
-                lines.children.push((key, Lines { line: key_line, ..child.lines }));
+                lines.children.push((
+                    key,
+                    Lines {
+                        line: key_line,
+                        ..child.lines
+                    },
+                ));
             }
         }
     }
 }
 
 fn too_deep(line: usize) -> Problem {
-    Problem::at(line, format!("nested deeper than the limit of {MAX_DEPTH} levels"))
+    Problem::at(
+        line,
+        format!("nested deeper than the limit of {MAX_DEPTH} levels"),
+    )
 }
 
 /// Counts a copy of `value` against the limits, before it is made.
@@ -192,11 +256,16 @@ fn charge(copied: &mut usize, value: &Value, line: usize, depth: usize) -> Resul
     *copied += NODE_BYTES + value.as_str().map_or(0, str::len);
     if *copied > MAX_COPIED_BYTES {
         let limit = MAX_COPIED_BYTES >> 20;
-        return Err(Problem::at(line, format!("aliases expand past the limit of {limit} MiB; use fewer of them")));
+        return Err(Problem::at(
+            line,
+            format!("aliases expand past the limit of {limit} MiB; use fewer of them"),
+        ));
     }
     match value {
         _ if depth > MAX_DEPTH => Err(too_deep(line)),
-        Value::Array(items) => items.iter().try_for_each(|item| charge(copied, item, line, depth + 1)),
+        Value::Array(items) => items
+            .iter()
+            .try_for_each(|item| charge(copied, item, line, depth + 1)),
         Value::Object(fields) => fields.iter().try_for_each(|(key, field)| {
             *copied += 2 * key.len();
             charge(copied, field, line, depth + 1)
@@ -207,7 +276,9 @@ fn charge(copied: &mut usize, value: &Value, line: usize, depth: usize) -> Resul
 
 fn merge(fields: &mut Map<String, Value>, from: Value, line: usize) -> Result<(), Problem> {
     match from {
-        Value::Array(maps) => maps.into_iter().try_for_each(|map| merge(fields, map, line)),
+        Value::Array(maps) => maps
+            .into_iter()
+            .try_for_each(|map| merge(fields, map, line)),
         Value::Object(map) => {
             for (key, value) in map {
                 fields.entry(key).or_insert(value);
@@ -226,8 +297,12 @@ fn scalar(text: String, style: ScalarStyle, tag: Option<&Tag>) -> Value {
     match text.as_str() {
         _ if !typed => text.into(),
         "" | "~" | "null" | "Null" | "NULL" => Value::Null,
-        "true" | "True" | "TRUE" | "yes" | "Yes" | "YES" | "y" | "Y" | "on" | "On" | "ON" => true.into(),
-        "false" | "False" | "FALSE" | "no" | "No" | "NO" | "n" | "N" | "off" | "Off" | "OFF" => false.into(),
+        "true" | "True" | "TRUE" | "yes" | "Yes" | "YES" | "y" | "Y" | "on" | "On" | "ON" => {
+            true.into()
+        }
+        "false" | "False" | "FALSE" | "no" | "No" | "NO" | "n" | "N" | "off" | "Off" | "OFF" => {
+            false.into()
+        }
         _ => number(&text).map_or_else(|| text.into(), Value::Number),
     }
 }

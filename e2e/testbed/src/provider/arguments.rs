@@ -10,8 +10,12 @@ use crate::{
 };
 
 const HEALTH_FLAGS: [&str; 2] = ["--health-addr", "--health-probe-bind-address"];
-const METRICS_FLAGS: [&str; 4] =
-    ["--diagnostics-address", "--metrics-bind-address", "--metrics-bind-addr", "--metrics-addr"];
+const METRICS_FLAGS: [&str; 4] = [
+    "--diagnostics-address",
+    "--metrics-bind-address",
+    "--metrics-bind-addr",
+    "--metrics-addr",
+];
 const ELECTION_FLAGS: [&str; 2] = ["--leader-elect", "--enable-leader-election"];
 
 /// How to run a manager. It gets the Deployment's arguments and environment, changed so that many can run side by side:
@@ -43,7 +47,15 @@ enum Change {
 impl ManagerOptions {
     pub fn new(program: impl Into<PathBuf>) -> Self {
         let (leading, changes, env, folder, server) = Default::default();
-        Self { program: program.into(), leading, changes, env, folder, server, ready_timeout: PATIENCE }
+        Self {
+            program: program.into(),
+            leading,
+            changes,
+            env,
+            folder,
+            server,
+            ready_timeout: PATIENCE,
+        }
     }
 
     /// Sets `name=value`, in place of any flag of that name. Write the dashes: `.flag("--namespace", "a")`.
@@ -99,15 +111,28 @@ impl ManagerOptions {
     }
 
     /// The arguments, with their placeholders still in them.
-    pub(super) fn arguments(&self, container: &Value, env: &BTreeMap<String, String>, webhooks: bool) -> Vec<String> {
-        let shipped = items(container, "/command").iter().skip(1).chain(items(container, "/args"));
-        let expand =
-            |arg: &Value| env.iter().fold(text(arg, "").to_owned(), |arg, (k, v)| arg.replace(&format!("$({k})"), v));
+    pub(super) fn arguments(
+        &self,
+        container: &Value,
+        env: &BTreeMap<String, String>,
+        webhooks: bool,
+    ) -> Vec<String> {
+        let shipped = items(container, "/command")
+            .iter()
+            .skip(1)
+            .chain(items(container, "/args"));
+        let expand = |arg: &Value| {
+            env.iter().fold(text(arg, "").to_owned(), |arg, (k, v)| {
+                arg.replace(&format!("$({k})"), v)
+            })
+        };
         let mut args: Vec<String> = shipped.map(expand).collect();
         let is_shipped = |name: &&str| args.iter().any(|arg| names(arg, name));
 
         let mut usual = Self::new("").flag("--kubeconfig", "{kubeconfig}");
-        let probed = container["readinessProbe"].is_object().then_some(HEALTH_FLAGS[0]);
+        let probed = container["readinessProbe"]
+            .is_object()
+            .then_some(HEALTH_FLAGS[0]);
         if let Some(name) = HEALTH_FLAGS.into_iter().find(is_shipped).or(probed) {
             usual = usual.flag(name, "127.0.0.1:{health_port}");
         }
@@ -115,7 +140,9 @@ impl ManagerOptions {
             usual = usual.flag(name, "127.0.0.1:{metrics_port}");
         }
         if webhooks {
-            usual = usual.flag("--webhook-port", "{webhook_port}").flag("--webhook-cert-dir", "{webhook_cert_dir}");
+            usual = usual
+                .flag("--webhook-port", "{webhook_port}")
+                .flag("--webhook-cert-dir", "{webhook_cert_dir}");
         }
         usual = ELECTION_FLAGS.into_iter().fold(usual, Self::without);
 
@@ -131,7 +158,8 @@ impl ManagerOptions {
 
 /// Go's flags take one dash or two.
 fn names(arg: &str, flag: &str) -> bool {
-    arg.starts_with('-') && arg.trim_start_matches('-').split('=').next() == Some(flag.trim_start_matches('-'))
+    arg.starts_with('-')
+        && arg.trim_start_matches('-').split('=').next() == Some(flag.trim_start_matches('-'))
 }
 
 fn remove(args: &mut Vec<String>, flag: &str) {

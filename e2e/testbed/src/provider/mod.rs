@@ -48,11 +48,21 @@ struct Webhooks {
 }
 
 impl Provider {
-    pub(crate) async fn install(plane: &Arc<ControlPlane>, components: &[Manifest]) -> Result<Self> {
+    pub(crate) async fn install(
+        plane: &Arc<ControlPlane>,
+        components: &[Manifest],
+    ) -> Result<Self> {
         let port = free_port()?;
         let webhooks = apply(plane, components, Some(port)).await?;
-        let webhooks = webhooks.then(|| Webhooks { port, turn: Arc::new(Semaphore::new(1)) });
-        Ok(Self { pod: Pod::find(components), webhooks, plane: plane.clone() })
+        let webhooks = webhooks.then(|| Webhooks {
+            port,
+            turn: Arc::new(Semaphore::new(1)),
+        });
+        Ok(Self {
+            pod: Pod::find(components),
+            webhooks,
+            plane: plane.clone(),
+        })
     }
 
     /// Starts a manager, and waits until its shipped readiness probe passes.
@@ -69,7 +79,8 @@ impl Provider {
 
     /// The namespace and name of the manager's service account.
     pub fn service_account(&self) -> Result<(&str, &str)> {
-        self.pod().map(|pod| (pod.namespace.as_str(), pod.account.as_str()))
+        self.pod()
+            .map(|pod| (pod.namespace.as_str(), pod.account.as_str()))
     }
 
     /// A new kubeconfig file for the manager's service account.
@@ -84,29 +95,48 @@ impl Provider {
 
     async fn kubeconfig_to(&self, server: &str) -> Result<PathBuf> {
         let (namespace, account) = self.service_account()?;
-        let kubeconfig = self.plane.account_kubeconfig(server, namespace, account).await;
-        kubeconfig
-            .with_context(|| format!("cannot act as ServiceAccount {namespace}/{account}; is it in the components?"))
+        let kubeconfig = self
+            .plane
+            .account_kubeconfig(server, namespace, account)
+            .await;
+        kubeconfig.with_context(|| {
+            format!("cannot act as ServiceAccount {namespace}/{account}; is it in the components?")
+        })
     }
 
     fn pod(&self) -> Result<&Pod> {
-        self.pod.as_ref().context("the components hold no Deployment, so there is no manager to start")
+        self.pod
+            .as_ref()
+            .context("the components hold no Deployment, so there is no manager to start")
     }
 }
 
 impl Pod {
     fn find(components: &[Manifest]) -> Option<Self> {
-        let mut containers = components.iter().filter(|object| object.kind() == "Deployment").flat_map(|deployment| {
-            items(&deployment.value, "/spec/template/spec/containers")
-                .iter()
-                .map(move |container| (deployment, container))
-        });
-        let named = containers.clone().find(|(_, container)| text(container, "/name") == "manager");
+        let mut containers = components
+            .iter()
+            .filter(|object| object.kind() == "Deployment")
+            .flat_map(|deployment| {
+                items(&deployment.value, "/spec/template/spec/containers")
+                    .iter()
+                    .map(move |container| (deployment, container))
+            });
+        let named = containers
+            .clone()
+            .find(|(_, container)| text(container, "/name") == "manager");
         let (deployment, container) = named.or_else(|| containers.next())?;
-        let or = |pointer, default| Some(deployment.text(pointer)).filter(|text| !text.is_empty()).unwrap_or(default);
+        let or = |pointer, default| {
+            Some(deployment.text(pointer))
+                .filter(|text| !text.is_empty())
+                .unwrap_or(default)
+        };
         Some(Self {
             name: deployment.name().to_owned(),
-            namespace: or("/metadata/namespace", install::default_namespace(components)).to_owned(),
+            namespace: or(
+                "/metadata/namespace",
+                install::default_namespace(components),
+            )
+            .to_owned(),
             account: or("/spec/template/spec/serviceAccountName", "default").to_owned(),
             container: container.clone(),
         })

@@ -56,15 +56,25 @@ impl Proxy {
         let key = PrivatePkcs8KeyDer::from(access.pki.key.serialize_der());
         let chain = vec![access.pki.certificate.der().clone()];
         let tls = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into());
-        let tls =
-            tls.with_safe_default_protocol_versions()?.with_no_client_auth().with_single_cert(chain, key.into())?;
+        let tls = tls
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_single_cert(chain, key.into())?;
         let root = reqwest::Certificate::from_der(access.pki.ca.der())?;
-        Self::start(&access.url(), Some(root), Some(Arc::new(tls).into()), writes)
+        Self::start(
+            &access.url(),
+            Some(root),
+            Some(Arc::new(tls).into()),
+            writes,
+        )
     }
 
     /// In front of a plain HTTP server, such as a fake cloud.
     pub fn http(upstream: &str, writes: &Writes) -> Result<Self> {
-        ensure!(upstream.starts_with("http://"), "{upstream} is not an http:// URL");
+        ensure!(
+            upstream.starts_with("http://"),
+            "{upstream} is not an http:// URL"
+        );
         Self::start(upstream, None, None, writes)
     }
 
@@ -74,9 +84,15 @@ impl Proxy {
         tls: Option<TlsAcceptor>,
         writes: &Writes,
     ) -> Result<Self> {
-        let client = reqwest::Client::builder().no_proxy().http1_only().tls_certs_only(root);
+        let client = reqwest::Client::builder()
+            .no_proxy()
+            .http1_only()
+            .tls_certs_only(root);
         let relay = Arc::new(Relay {
-            client: client.redirect(reqwest::redirect::Policy::none()).retry(reqwest::retry::never()).build()?,
+            client: client
+                .redirect(reqwest::redirect::Policy::none())
+                .retry(reqwest::retry::never())
+                .build()?,
             upstream: upstream.trim_end_matches('/').to_owned(),
             is_api_server: tls.is_some(),
             writes: writes.clone(),
@@ -85,8 +101,16 @@ impl Proxy {
         });
         let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
         listener.set_nonblocking(true)?;
-        let url = format!("{}://{}", if tls.is_some() { "https" } else { "http" }, listener.local_addr()?);
-        Ok(Self { url, _server: background(relay.clone().serve(listener, tls)), relay })
+        let url = format!(
+            "{}://{}",
+            if tls.is_some() { "https" } else { "http" },
+            listener.local_addr()?
+        );
+        Ok(Self {
+            url,
+            _server: background(relay.clone().serve(listener, tls)),
+            relay,
+        })
     }
 
     /// With no trailing slash.
@@ -97,8 +121,13 @@ impl Proxy {
     /// Copies one of the testbed's kubeconfig files, so that it goes through this proxy.
     /// For a manager, see [`ManagerOptions::through`](crate::ManagerOptions::through).
     pub fn kubeconfig(&self, original: &Path) -> Result<PathBuf> {
-        let text = std::fs::read_to_string(original).with_context(|| format!("cannot read {}", original.display()))?;
-        ensure!(text.contains(&self.relay.upstream), "{} is for another server", original.display());
+        let text = std::fs::read_to_string(original)
+            .with_context(|| format!("cannot read {}", original.display()))?;
+        ensure!(
+            text.contains(&self.relay.upstream),
+            "{} is for another server",
+            original.display()
+        );
         let copy = original.with_added_extension(self.url.rsplit(':').next().unwrap_or_default());
         std::fs::write(&copy, text.replace(&self.relay.upstream, &self.url))?;
         Ok(copy)
@@ -122,7 +151,9 @@ impl Proxy {
     /// Lists show the moment of `resource_version`, which can be that of any object written in the last five minutes.
     /// A watch then catches up at once, unless its events are delayed too.
     pub fn serve_old_lists(&self, resource: &str, resource_version: &str) {
-        self.set(resource, |rules| rules.list_version = Some(resource_version.to_owned()));
+        self.set(resource, |rules| {
+            rules.list_version = Some(resource_version.to_owned())
+        });
     }
 
     /// Ends the open watches with 410 Gone, so that clients list again.
@@ -142,12 +173,23 @@ impl Proxy {
 
     /// Ends all faults in reads and connections. Whatever was delayed goes on at once.
     pub fn heal(&self) {
-        self.relay.link.send_if_modified(|link| std::mem::replace(link, Link::Up) == Link::Down);
-        let heal = |rules: &mut Rules| *rules = Rules { expiries: rules.expiries, ..Rules::default() };
-        self.relay.rules.send_modify(|all| all.values_mut().for_each(heal));
+        self.relay
+            .link
+            .send_if_modified(|link| std::mem::replace(link, Link::Up) == Link::Down);
+        let heal = |rules: &mut Rules| {
+            *rules = Rules {
+                expiries: rules.expiries,
+                ..Rules::default()
+            }
+        };
+        self.relay
+            .rules
+            .send_modify(|all| all.values_mut().for_each(heal));
     }
 
     fn set(&self, resource: &str, change: impl FnOnce(&mut Rules)) {
-        self.relay.rules.send_modify(|all| change(all.entry(resource.to_owned()).or_default()));
+        self.relay
+            .rules
+            .send_modify(|all| change(all.entry(resource.to_owned()).or_default()));
     }
 }

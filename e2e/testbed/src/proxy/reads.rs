@@ -44,7 +44,11 @@ struct Current {
 
 impl Current {
     fn get(&mut self) -> Rules {
-        self.all.borrow_and_update().get(&self.resource).cloned().unwrap_or_default()
+        self.all
+            .borrow_and_update()
+            .get(&self.resource)
+            .cloned()
+            .unwrap_or_default()
     }
 
     async fn changed(&mut self) {
@@ -55,7 +59,10 @@ impl Current {
 
     /// Sleeps until `delay` after `since`, by the delay of the moment.
     async fn delay(&mut self, since: Instant, delay: fn(&Rules) -> Duration) {
-        while let Some(left) = delay(&self.get()).checked_sub(since.elapsed()).filter(|left| !left.is_zero()) {
+        while let Some(left) = delay(&self.get())
+            .checked_sub(since.elapsed())
+            .filter(|left| !left.is_zero())
+        {
             tokio::select! {
                 () = sleep(left) => {}
                 () = self.changed() => {}
@@ -64,21 +71,44 @@ impl Current {
     }
 }
 
-pub(super) async fn read(relay: &Relay, route: Route, mut request: Request) -> Result<Response<Body>> {
-    let mut rules = Current { all: relay.rules.subscribe(), resource: route.resource };
+pub(super) async fn read(
+    relay: &Relay,
+    route: Route,
+    mut request: Request,
+) -> Result<Response<Body>> {
+    let mut rules = Current {
+        all: relay.rules.subscribe(),
+        resource: route.resource,
+    };
     let query: HashMap<String, String> = request.url().query_pairs().into_owned().collect();
-    let is_set = |name: &str| query.get(name).is_some_and(|value| !["", "false", "0"].contains(&value.as_str()));
+    let is_set = |name: &str| {
+        query
+            .get(name)
+            .is_some_and(|value| !["", "false", "0"].contains(&value.as_str()))
+    };
     // Newer clients list by a watch that starts with what exists.
     let (watches, streams_list) = (is_set("watch"), is_set("sendInitialEvents"));
 
     if streams_list || (!watches && route.name.is_empty() && !is_set("continue")) {
         rules.delay(Instant::now(), |rules| rules.list_delay).await;
         match rules.get().list_version {
-            Some(_) if streams_list => return refusal(400, "the testbed's fault proxy serves only plain lists now"),
+            Some(_) if streams_list => {
+                return refusal(400, "the testbed's fault proxy serves only plain lists now");
+            }
             Some(version) => {
-                let kept = query.iter().filter(|(name, _)| !name.starts_with("resourceVersion"));
-                let exact = [("resourceVersion", &*version), ("resourceVersionMatch", "Exact")];
-                request.url_mut().query_pairs_mut().clear().extend_pairs(kept).extend_pairs(exact);
+                let kept = query
+                    .iter()
+                    .filter(|(name, _)| !name.starts_with("resourceVersion"));
+                let exact = [
+                    ("resourceVersion", &*version),
+                    ("resourceVersionMatch", "Exact"),
+                ];
+                request
+                    .url_mut()
+                    .query_pairs_mut()
+                    .clear()
+                    .extend_pairs(kept)
+                    .extend_pairs(exact);
             }
             None => {}
         }
@@ -88,8 +118,15 @@ pub(super) async fn read(relay: &Relay, route: Route, mut request: Request) -> R
     }
 
     // In JSON an event is a line. Every client that prefers a binary format takes JSON too.
-    let accepted = request.headers().get(header::ACCEPT).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    let json = accepted.split(',').filter(|kind| kind.contains("application/json")).chain(["application/json"]);
+    let accepted = request
+        .headers()
+        .get(header::ACCEPT)
+        .and_then(|value| value.to_str().ok())
+        .unwrap_or_default();
+    let json = accepted
+        .split(',')
+        .filter(|kind| kind.contains("application/json"))
+        .chain(["application/json"]);
     let json = json.collect::<Vec<_>>().join(",").parse()?;
     request.headers_mut().insert(header::ACCEPT, json);
     let expiries = rules.get().expiries;
@@ -99,8 +136,15 @@ pub(super) async fn read(relay: &Relay, route: Route, mut request: Request) -> R
     }
     Ok(response.map(|body| {
         let (events, reader) = receive(body, rules.clone(), streams_list);
-        let watch = Watch { events, rules, expiries, _reader: reader };
-        Body::wrap_stream(stream::unfold(Some(watch), async |watch| watch?.next().await))
+        let watch = Watch {
+            events,
+            rules,
+            expiries,
+            _reader: reader,
+        };
+        Body::wrap_stream(stream::unfold(Some(watch), async |watch| {
+            watch?.next().await
+        }))
     }))
 }
 
@@ -118,8 +162,9 @@ fn receive(
     let reader = tokio::spawn(async move {
         while let Some(line) = lines.next().await {
             let is = |kind: &str| {
-                line.as_ref()
-                    .is_ok_and(|line| serde_json::from_str::<Value>(line).is_ok_and(|event| event["type"] == kind))
+                line.as_ref().is_ok_and(|line| {
+                    serde_json::from_str::<Value>(line).is_ok_and(|event| event["type"] == kind)
+                })
             };
             if listing {
                 listing = !is("BOOKMARK");

@@ -38,7 +38,9 @@ pub(super) struct Relay {
 
 impl Relay {
     pub async fn serve(self: Arc<Self>, listener: std::net::TcpListener, tls: Option<TlsAcceptor>) {
-        let Ok(listener) = tokio::net::TcpListener::from_std(listener) else { return };
+        let Ok(listener) = tokio::net::TcpListener::from_std(listener) else {
+            return;
+        };
         let mut connections = JoinSet::new();
         loop {
             let Ok((stream, _)) = listener.accept().await else {
@@ -61,28 +63,53 @@ impl Relay {
         }
     }
 
-    async fn connection(self: Arc<Self>, stream: TcpStream, tls: Option<TlsAcceptor>) -> Result<()> {
+    async fn connection(
+        self: Arc<Self>,
+        stream: TcpStream,
+        tls: Option<TlsAcceptor>,
+    ) -> Result<()> {
         stream.set_nodelay(true)?;
         let stream = match tls {
             Some(tls) => Either::Left(tls.accept(stream).await?),
             None => Either::Right(stream),
         };
         let service = service_fn(move |request| self.clone().handle(request));
-        Ok(http1::Builder::new().serve_connection(TokioIo::new(stream), service).await?)
+        Ok(http1::Builder::new()
+            .serve_connection(TokioIo::new(stream), service)
+            .await?)
     }
 
     async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Result<Response<Body>> {
         let (mut head, body) = request.into_parts();
-        let body = Limited::new(body, MAX_BODY_BYTES).collect().await.map_err(|error| anyhow!(error))?.to_bytes();
-        for name in [header::HOST, header::CONNECTION, header::TRANSFER_ENCODING, header::ACCEPT_ENCODING] {
+        let body = Limited::new(body, MAX_BODY_BYTES)
+            .collect()
+            .await
+            .map_err(|error| anyhow!(error))?
+            .to_bytes();
+        for name in [
+            header::HOST,
+            header::CONNECTION,
+            header::TRANSFER_ENCODING,
+            header::ACCEPT_ENCODING,
+        ] {
             head.headers.remove(name);
         }
-        let mut request = reqwest::Request::new(head.method.clone(), format!("{}{}", self.upstream, head.uri).parse()?);
+        let mut request = reqwest::Request::new(
+            head.method.clone(),
+            format!("{}{}", self.upstream, head.uri).parse()?,
+        );
         *request.headers_mut() = head.headers;
         *request.body_mut() = Some(body.clone().into());
         let api = self.is_api_server.then(|| Route::parse(head.uri.path()));
         if ![Method::GET, Method::HEAD, Method::OPTIONS].contains(&head.method) {
-            let write = Write { number: 0, method: head.method, path: head.uri.path().into(), api, body, status: None };
+            let write = Write {
+                number: 0,
+                method: head.method,
+                path: head.uri.path().into(),
+                api,
+                body,
+                status: None,
+            };
             // A write that has been sent takes its course even if its sender dies.
             return tokio::spawn(self.write(write, request)).await?;
         }
@@ -92,14 +119,20 @@ impl Relay {
         }
     }
 
-    async fn write(self: Arc<Self>, mut write: Write, request: reqwest::Request) -> Result<Response<Body>> {
+    async fn write(
+        self: Arc<Self>,
+        mut write: Write,
+        request: reqwest::Request,
+    ) -> Result<Response<Body>> {
         let spring = self.writes.arrive(&mut write);
         match spring.as_ref().map(|spring| (spring, spring.fault)) {
             Some((spring, Fault::Reject(code))) => {
                 spring.tell(&write);
                 return refusal(code, "rejected by the testbed's fault proxy");
             }
-            Some((spring, Fault::Hold(Moment::Before))) => ensure!(spring.hold(&write).await, "dropped"),
+            Some((spring, Fault::Hold(Moment::Before))) => {
+                ensure!(spring.hold(&write).await, "dropped")
+            }
             _ => {}
         }
         let (head, body) = Response::<Body>::from(self.client.execute(request).await?).into_parts();
@@ -110,7 +143,9 @@ impl Relay {
                 spring.tell(&write);
                 bail!("lost");
             }
-            Some((spring, Fault::Hold(Moment::After))) => ensure!(spring.hold(&write).await, "lost"),
+            Some((spring, Fault::Hold(Moment::After))) => {
+                ensure!(spring.hold(&write).await, "lost")
+            }
             _ => {}
         }
         Ok(Response::from_parts(head, body.into()))
@@ -122,9 +157,14 @@ pub(super) fn refusal(code: u16, message: &str) -> Result<Response<Body>> {
         422 => "Invalid".to_owned(),
         500 => "InternalError".to_owned(),
         504 => "Timeout".to_owned(),
-        _ => http::StatusCode::from_u16(code)?.canonical_reason().unwrap_or_default().replace(' ', ""),
+        _ => http::StatusCode::from_u16(code)?
+            .canonical_reason()
+            .unwrap_or_default()
+            .replace(' ', ""),
     };
-    let response = Response::builder().status(code).header(header::CONTENT_TYPE, "application/json");
+    let response = Response::builder()
+        .status(code)
+        .header(header::CONTENT_TYPE, "application/json");
     Ok(response.body(status(code, &reason, message).to_string().into())?)
 }
 

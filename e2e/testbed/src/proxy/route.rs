@@ -22,7 +22,14 @@ impl Route {
             ["namespaces", namespace, rest @ ..] => (*namespace, rest),
             _ => ("", rest),
         };
-        let [resource, name, subresource] = [0, 1, 2].map(|at| rest.get(at).copied().unwrap_or_default().to_owned());
-        Self { group: group.to_owned(), namespace: namespace.to_owned(), resource, name, subresource }
+        let [resource, name, subresource] =
+            [0, 1, 2].map(|at| rest.get(at).copied().unwrap_or_default().to_owned());
+        Self {
+            group: group.to_owned(),
+            namespace: namespace.to_owned(),
+            resource,
+            name,
+            subresource,
+        }
     }
 }

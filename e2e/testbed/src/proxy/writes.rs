@@ -28,12 +28,20 @@ pub struct Write {
 impl Write {
     /// Whether it goes to this resource of the API server, by plural.
     pub fn is_to(&self, resource: &str) -> bool {
-        self.api.as_ref().is_some_and(|route| route.resource == resource)
+        self.api
+            .as_ref()
+            .is_some_and(|route| route.resource == resource)
     }
 
     /// Leases, Events and access reviews, which a manager sends whatever its objects need.
     pub fn is_routine(&self) -> bool {
-        let routine = ["leases", "events", "tokenreviews", "subjectaccessreviews", "selfsubjectaccessreviews"];
+        let routine = [
+            "leases",
+            "events",
+            "tokenreviews",
+            "subjectaccessreviews",
+            "selfsubjectaccessreviews",
+        ];
         routine.into_iter().any(|resource| self.is_to(resource))
     }
 }
@@ -42,7 +50,8 @@ impl Write {
 impl fmt::Display for Write {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "#{} {} {}", self.number, self.method, self.path)?;
-        self.status.map_or(Ok(()), |status| write!(f, " -> {status}"))
+        self.status
+            .map_or(Ok(()), |status| write!(f, " -> {status}"))
     }
 }
 
@@ -100,13 +109,18 @@ pub(super) struct Spring {
 
 impl Spring {
     pub fn tell(&self, write: &Write) {
-        self.sprung.send_modify(|first| _ = first.get_or_insert_with(|| write.clone()));
+        self.sprung
+            .send_modify(|first| _ = first.get_or_insert_with(|| write.clone()));
     }
 
     /// Waits for the test. True if the write may go on.
     pub async fn hold(&self, write: &Write) -> bool {
         self.tell(write);
-        self.released.clone().wait_for(|released| *released).await.is_ok()
+        self.released
+            .clone()
+            .wait_for(|released| *released)
+            .await
+            .is_ok()
     }
 }
 
@@ -125,7 +139,10 @@ impl Trap {
         _ = tokio::time::timeout(timeout, self.sprung.clone().wait_for(Option::is_some)).await;
         self.caught().ok_or_else(|| {
             let seen = self.writes.recorded();
-            anyhow!("waited {timeout:?} for a write to trap; last seen: {:?}", &seen[seen.len().saturating_sub(10)..])
+            anyhow!(
+                "waited {timeout:?} for a write to trap; last seen: {:?}",
+                &seen[seen.len().saturating_sub(10)..]
+            )
         })
     }
 
@@ -164,7 +181,11 @@ impl Writes {
 
     /// Writes that do not match pass unrecorded, and no trap sees them.
     pub fn counting(matches: impl Fn(&Write) -> bool + Send + Sync + 'static) -> Self {
-        Self(Arc::new(Mutex::new(Journal { counts: Box::new(matches), recorded: Vec::new(), traps: Vec::new() })))
+        Self(Arc::new(Mutex::new(Journal {
+            counts: Box::new(matches),
+            recorded: Vec::new(),
+            traps: Vec::new(),
+        })))
     }
 
     /// In order of arrival.
@@ -194,8 +215,19 @@ impl Writes {
 
     fn set(&self, when: When, fault: Fault) -> Trap {
         let ((tell, sprung), (released, listen)) = (watch::channel(None), watch::channel(false));
-        self.0.lock().traps.push((when, Spring { fault, sprung: tell, released: listen }));
-        Trap { sprung, released, writes: self.clone() }
+        self.0.lock().traps.push((
+            when,
+            Spring {
+                fault,
+                sprung: tell,
+                released: listen,
+            },
+        ));
+        Trap {
+            sprung,
+            released,
+            writes: self.clone(),
+        }
     }
 
     /// Numbers a write if it counts, and gives the trap that it falls into.
@@ -206,7 +238,9 @@ impl Writes {
         }
         write.number = journal.recorded.len() + 1;
         journal.recorded.push(write.clone());
-        journal.traps.retain(|(_, spring)| spring.released.has_changed().is_ok());
+        journal
+            .traps
+            .retain(|(_, spring)| spring.released.has_changed().is_ok());
         let at = journal.traps.iter().position(|(when, _)| match when {
             When::Nth(number) => *number == write.number,
             When::Next(matches) | When::Every(matches) => matches(write),

@@ -19,11 +19,16 @@ pub(super) fn pauses_all(cluster: &DynamicObject) -> bool {
 }
 
 pub(super) fn initializes_control_plane(machine: &DynamicObject) -> bool {
-    machine.labels().contains_key(CONTROL_PLANE_LABEL) && machine.data["status"]["nodeRef"].is_object()
+    machine.labels().contains_key(CONTROL_PLANE_LABEL)
+        && machine.data["status"]["nodeRef"].is_object()
 }
 
 pub(super) async fn reconcile(object: DynamicObject, context: Arc<Context>) -> Result<Action> {
-    let api = Api::namespaced_with(context.client.clone(), namespace(&object), &core_kind("Cluster"));
+    let api = Api::namespaced_with(
+        context.client.clone(),
+        namespace(&object),
+        &core_kind("Cluster"),
+    );
     let mut cluster = Target { api, object };
     if !is_deleting(&cluster.object) {
         cluster.set_finalizer(FINALIZER, true).await?;
@@ -41,13 +46,15 @@ pub(super) async fn reconcile(object: DynamicObject, context: Arc<Context>) -> R
     }
 
     let has_infra = cluster.object.data["spec"]["infrastructureRef"].is_object();
-    let mut provisioned =
-        !has_infra || cluster.object.data["status"]["initialization"]["infrastructureProvisioned"] == true;
+    let mut provisioned = !has_infra
+        || cluster.object.data["status"]["initialization"]["infrastructureProvisioned"] == true;
     let mut status = json!({});
     if let Some(infra) = infra.filter(|infra| provisioned || infra.is_provisioned()) {
         let endpoint = &infra.target.object.data["spec"]["controlPlaneEndpoint"];
         if !has_endpoint(&cluster.object) && has_endpoint(&infra.target.object) {
-            cluster.patch(json!({"spec": {"controlPlaneEndpoint": endpoint}})).await?;
+            cluster
+                .patch(json!({"spec": {"controlPlaneEndpoint": endpoint}}))
+                .await?;
         }
         status["failureDomains"] = failure_domains(&infra)?;
         provisioned = true;
@@ -56,12 +63,17 @@ pub(super) async fn reconcile(object: DynamicObject, context: Arc<Context>) -> R
         status["initialization"]["infrastructureProvisioned"] = true.into();
     }
     let machines = machines_of(&context.machines.store, namespace(&cluster.object), &name);
-    if machines.iter().any(|machine| initializes_control_plane(machine)) {
+    if machines
+        .iter()
+        .any(|machine| initializes_control_plane(machine))
+    {
         status["initialization"]["controlPlaneInitialized"] = true.into();
     }
     status["phase"] = match () {
         () if provisioned && has_endpoint(&cluster.object) => "Provisioned".into(),
-        () if has_infra || cluster.object.data["spec"]["controlPlaneRef"].is_object() => "Provisioning".into(),
+        () if has_infra || cluster.object.data["spec"]["controlPlaneRef"].is_object() => {
+            "Provisioning".into()
+        }
         () => "Pending".into(),
     };
     cluster.patch(json!({"status": status})).await?;
@@ -70,19 +82,38 @@ pub(super) async fn reconcile(object: DynamicObject, context: Arc<Context>) -> R
 
 /// Machines first, the InfraCluster last.
 async fn delete(context: &Context, mut cluster: Target, infra: Option<Infra>) -> Result<Action> {
-    if !cluster.object.finalizers().iter().any(|name| name == FINALIZER) {
+    if !cluster
+        .object
+        .finalizers()
+        .iter()
+        .any(|name| name == FINALIZER)
+    {
         return Ok(Action::await_change());
     }
-    cluster.patch(json!({"status": {"phase": "Deleting"}})).await?;
+    cluster
+        .patch(json!({"status": {"phase": "Deleting"}}))
+        .await?;
     let (namespace, name) = (namespace(&cluster.object), cluster.object.name_any());
-    let api = Api::<DynamicObject>::namespaced_with(context.client.clone(), namespace, &core_kind("Machine"));
+    let api = Api::<DynamicObject>::namespaced_with(
+        context.client.clone(),
+        namespace,
+        &core_kind("Machine"),
+    );
     let mut machines = machines_of(&context.machines.store, namespace, &name);
     if machines.is_empty() {
         let listed = api.list(&Default::default()).await?.into_iter();
-        machines = listed.filter(|machine| text(&machine.data, "/spec/clusterName") == name).map(Arc::new).collect();
+        machines = listed
+            .filter(|machine| text(&machine.data, "/spec/clusterName") == name)
+            .map(Arc::new)
+            .collect();
     }
     for machine in machines.iter().filter(|machine| !is_deleting(machine)) {
-        Target { api: api.clone(), object: DynamicObject::clone(machine) }.delete().await?;
+        Target {
+            api: api.clone(),
+            object: DynamicObject::clone(machine),
+        }
+        .delete()
+        .await?;
     }
     match infra {
         _ if !machines.is_empty() => {}
@@ -99,11 +130,19 @@ fn has_endpoint(object: &DynamicObject) -> bool {
 
 /// A sorted list, or null for none. The other contract's shape is an error, and the Cluster is then not provisioned.
 fn failure_domains(infra: &Infra) -> Result<Value> {
-    let mut domains: Vec<(&str, &Value)> = match (infra.contract, &infra.target.object.data["status"]["failureDomains"])
-    {
+    let mut domains: Vec<(&str, &Value)> = match (
+        infra.contract,
+        &infra.target.object.data["status"]["failureDomains"],
+    ) {
         (_, Value::Null) => Vec::new(),
-        (Contract::V1Beta2, Value::Array(list)) => list.iter().map(|domain| (text(domain, "/name"), domain)).collect(),
-        (Contract::V1Beta1, Value::Object(map)) => map.iter().map(|(name, domain)| (name.as_str(), domain)).collect(),
+        (Contract::V1Beta2, Value::Array(list)) => list
+            .iter()
+            .map(|domain| (text(domain, "/name"), domain))
+            .collect(),
+        (Contract::V1Beta1, Value::Object(map)) => map
+            .iter()
+            .map(|(name, domain)| (name.as_str(), domain))
+            .collect(),
         _ => bail!("the InfraCluster's status.failureDomains has the wrong shape for its contract"),
     };
     domains.sort_by_key(|&(name, _)| name);
@@ -114,5 +153,9 @@ fn failure_domains(infra: &Infra) -> Result<Value> {
         }
         converted
     };
-    Ok(if domains.is_empty() { Value::Null } else { domains.iter().map(convert).collect() })
+    Ok(if domains.is_empty() {
+        Value::Null
+    } else {
+        domains.iter().map(convert).collect()
+    })
 }

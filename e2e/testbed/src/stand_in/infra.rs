@@ -40,21 +40,37 @@ pub(super) struct Infra {
 impl Infra {
     /// The object that a Cluster's or Machine's `infrastructureRef` names. From then on, its changes wake the owner.
     pub async fn of(context: &Context, kind: &str, owner: &DynamicObject) -> Result<Option<Self>> {
-        let Some(reference) = owner.data.pointer("/spec/infrastructureRef") else { return Ok(None) };
+        let Some(reference) = owner.data.pointer("/spec/infrastructureRef") else {
+            return Ok(None);
+        };
         let (namespace, name) = (namespace(owner), text(reference, "/name"));
-        let (resource, contract, watched) = resolve(context, text(reference, "/apiGroup"), text(reference, "/kind"))?;
-        watched.users.lock().insert((namespace.into(), name.into()), key(kind, namespace, &owner.name_any()));
+        let (resource, contract, watched) = resolve(
+            context,
+            text(reference, "/apiGroup"),
+            text(reference, "/kind"),
+        )?;
+        watched.users.lock().insert(
+            (namespace.into(), name.into()),
+            key(kind, namespace, &owner.name_any()),
+        );
         tokio::time::timeout(RETRY * 10, watched.cache.store.wait_until_ready())
             .await
             .context("cannot list its kind")??;
         let api = Api::namespaced_with(context.client.clone(), namespace, &resource);
-        let object = match watched.cache.store.get(&ObjectRef::new_with(name, resource).within(namespace)) {
+        let object = match watched
+            .cache
+            .store
+            .get(&ObjectRef::new_with(name, resource).within(namespace))
+        {
             Some(cached) => Some(DynamicObject::clone(&cached)),
             // A finalizer must not go on the word of a cache.
             None if is_deleting(owner) => api.get_opt(name).await?,
             None => None,
         };
-        Ok(object.map(|object| Self { target: Target { api, object }, contract }))
+        Ok(object.map(|object| Self {
+            target: Target { api, object },
+            contract,
+        }))
     }
 
     /// There is no fallback from one contract's field to the other's.
@@ -67,38 +83,68 @@ impl Infra {
     }
 }
 
-fn resolve(context: &Context, group: &str, kind: &str) -> Result<(ApiResource, Contract, Arc<Kind>)> {
+fn resolve(
+    context: &Context,
+    group: &str,
+    kind: &str,
+) -> Result<(ApiResource, Contract, Arc<Kind>)> {
     let at = |version| ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
     let name = format!("{}.{group}", at("").plural);
-    let crd = context.crds.store.get(&ObjectRef::new(&name)).with_context(|| format!("there is no CRD {name}"))?;
+    let crd = context
+        .crds
+        .store
+        .get(&ObjectRef::new(&name))
+        .with_context(|| format!("there is no CRD {name}"))?;
     let claim = |(contract, label): (Contract, &str)| {
-        let versions = crd.labels().get(label)?.split('_').filter(|version| !version.is_empty());
-        Some((contract, versions.max_by_key(|version| Version::parse(version).priority())?))
+        let versions = crd
+            .labels()
+            .get(label)?
+            .split('_')
+            .filter(|version| !version.is_empty());
+        Some((
+            contract,
+            versions.max_by_key(|version| Version::parse(version).priority())?,
+        ))
     };
-    let labels = [(Contract::V1Beta2, "cluster.x-k8s.io/v1beta2"), (Contract::V1Beta1, "cluster.x-k8s.io/v1beta1")];
-    let (contract, version) =
-        labels.into_iter().find_map(claim).with_context(|| format!("{name} has no contract label"))?;
+    let labels = [
+        (Contract::V1Beta2, "cluster.x-k8s.io/v1beta2"),
+        (Contract::V1Beta1, "cluster.x-k8s.io/v1beta1"),
+    ];
+    let (contract, version) = labels
+        .into_iter()
+        .find_map(claim)
+        .with_context(|| format!("{name} has no contract label"))?;
     let resource = at(version);
     let mut kinds = context.infra.lock();
-    let watched = kinds.entry((crd.uid().unwrap_or_default(), version.to_owned())).or_insert_with(|| {
-        let users = Arc::<Mutex<HashMap<_, Key>>>::default();
-        let (waiting, queues) = (users.clone(), context.queues.clone());
-        let cache = Watched::new(
-            Api::all_with(context.client.clone(), &resource),
-            resource.clone(),
-            move |object: &DynamicObject| {
-                if let Some(user) = waiting.lock().get(&(namespace(object).to_owned(), object.name_any())) {
-                    queues.wake(user.clone());
-                }
-            },
-        );
-        Arc::new(Kind { cache, users })
-    });
+    let watched = kinds
+        .entry((crd.uid().unwrap_or_default(), version.to_owned()))
+        .or_insert_with(|| {
+            let users = Arc::<Mutex<HashMap<_, Key>>>::default();
+            let (waiting, queues) = (users.clone(), context.queues.clone());
+            let cache = Watched::new(
+                Api::all_with(context.client.clone(), &resource),
+                resource.clone(),
+                move |object: &DynamicObject| {
+                    if let Some(user) = waiting
+                        .lock()
+                        .get(&(namespace(object).to_owned(), object.name_any()))
+                    {
+                        queues.wake(user.clone());
+                    }
+                },
+            );
+            Arc::new(Kind { cache, users })
+        });
     Ok((resource, contract, watched.clone()))
 }
 
 /// Adds the cluster-name label and an owner reference. A Machine is a controller, and takes over from the creator.
-pub(super) async fn adopt(owned: &mut Target, kind: &str, owner: &DynamicObject, cluster: &str) -> Result<()> {
+pub(super) async fn adopt(
+    owned: &mut Target,
+    kind: &str,
+    owner: &DynamicObject,
+    cluster: &str,
+) -> Result<()> {
     let controls = (kind == "Machine").then_some(true);
     let ours = OwnerReference {
         api_version: API_VERSION.into(),
@@ -112,7 +158,9 @@ pub(super) async fn adopt(owned: &mut Target, kind: &str, owner: &DynamicObject,
     if !owners.contains(&ours) {
         owners.retain(|other| (&other.kind, &other.name) != (&ours.kind, &ours.name));
         if controls.is_some() {
-            owners.retain(|other| !["MachineSet", "KubeadmControlPlane"].contains(&other.kind.as_str()));
+            owners.retain(|other| {
+                !["MachineSet", "KubeadmControlPlane"].contains(&other.kind.as_str())
+            });
             ensure!(
                 owners.iter().all(|other| other.controller != Some(true)),
                 "its InfraMachine has another controller"

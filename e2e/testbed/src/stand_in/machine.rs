@@ -16,13 +16,19 @@ use crate::objects::text;
 const FINALIZER: &str = "machine.cluster.x-k8s.io";
 
 pub(super) async fn reconcile(object: DynamicObject, context: Arc<Context>) -> Result<Action> {
-    let (namespace, cluster_name) = (namespace(&object).to_owned(), text(&object.data, "/spec/clusterName").to_owned());
+    let (namespace, cluster_name) = (
+        namespace(&object).to_owned(),
+        text(&object.data, "/spec/clusterName").to_owned(),
+    );
     let api = Api::namespaced_with(context.client.clone(), &namespace, &core_kind("Machine"));
     let mut machine = Target { api, object };
     if !is_deleting(&machine.object) {
         machine.set_finalizer(FINALIZER, true).await?;
     }
-    let cluster = context.clusters.store.get(&key("Cluster", &namespace, &cluster_name));
+    let cluster = context
+        .clusters
+        .store
+        .get(&key("Cluster", &namespace, &cluster_name));
     if is_paused(&machine.object) || cluster.as_deref().is_some_and(cluster::pauses_all) {
         return Ok(Action::await_change());
     }
@@ -30,17 +36,21 @@ pub(super) async fn reconcile(object: DynamicObject, context: Arc<Context>) -> R
     if is_deleting(&machine.object) {
         return delete(&context, machine, nodes).await;
     }
-    let Some(cluster) = cluster else { return Ok(Action::await_change()) };
+    let Some(cluster) = cluster else {
+        return Ok(Action::await_change());
+    };
     if machine.object.owner_references().is_empty() {
         adopt(&mut machine, "Cluster", &cluster, &cluster_name).await?;
     }
 
-    let mut provisioned = machine.object.data["status"]["initialization"]["infrastructureProvisioned"] == true;
+    let mut provisioned =
+        machine.object.data["status"]["initialization"]["infrastructureProvisioned"] == true;
     let mut status = json!({});
     if let Some(mut infra) = Infra::of(&context, "Machine", &machine.object).await? {
         adopt(&mut infra.target, "Machine", &machine.object, &cluster_name).await?;
         let reported = &infra.target.object.data;
-        if (provisioned || infra.is_provisioned()) && !text(reported, "/spec/providerID").is_empty() {
+        if (provisioned || infra.is_provisioned()) && !text(reported, "/spec/providerID").is_empty()
+        {
             let mut spec = json!({"providerID": reported["spec"]["providerID"]});
             if !text(reported, "/spec/failureDomain").is_empty() {
                 spec["failureDomain"] = reported["spec"]["failureDomain"].clone();
@@ -64,23 +74,39 @@ pub(super) async fn reconcile(object: DynamicObject, context: Arc<Context>) -> R
     };
     machine.patch(json!({"status": status})).await?;
 
-    let Some(nodes) = nodes.filter(|_| provisioned && !has_node) else { return Ok(Action::await_change()) };
-    let Some(node) = nodes.find(&provider_id).await? else { return Ok(Action::requeue(RETRY)) };
-    machine.patch(json!({"status": {"nodeRef": {"name": node}, "phase": "Running"}})).await?;
+    let Some(nodes) = nodes.filter(|_| provisioned && !has_node) else {
+        return Ok(Action::await_change());
+    };
+    let Some(node) = nodes.find(&provider_id).await? else {
+        return Ok(Action::requeue(RETRY));
+    };
+    machine
+        .patch(json!({"status": {"nodeRef": {"name": node}, "phase": "Running"}}))
+        .await?;
     Ok(Action::await_change())
 }
 
 /// The InfraMachine, then the Node, then the finalizer. Unlike real core, it drains nothing and needs no Cluster.
 async fn delete(context: &Context, mut machine: Target, nodes: Option<Nodes>) -> Result<Action> {
-    if !machine.object.finalizers().iter().any(|name| name == FINALIZER) {
+    if !machine
+        .object
+        .finalizers()
+        .iter()
+        .any(|name| name == FINALIZER)
+    {
         return Ok(Action::await_change());
     }
-    machine.patch(json!({"status": {"phase": "Deleting"}})).await?;
+    machine
+        .patch(json!({"status": {"phase": "Deleting"}}))
+        .await?;
     if let Some(infra) = Infra::of(context, "Machine", &machine.object).await? {
         infra.target.delete().await?;
         return Ok(Action::requeue(RETRY * 4));
     }
-    if let (Some(nodes), Some(node)) = (nodes, machine.object.data["status"]["nodeRef"]["name"].as_str()) {
+    if let (Some(nodes), Some(node)) = (
+        nodes,
+        machine.object.data["status"]["nodeRef"]["name"].as_str(),
+    ) {
         // The workload cluster may have gone with this machine.
         _ = nodes.delete(node).await;
     }

@@ -14,7 +14,8 @@ use futures::{
     channel::mpsc::{self, UnboundedReceiver, UnboundedSender},
 };
 use k8s_openapi::{
-    api::core::v1::Secret, apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+    api::core::v1::Secret,
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
 use kube::{
     Api, Client, Resource, ResourceExt,
@@ -61,7 +62,9 @@ fn is_deleting(object: &DynamicObject) -> bool {
 
 /// Delete-for-move counts too, since the paused Cluster may be gone by the time that its Machine is looked at.
 fn is_paused(object: &DynamicObject) -> bool {
-    [PAUSED_ANNOTATION, DELETE_FOR_MOVE_ANNOTATION].iter().any(|name| object.annotations().contains_key(*name))
+    [PAUSED_ANNOTATION, DELETE_FOR_MOVE_ANNOTATION]
+        .iter()
+        .any(|name| object.annotations().contains_key(*name))
 }
 
 #[derive(Clone)]
@@ -72,7 +75,12 @@ struct Queues {
 
 impl Queues {
     fn wake(&self, key: Key) {
-        _ = if key.dyntype.kind == "Cluster" { &self.clusters } else { &self.machines }.unbounded_send(key);
+        _ = if key.dyntype.kind == "Cluster" {
+            &self.clusters
+        } else {
+            &self.machines
+        }
+        .unbounded_send(key);
     }
 }
 
@@ -96,7 +104,8 @@ struct Watched<K: Resource<DynamicType: std::hash::Hash + Eq> + 'static> {
 
 impl<K> Watched<K>
 where
-    K: Resource<DynamicType: std::hash::Hash + Eq + Clone + Send + Sync> + serde::de::DeserializeOwned,
+    K: Resource<DynamicType: std::hash::Hash + Eq + Clone + Send + Sync>
+        + serde::de::DeserializeOwned,
     K: Clone + std::fmt::Debug + Send + Sync + 'static,
 {
     fn new(api: Api<K>, kind: K::DynamicType, changed: impl Fn(&K) + Send + 'static) -> Self {
@@ -104,13 +113,19 @@ where
         let store = writer.as_reader();
         let task = background(async move {
             let events = watcher::watcher(api, watcher::Config::default()).default_backoff();
-            let mut events = events.modify(|object| object.meta_mut().managed_fields = None).boxed();
+            let mut events = events
+                .modify(|object| object.meta_mut().managed_fields = None)
+                .boxed();
             while let Some(event) = events.next().await {
                 let Ok(event) = event else { continue };
                 writer.apply_watcher_event(&event);
                 match &event {
                     Event::Apply(object) | Event::Delete(object) => changed(object),
-                    Event::InitDone => writer.as_reader().state().iter().for_each(|object| changed(object)),
+                    Event::InitDone => writer
+                        .as_reader()
+                        .state()
+                        .iter()
+                        .for_each(|object| changed(object)),
                     Event::Init | Event::InitApply(_) => {}
                 }
             }
@@ -119,7 +134,11 @@ where
     }
 }
 
-fn machines_of(machines: &Store<DynamicObject>, in_namespace: &str, cluster: &str) -> Vec<Arc<DynamicObject>> {
+fn machines_of(
+    machines: &Store<DynamicObject>,
+    in_namespace: &str,
+    cluster: &str,
+) -> Vec<Arc<DynamicObject>> {
     let belongs = |machine: &Arc<DynamicObject>| {
         namespace(&**machine) == in_namespace && text(&machine.data, "/spec/clusterName") == cluster
     };
@@ -133,7 +152,11 @@ impl Context {
         let machines = Watched::new(core("Machine"), core_kind("Machine"), move |machine| {
             wake.wake(key("Machine", namespace(machine), &machine.name_any()));
             if is_deleting(machine) || cluster::initializes_control_plane(machine) {
-                wake.wake(key("Cluster", namespace(machine), text(&machine.data, "/spec/clusterName")));
+                wake.wake(key(
+                    "Cluster",
+                    namespace(machine),
+                    text(&machine.data, "/spec/clusterName"),
+                ));
             }
         });
         let (wake, store) = (queues.clone(), machines.store.clone());
@@ -144,23 +167,41 @@ impl Context {
             }
         };
         let wake = wake_cluster.clone();
-        let clusters =
-            Watched::new(core("Cluster"), core_kind("Cluster"), move |it| wake(namespace(it), &it.name_any()));
-        let secrets = Watched::new(Api::all(client.clone()), (), move |secret: &PartialObjectMeta<Secret>| {
-            if let Some(cluster) = secret.name_any().strip_suffix("-kubeconfig") {
-                wake_cluster(namespace(secret), cluster);
-            }
+        let clusters = Watched::new(core("Cluster"), core_kind("Cluster"), move |it| {
+            wake(namespace(it), &it.name_any())
         });
+        let secrets = Watched::new(
+            Api::all(client.clone()),
+            (),
+            move |secret: &PartialObjectMeta<Secret>| {
+                if let Some(cluster) = secret.name_any().strip_suffix("-kubeconfig") {
+                    wake_cluster(namespace(secret), cluster);
+                }
+            },
+        );
         let crds = Watched::new(Api::all(client.clone()), (), |_| {});
-        Self { client, queues, clusters, machines, crds, secrets, infra: Mutex::default(), log }
+        Self {
+            client,
+            queues,
+            clusters,
+            machines,
+            crds,
+            secrets,
+            infra: Mutex::default(),
+            log,
+        }
     }
 }
 
 /// Returns once its caches are full. It runs until the task is dropped, and writes its errors to `stand-in-core.log`.
 pub(crate) async fn start(plane: &ControlPlane) -> Result<Task> {
     let config = plane.access.config()?;
-    let log = File::options().create(true).append(true).open(plane.scratch.path().join("stand-in-core.log"))?;
-    let ((clusters, cluster_keys), (machines, machine_keys)) = (mpsc::unbounded(), mpsc::unbounded());
+    let log = File::options()
+        .create(true)
+        .append(true)
+        .open(plane.scratch.path().join("stand-in-core.log"))?;
+    let ((clusters, cluster_keys), (machines, machine_keys)) =
+        (mpsc::unbounded(), mpsc::unbounded());
     // A client belongs to the runtime that makes it.
     let client = background(async { Client::try_from(config) }).await??;
     let context = Arc::new(Context::new(client, Queues { clusters, machines }, log));
@@ -174,8 +215,20 @@ pub(crate) async fn start(plane: &ControlPlane) -> Result<Task> {
         .await
         .context("the stand-in core needs Cluster and Machine CRDs at v1beta2")??;
     Ok(background(async move {
-        let clusters = run(&context, "Cluster", context.clusters.store.clone(), cluster_keys, cluster::reconcile);
-        let machines = run(&context, "Machine", context.machines.store.clone(), machine_keys, machine::reconcile);
+        let clusters = run(
+            &context,
+            "Cluster",
+            context.clusters.store.clone(),
+            cluster_keys,
+            cluster::reconcile,
+        );
+        let machines = run(
+            &context,
+            "Machine",
+            context.machines.store.clone(),
+            machine_keys,
+            machine::reconcile,
+        );
         futures::join!(clusters, machines);
     }))
 }

@@ -20,15 +20,24 @@ impl Nodes {
     /// `None` until the Secret exists.
     pub fn of(context: &Context, namespace: &str, cluster: &str) -> Option<Self> {
         let secret = format!("{cluster}-kubeconfig");
-        context.secrets.store.get(&ObjectRef::new(&secret).within(namespace))?;
-        Some(Self { secrets: Api::namespaced(context.client.clone(), namespace), secret })
+        context
+            .secrets
+            .store
+            .get(&ObjectRef::new(&secret).within(namespace))?;
+        Some(Self {
+            secrets: Api::namespaced(context.client.clone(), namespace),
+            secret,
+        })
     }
 
     /// The name of the Node that has this providerID.
     pub async fn find(&self, provider_id: &str) -> Result<Option<String>> {
         let nodes = timeout(TIMEOUT, self.api().await?.list(&Default::default())).await??;
-        let has_id =
-            |node: &Node| node.spec.as_ref().is_some_and(|spec| spec.provider_id.as_deref() == Some(provider_id));
+        let has_id = |node: &Node| {
+            node.spec
+                .as_ref()
+                .is_some_and(|spec| spec.provider_id.as_deref() == Some(provider_id))
+        };
         Ok(nodes.into_iter().find(has_id).map(|node| node.name_any()))
     }
 
@@ -39,13 +48,23 @@ impl Nodes {
 
     async fn api(&self) -> Result<Api<Node>> {
         let secret = self.secrets.get(&self.secret).await?;
-        let value =
-            secret.data.unwrap_or_default().remove("value").context("the kubeconfig Secret has no key `value`")?;
+        let value = secret
+            .data
+            .unwrap_or_default()
+            .remove("value")
+            .context("the kubeconfig Secret has no key `value`")?;
         // The parser's error would quote the Secret.
         let kubeconfig = Kubeconfig::from_yaml(&String::from_utf8_lossy(&value.0));
-        let kubeconfig = kubeconfig.map_err(|_| anyhow!("the kubeconfig Secret holds no kubeconfig"))?;
-        let mut users = kubeconfig.auth_infos.iter().filter_map(|user| user.auth_info.as_ref());
-        ensure!(users.all(|user| user.exec.is_none() && user.auth_provider.is_none()), "its kubeconfig uses a plugin");
+        let kubeconfig =
+            kubeconfig.map_err(|_| anyhow!("the kubeconfig Secret holds no kubeconfig"))?;
+        let mut users = kubeconfig
+            .auth_infos
+            .iter()
+            .filter_map(|user| user.auth_info.as_ref());
+        ensure!(
+            users.all(|user| user.exec.is_none() && user.auth_provider.is_none()),
+            "its kubeconfig uses a plugin"
+        );
         let mut config = Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await?;
         (config.proxy_url, config.default_retry) = (None, false);
         Ok(Api::all(Client::try_from(config)?))

@@ -22,29 +22,52 @@ impl Target {
             return Ok(());
         }
         patch["metadata"]["resourceVersion"] = json!(self.object.metadata.resource_version);
-        let params = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
+        let params = PatchParams {
+            field_manager: Some(FIELD_MANAGER.into()),
+            ..PatchParams::default()
+        };
         let name = self.object.name_any();
         self.object = match patch.get("status") {
-            Some(_) => self.api.patch_status(&name, &params, &Patch::Merge(&patch)).await?,
-            None => self.api.patch(&name, &params, &Patch::Merge(&patch)).await?,
+            Some(_) => {
+                self.api
+                    .patch_status(&name, &params, &Patch::Merge(&patch))
+                    .await?
+            }
+            None => {
+                self.api
+                    .patch(&name, &params, &Patch::Merge(&patch))
+                    .await?
+            }
         };
         Ok(())
     }
 
     pub async fn set_finalizer(&mut self, finalizer: &str, present: bool) -> Result<()> {
         let mut finalizers = self.object.finalizers().to_vec();
-        match (present, finalizers.iter().position(|name| name == finalizer)) {
+        match (
+            present,
+            finalizers.iter().position(|name| name == finalizer),
+        ) {
             (true, None) => finalizers.push(finalizer.to_owned()),
             (false, Some(at)) => _ = finalizers.remove(at),
             _ => return Ok(()),
         }
-        self.patch(json!({"metadata": {"finalizers": finalizers}})).await
+        self.patch(json!({"metadata": {"finalizers": finalizers}}))
+            .await
     }
 
     pub async fn delete(&self) -> Result<()> {
         if !super::is_deleting(&self.object) {
-            let same = Preconditions { uid: self.object.uid(), resource_version: None };
-            self.api.delete(&self.object.name_any(), &DeleteParams::default().preconditions(same)).await?;
+            let same = Preconditions {
+                uid: self.object.uid(),
+                resource_version: None,
+            };
+            self.api
+                .delete(
+                    &self.object.name_any(),
+                    &DeleteParams::default().preconditions(same),
+                )
+                .await?;
         }
         Ok(())
     }
@@ -52,7 +75,9 @@ impl Target {
 
 fn changes(patch: &Value, current: &Value) -> bool {
     match patch {
-        Value::Object(fields) => fields.iter().any(|(name, field)| changes(field, &current[name])),
+        Value::Object(fields) => fields
+            .iter()
+            .any(|(name, field)| changes(field, &current[name])),
         _ => patch != current,
     }
 }

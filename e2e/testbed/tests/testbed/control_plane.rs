@@ -28,10 +28,23 @@ async fn garbage_is_collected_for_a_new_kind_and_namespaces_end() {
 #[tokio::test]
 async fn a_timeout_says_what_was_last_seen() {
     let objects = in_namespace("timeout").await;
-    let object = objects.create(&infra("NewMachine", "timeout", "m")).await.unwrap();
-    objects.patch_status(&object, json!({"reason": "Stuck"})).await.unwrap();
-    let error = objects.wait(&object, "ready", Duration::from_secs(5), |_| false).await.unwrap_err().to_string();
-    assert!(error.contains("NewMachine timeout/m: ready") && error.contains("Stuck"), "{error}");
+    let object = objects
+        .create(&infra("NewMachine", "timeout", "m"))
+        .await
+        .unwrap();
+    objects
+        .patch_status(&object, json!({"reason": "Stuck"}))
+        .await
+        .unwrap();
+    let error = objects
+        .wait(&object, "ready", Duration::from_secs(5), |_| false)
+        .await
+        .unwrap_err()
+        .to_string();
+    assert!(
+        error.contains("NewMachine timeout/m: ready") && error.contains("Stuck"),
+        "{error}"
+    );
 }
 
 #[tokio::test]
@@ -42,24 +55,46 @@ async fn the_audit_log_records_requests() {
         anyhow::ensure!(std::fs::read_to_string(log)?.contains("/api/v1/namespaces/audited"));
         Ok(())
     };
-    capi_testbed::wait_for("an audit event", TIMEOUT, logged).await.unwrap();
+    capi_testbed::wait_for("an audit event", TIMEOUT, logged)
+        .await
+        .unwrap();
 }
 
 #[tokio::test]
 async fn the_stand_in_outlives_an_api_server_restart_and_nothing_outlives_the_testbed() {
-    let options = Options { core: Core::StandIn, controller_manager: false, ..Options::default() };
+    let options = Options {
+        core: Core::StandIn,
+        controller_manager: false,
+        ..Options::default()
+    };
     let bed = Testbed::start(options).await.unwrap();
-    let kept = bed.objects().unwrap().create(&config_map("default", "kept")).await.unwrap();
+    let kept = bed
+        .objects()
+        .unwrap()
+        .create(&config_map("default", "kept"))
+        .await
+        .unwrap();
     let before = bed.api_server().pid();
     bed.restart_api_server().await.unwrap();
     assert_ne!(bed.api_server().pid(), before);
 
     let objects = bed.objects().unwrap();
     assert_eq!(objects.get(&kept).await.unwrap(), Some(kept));
-    let cluster = objects.create(&builders::cluster("default", "c", None)).await.unwrap();
-    objects.wait(&cluster, "a phase", TIMEOUT, |now| now["status"]["phase"].is_string()).await.unwrap();
+    let cluster = objects
+        .create(&builders::cluster("default", "c", None))
+        .await
+        .unwrap();
+    objects
+        .wait(&cluster, "a phase", TIMEOUT, |now| {
+            now["status"]["phase"].is_string()
+        })
+        .await
+        .unwrap();
 
-    let (folder, pids) = (bed.folder().to_owned(), [bed.api_server().pid(), bed.etcd().pid()]);
+    let (folder, pids) = (
+        bed.folder().to_owned(),
+        [bed.api_server().pid(), bed.etcd().pid()],
+    );
     drop(bed);
     assert!(!folder.exists() && !pids.into_iter().any(crate::process::is_running));
 }
@@ -67,7 +102,20 @@ async fn the_stand_in_outlives_an_api_server_restart_and_nothing_outlives_the_te
 #[tokio::test]
 async fn a_folder_without_cluster_apis_programs_is_refused_by_name() {
     let folder = tempfile::tempdir().unwrap();
-    let core = Core::Real { folder: folder.path().into(), kubeadm: false };
-    let error = Testbed::start(Options { core, ..Options::default() }).await.err().unwrap().to_string();
-    assert!(error.ends_with("lacks Cluster API's core-manager, core-components.yaml"), "{error}");
+    let core = Core::Real {
+        folder: folder.path().into(),
+        kubeadm: false,
+    };
+    let error = Testbed::start(Options {
+        core,
+        ..Options::default()
+    })
+    .await
+    .err()
+    .unwrap()
+    .to_string();
+    assert!(
+        error.ends_with("lacks Cluster API's core-manager, core-components.yaml"),
+        "{error}"
+    );
 }

@@ -16,7 +16,13 @@ pub fn parse(text: &str) -> Vec<Manifest> {
 }
 
 pub async fn start(core: Core) -> Testbed {
-    let bed = Testbed::start(Options { core, audit: true, ..Options::default() }).await.unwrap();
+    let bed = Testbed::start(Options {
+        core,
+        audit: true,
+        ..Options::default()
+    })
+    .await
+    .unwrap();
     let crd = |kind: &str, contract: &str| {
         let plural = format!("{}s", kind.to_lowercase());
         let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
@@ -32,9 +38,17 @@ pub async fn start(core: Core) -> Testbed {
             },
         })
     };
-    let kinds =
-        [("NewMachine", "v1beta2"), ("NewCluster", "v1beta2"), ("OldMachine", "v1beta1"), ("OldCluster", "v1beta1")];
-    bed.install(&parse(&json!(kinds.map(|(kind, contract)| crd(kind, contract))).to_string())).await.unwrap();
+    let kinds = [
+        ("NewMachine", "v1beta2"),
+        ("NewCluster", "v1beta2"),
+        ("OldMachine", "v1beta1"),
+        ("OldCluster", "v1beta1"),
+    ];
+    bed.install(&parse(
+        &json!(kinds.map(|(kind, contract)| crd(kind, contract))).to_string(),
+    ))
+    .await
+    .unwrap();
     bed
 }
 
@@ -57,7 +71,8 @@ pub async fn in_namespace(namespace: &str) -> Objects {
 }
 
 pub fn infra(kind: &str, namespace: &str, name: &str) -> Value {
-    let metadata = json!({"namespace": namespace, "name": name, "finalizers": ["example.com/provider"]});
+    let metadata =
+        json!({"namespace": namespace, "name": name, "finalizers": ["example.com/provider"]});
     json!({"apiVersion": "infrastructure.cluster.x-k8s.io/v1", "kind": kind, "metadata": metadata, "spec": {}})
 }
 
@@ -80,11 +95,34 @@ impl World {
         let objects = in_namespace(namespace).await;
         let infra_cluster = infra(&format!("{age}Cluster"), namespace, "c");
         let infra_machine = infra(&format!("{age}Machine"), namespace, "m");
-        let cluster = objects.create(&builders::cluster(namespace, "c", Some(&infra_cluster))).await.unwrap();
-        let machine = builders::control_plane(builders::machine(namespace, "m", "c", &infra_machine, Some("data")));
+        let cluster = objects
+            .create(&builders::cluster(namespace, "c", Some(&infra_cluster)))
+            .await
+            .unwrap();
+        let machine = builders::control_plane(builders::machine(
+            namespace,
+            "m",
+            "c",
+            &infra_machine,
+            Some("data"),
+        ));
         let machine = objects.create(&machine).await.unwrap();
-        objects.create(&builders::bootstrap_secret(namespace, "data", "c", "#cloud-config")).await.unwrap();
-        let mut world = Self { objects, cluster, machine, infra_cluster, infra_machine };
+        objects
+            .create(&builders::bootstrap_secret(
+                namespace,
+                "data",
+                "c",
+                "#cloud-config",
+            ))
+            .await
+            .unwrap();
+        let mut world = Self {
+            objects,
+            cluster,
+            machine,
+            infra_cluster,
+            infra_machine,
+        };
         world.infra_cluster = world.create_owned(&world.infra_cluster).await;
         world.infra_machine = world.create_owned(&world.infra_machine).await;
         world
@@ -93,18 +131,28 @@ impl World {
     async fn create_owned(&self, object: &Value) -> Value {
         self.objects.create(object).await.unwrap();
         self.objects
-            .wait(object, "an owner", TIMEOUT, |now| now["metadata"]["ownerReferences"].is_array())
+            .wait(object, "an owner", TIMEOUT, |now| {
+                now["metadata"]["ownerReferences"].is_array()
+            })
             .await
             .unwrap()
     }
 
     pub async fn report(&self, object: &Value, spec: Value, status: Value) {
-        self.objects.patch(object, json!({"spec": spec})).await.unwrap();
+        self.objects
+            .patch(object, json!({"spec": spec}))
+            .await
+            .unwrap();
         self.objects.patch_status(object, status).await.unwrap();
     }
 
     pub async fn phase(&self, object: &Value, phase: &str) -> Value {
-        self.objects.wait(object, phase, TIMEOUT, |now| now["status"]["phase"] == phase).await.unwrap()
+        self.objects
+            .wait(object, phase, TIMEOUT, |now| {
+                now["status"]["phase"] == phase
+            })
+            .await
+            .unwrap()
     }
 
     pub async fn now(&self, object: &Value) -> Value {

@@ -11,8 +11,12 @@ use crate::{
 
 pub async fn install(namespace: &str, more: &str) -> Provider {
     let text = format!("{}---\n{more}", include_str!("components.yaml"));
-    let components =
-        manifest::parse("components.yaml", text, &Variables::strict().set("NAMESPACE", namespace)).unwrap();
+    let components = manifest::parse(
+        "components.yaml",
+        text,
+        &Variables::strict().set("NAMESPACE", namespace),
+    )
+    .unwrap();
     bed().await.install(&components).await.unwrap()
 }
 
@@ -26,7 +30,10 @@ pub async fn toy_manager() -> ManagerOptions {
 #[tokio::test]
 async fn a_manager_runs_with_its_shipped_arguments_and_only_its_shipped_rights() {
     let provider = install("door", "").await;
-    let options = toy_manager().await.flag("--namespace", "a").without("--gone");
+    let options = toy_manager()
+        .await
+        .flag("--namespace", "a")
+        .without("--gone");
     let manager = provider.start(options).await.unwrap();
     let (health, metrics) = (manager.health_port(), manager.metrics_port());
     let expected = format!(
@@ -42,20 +49,49 @@ async fn a_manager_runs_with_its_shipped_arguments_and_only_its_shipped_rights()
     let http = reqwest::Client::builder().no_proxy().build().unwrap();
     let url = |resource| format!("http://127.0.0.1:{health}/api/v1/namespaces/door/{resource}");
     assert_eq!(http.get(url("secrets")).send().await.unwrap().status(), 403);
-    assert_eq!(http.post(url("configmaps")).json(&config_map("door", "a")).send().await.unwrap().status(), 201);
+    assert_eq!(
+        http.post(url("configmaps"))
+            .json(&config_map("door", "a"))
+            .send()
+            .await
+            .unwrap()
+            .status(),
+        201
+    );
 
     // Setting an owner needs the right to delete, which the role lacks.
     let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "b", "uid": "1"});
-    let patch = http.patch(url("configmaps/a")).header("content-type", "application/merge-patch+json");
-    let answer = patch.body(json!({"metadata": {"ownerReferences": [owner]}}).to_string()).send().await.unwrap();
-    assert!(answer.text().await.unwrap().contains("cannot set an ownerRef"));
+    let patch = http
+        .patch(url("configmaps/a"))
+        .header("content-type", "application/merge-patch+json");
+    let answer = patch
+        .body(json!({"metadata": {"ownerReferences": [owner]}}).to_string())
+        .send()
+        .await
+        .unwrap();
+    assert!(
+        answer
+            .text()
+            .await
+            .unwrap()
+            .contains("cannot set an ownerRef")
+    );
 }
 
 #[tokio::test]
 async fn a_manager_that_exits_is_reported_with_its_log() {
     let options = ManagerOptions::new("/bin/sh").leading_args(["-c", "echo unknown flag; exit 2"]);
-    let error = install("exits", "").await.start(options).await.err().unwrap().to_string();
-    assert!(error.contains("exit status: 2") && error.ends_with("unknown flag"), "{error}");
+    let error = install("exits", "")
+        .await
+        .start(options)
+        .await
+        .err()
+        .unwrap()
+        .to_string();
+    assert!(
+        error.contains("exit status: 2") && error.ends_with("unknown flag"),
+        "{error}"
+    );
 }
 
 #[tokio::test]
@@ -68,29 +104,65 @@ webhooks:
 - {name: toy.example.com, admissionReviewVersions: [v1], sideEffects: None, clientConfig: {service: {name: s, namespace: hooks, path: /check}}}
 ";
     let provider = install("hooks", webhook).await;
-    let stored = bed().await.objects().unwrap().get(&parse(webhook)[0].value).await.unwrap().unwrap();
-    let url = stored["webhooks"][0]["clientConfig"]["url"].as_str().unwrap();
-    let port = url.strip_prefix("https://127.0.0.1:").unwrap().strip_suffix("/check").unwrap();
+    let stored = bed()
+        .await
+        .objects()
+        .unwrap()
+        .get(&parse(webhook)[0].value)
+        .await
+        .unwrap()
+        .unwrap();
+    let url = stored["webhooks"][0]["clientConfig"]["url"]
+        .as_str()
+        .unwrap();
+    let port = url
+        .strip_prefix("https://127.0.0.1:")
+        .unwrap()
+        .strip_suffix("/check")
+        .unwrap();
     let script = r#"test -s {webhook_cert_dir}/tls.key && echo "given $*""#;
     let options = ManagerOptions::new("/bin/sh").leading_args(["-c", script, "toy"]);
-    let (first, second) = (provider.spawn(options.clone()).await.unwrap(), provider.spawn(options).await.unwrap());
-    assert!(logged(&first, "given ").await.contains(&format!("--webhook-port={port} ")));
-    assert!(!logged(&second, "given ").await.contains(&format!("--webhook-port={port} ")));
+    let (first, second) = (
+        provider.spawn(options.clone()).await.unwrap(),
+        provider.spawn(options).await.unwrap(),
+    );
+    assert!(
+        logged(&first, "given ")
+            .await
+            .contains(&format!("--webhook-port={port} "))
+    );
+    assert!(
+        !logged(&second, "given ")
+            .await
+            .contains(&format!("--webhook-port={port} "))
+    );
 }
 
 #[tokio::test]
 async fn an_object_that_the_api_server_refuses_is_named_by_file_and_line() {
-    let components = parse("# bad\n\n{apiVersion: v1, kind: Namespace, metadata: {name: Not_A_Name}}");
-    let error = format!("{:#}", bed().await.install(&components).await.err().unwrap());
+    let components =
+        parse("# bad\n\n{apiVersion: v1, kind: Namespace, metadata: {name: Not_A_Name}}");
+    let error = format!(
+        "{:#}",
+        bed().await.install(&components).await.err().unwrap()
+    );
     assert!(
-        error.starts_with("components.yaml:3: Namespace Not_A_Name cannot") && error.contains("RFC 1123"),
+        error.starts_with("components.yaml:3: Namespace Not_A_Name cannot")
+            && error.contains("RFC 1123"),
         "{error}"
     );
 }
 
 #[tokio::test]
 async fn a_refused_secret_is_not_quoted() {
-    let components = parse("{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {pin: 73197319}}");
-    let error = format!("{:?}", bed().await.install(&components).await.err().unwrap());
-    assert!(error.contains("quoted text") && !error.contains("73197319"), "{error}");
+    let components =
+        parse("{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {pin: 73197319}}");
+    let error = format!(
+        "{:?}",
+        bed().await.install(&components).await.err().unwrap()
+    );
+    assert!(
+        error.contains("quoted text") && !error.contains("73197319"),
+        "{error}"
+    );
 }

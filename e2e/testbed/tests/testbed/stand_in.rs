@@ -17,10 +17,19 @@ async fn a_machine_controls_its_infrastructure_and_a_cluster_only_owns_its() {
     let owner = |kind: &str, name: &str, of: &Value| json!({"apiVersion": builders::API_VERSION, "kind": kind, "name": name, "uid": of["metadata"]["uid"]});
     let mut controller = owner("Machine", "m", &world.machine);
     (controller["controller"], controller["blockOwnerDeletion"]) = (true.into(), true.into());
-    assert_eq!(world.infra_machine["metadata"]["ownerReferences"], json!([controller]));
-    assert_eq!(world.infra_cluster["metadata"]["ownerReferences"], json!([owner("Cluster", "c", &world.cluster)]));
+    assert_eq!(
+        world.infra_machine["metadata"]["ownerReferences"],
+        json!([controller])
+    );
+    assert_eq!(
+        world.infra_cluster["metadata"]["ownerReferences"],
+        json!([owner("Cluster", "c", &world.cluster)])
+    );
     for owned in [&world.infra_machine, &world.infra_cluster] {
-        assert_eq!(owned["metadata"]["labels"], json!({builders::CLUSTER_NAME_LABEL: "c"}));
+        assert_eq!(
+            owned["metadata"]["labels"],
+            json!({builders::CLUSTER_NAME_LABEL: "c"})
+        );
     }
 }
 
@@ -29,24 +38,54 @@ async fn each_contract_is_read_through_its_own_fields() {
     let endpoint = json!({"host": "lb", "port": 6443});
     let addresses = json!([{"type": "InternalIP", "address": "10.0.0.1"}]);
     for (age, done, domains) in [
-        ("New", provisioned(), json!([{"name": "b"}, {"name": "a", "controlPlane": true}])),
-        ("Old", json!({"ready": true}), json!({"b": {}, "a": {"controlPlane": true}})),
+        (
+            "New",
+            provisioned(),
+            json!([{"name": "b"}, {"name": "a", "controlPlane": true}]),
+        ),
+        (
+            "Old",
+            json!({"ready": true}),
+            json!({"b": {}, "a": {"controlPlane": true}}),
+        ),
     ] {
         let world = World::new(&format!("contract-{}", age.to_lowercase()), age).await;
         world
-            .report(&world.infra_cluster, json!({"controlPlaneEndpoint": endpoint}), json!({"failureDomains": domains}))
+            .report(
+                &world.infra_cluster,
+                json!({"controlPlaneEndpoint": endpoint}),
+                json!({"failureDomains": domains}),
+            )
             .await;
-        world.report(&world.infra_cluster, json!({}), done.clone()).await;
-        world.report(&world.infra_machine, json!({"providerID": "x://1"}), json!({"addresses": addresses})).await;
+        world
+            .report(&world.infra_cluster, json!({}), done.clone())
+            .await;
+        world
+            .report(
+                &world.infra_machine,
+                json!({"providerID": "x://1"}),
+                json!({"addresses": addresses}),
+            )
+            .await;
         world.report(&world.infra_machine, json!({}), done).await;
 
         let cluster = world.phase(&world.cluster, "Provisioned").await;
         assert_eq!(cluster["spec"]["controlPlaneEndpoint"], endpoint);
-        assert_eq!(cluster["status"]["initialization"]["infrastructureProvisioned"], true);
-        let sorted = json!([{"name": "a", "controlPlane": true}, {"name": "b", "controlPlane": false}]);
+        assert_eq!(
+            cluster["status"]["initialization"]["infrastructureProvisioned"],
+            true
+        );
+        let sorted =
+            json!([{"name": "a", "controlPlane": true}, {"name": "b", "controlPlane": false}]);
         assert_eq!(cluster["status"]["failureDomains"], sorted);
         let machine = world.phase(&world.machine, "Provisioned").await;
-        assert_eq!((&machine["spec"]["providerID"], &machine["status"]["addresses"]), (&json!("x://1"), &addresses));
+        assert_eq!(
+            (
+                &machine["spec"]["providerID"],
+                &machine["status"]["addresses"]
+            ),
+            (&json!("x://1"), &addresses)
+        );
     }
 }
 
@@ -55,20 +94,44 @@ async fn the_old_field_does_not_count_under_the_new_contract_and_a_paused_cluste
     let wrong = World::new("wrong-field", "New").await;
     let paused = World::new("paused", "New").await;
     let control = World::new("control", "New").await;
-    paused.objects.patch(&paused.cluster, json!({"spec": {"paused": true}})).await.unwrap();
+    paused
+        .objects
+        .patch(&paused.cluster, json!({"spec": {"paused": true}}))
+        .await
+        .unwrap();
     // Clusters arrive in order: once a later one has been acted on, the pause has been seen.
     World::new("after-the-pause", "New").await;
-    for (world, status) in [(&wrong, json!({"ready": true})), (&paused, provisioned()), (&control, provisioned())] {
-        world.report(&world.infra_machine, json!({"providerID": "x://1"}), status).await;
+    for (world, status) in [
+        (&wrong, json!({"ready": true})),
+        (&paused, provisioned()),
+        (&control, provisioned()),
+    ] {
+        world
+            .report(&world.infra_machine, json!({"providerID": "x://1"}), status)
+            .await;
     }
     control.phase(&control.machine, "Provisioned").await;
     for world in [&wrong, &paused] {
-        assert_eq!(world.phase(&world.machine, "Pending").await["spec"].get("providerID"), None);
+        assert_eq!(
+            world.phase(&world.machine, "Pending").await["spec"].get("providerID"),
+            None
+        );
     }
-    paused.objects.patch(&paused.cluster, json!({"spec": {"paused": false}})).await.unwrap();
+    paused
+        .objects
+        .patch(&paused.cluster, json!({"spec": {"paused": false}}))
+        .await
+        .unwrap();
     if *bed().await.core() != Core::StandIn {
         // Real core does not look at a Machine again merely because its Cluster is unpaused.
-        paused.objects.patch(&paused.machine, json!({"metadata": {"annotations": {"wake": "up"}}})).await.unwrap();
+        paused
+            .objects
+            .patch(
+                &paused.machine,
+                json!({"metadata": {"annotations": {"wake": "up"}}}),
+            )
+            .await
+            .unwrap();
     }
     paused.phase(&paused.machine, "Provisioned").await;
 }
@@ -76,7 +139,13 @@ async fn the_old_field_does_not_count_under_the_new_contract_and_a_paused_cluste
 #[tokio::test]
 async fn provisioned_is_a_latch() {
     let world = World::new("latch", "New").await;
-    world.report(&world.infra_machine, json!({"providerID": "x://1"}), provisioned()).await;
+    world
+        .report(
+            &world.infra_machine,
+            json!({"providerID": "x://1"}),
+            provisioned(),
+        )
+        .await;
     world.phase(&world.machine, "Provisioned").await;
     world
         .report(
@@ -86,8 +155,15 @@ async fn provisioned_is_a_latch() {
         )
         .await;
     let copied = |machine: &Value| machine["status"]["failureDomain"] == "z";
-    let machine = world.objects.wait(&world.machine, "the domain", TIMEOUT, copied).await.unwrap();
-    assert_eq!(machine["status"]["initialization"]["infrastructureProvisioned"], true);
+    let machine = world
+        .objects
+        .wait(&world.machine, "the domain", TIMEOUT, copied)
+        .await
+        .unwrap();
+    assert_eq!(
+        machine["status"]["initialization"]["infrastructureProvisioned"],
+        true
+    );
 }
 
 #[tokio::test]
@@ -97,12 +173,31 @@ async fn a_machine_runs_once_the_workload_cluster_has_its_node() {
         let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}, "spec": {"providerID": id}});
         workload.objects().unwrap().create(&node).await.unwrap();
     }
-    world.report(&world.infra_cluster, json!({"controlPlaneEndpoint": {"host": "lb", "port": 1}}), provisioned()).await;
-    world.report(&world.infra_machine, json!({"providerID": "x://1"}), provisioned()).await;
+    world
+        .report(
+            &world.infra_cluster,
+            json!({"controlPlaneEndpoint": {"host": "lb", "port": 1}}),
+            provisioned(),
+        )
+        .await;
+    world
+        .report(
+            &world.infra_machine,
+            json!({"providerID": "x://1"}),
+            provisioned(),
+        )
+        .await;
     world.phase(&world.machine, "Provisioned").await;
     let kubeconfig = std::fs::read(workload.kubeconfig()).unwrap();
-    world.objects.create(&builders::kubeconfig_secret("nodes", "c", kubeconfig)).await.unwrap();
-    assert_eq!(world.phase(&world.machine, "Running").await["status"]["nodeRef"], json!({"name": "ours"}));
+    world
+        .objects
+        .create(&builders::kubeconfig_secret("nodes", "c", kubeconfig))
+        .await
+        .unwrap();
+    assert_eq!(
+        world.phase(&world.machine, "Running").await["status"]["nodeRef"],
+        json!({"name": "ours"})
+    );
 }
 
 #[tokio::test]
@@ -111,12 +206,21 @@ async fn deleting_a_cluster_removes_its_machines_before_its_infrastructure() {
     let objects = &world.objects;
     let release = json!({"metadata": {"finalizers": null}});
     objects.delete(&world.cluster).await.unwrap();
-    objects.wait(&world.infra_machine, "deletion", TIMEOUT, deleting).await.unwrap();
+    objects
+        .wait(&world.infra_machine, "deletion", TIMEOUT, deleting)
+        .await
+        .unwrap();
     world.phase(&world.machine, "Deleting").await;
     assert!(!deleting(&world.now(&world.infra_cluster).await));
 
-    objects.patch(&world.infra_machine, release.clone()).await.unwrap();
-    objects.wait(&world.infra_cluster, "deletion", TIMEOUT, deleting).await.unwrap();
+    objects
+        .patch(&world.infra_machine, release.clone())
+        .await
+        .unwrap();
+    objects
+        .wait(&world.infra_cluster, "deletion", TIMEOUT, deleting)
+        .await
+        .unwrap();
     assert_eq!(objects.get(&world.machine).await.unwrap(), None);
     world.phase(&world.cluster, "Deleting").await;
 
@@ -127,14 +231,34 @@ async fn deleting_a_cluster_removes_its_machines_before_its_infrastructure() {
 #[tokio::test]
 async fn a_machine_that_waits_for_bootstrap_data_still_owns_its_infrastructure() {
     let objects = in_namespace("no-data").await;
-    let cluster = objects.create(&builders::cluster("no-data", "c", None)).await.unwrap();
-    let infra = objects.create(&infra("NewMachine", "no-data", "m")).await.unwrap();
-    let machine = objects.create(&builders::machine("no-data", "m", "c", &infra, None)).await.unwrap();
+    let cluster = objects
+        .create(&builders::cluster("no-data", "c", None))
+        .await
+        .unwrap();
+    let infra = objects
+        .create(&infra("NewMachine", "no-data", "m"))
+        .await
+        .unwrap();
+    let machine = objects
+        .create(&builders::machine("no-data", "m", "c", &infra, None))
+        .await
+        .unwrap();
     objects
-        .wait(&infra, "an owner", TIMEOUT, |now| now["metadata"]["ownerReferences"][0]["name"] == "m")
+        .wait(&infra, "an owner", TIMEOUT, |now| {
+            now["metadata"]["ownerReferences"][0]["name"] == "m"
+        })
         .await
         .unwrap();
     let ready = |now: &Value| now["status"]["initialization"]["infrastructureProvisioned"] == true;
-    objects.wait(&cluster, "provisioned", TIMEOUT, ready).await.unwrap();
-    objects.patch(&machine, json!({"spec": {"bootstrap": {"dataSecretName": "data"}}})).await.unwrap();
+    objects
+        .wait(&cluster, "provisioned", TIMEOUT, ready)
+        .await
+        .unwrap();
+    objects
+        .patch(
+            &machine,
+            json!({"spec": {"bootstrap": {"dataSecretName": "data"}}}),
+        )
+        .await
+        .unwrap();
 }

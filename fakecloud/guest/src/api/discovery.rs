@@ -21,15 +21,24 @@ pub fn public(path: &[&str], version: &str) -> Option<Response> {
 
 pub fn document(path: &[&str]) -> Option<Value> {
     Some(match path {
-        [] => json!({"paths": ["/api", "/apis", "/healthz", "/livez", "/openapi/v3", "/readyz", "/version"]}),
-        ["api"] => json!({"kind": "APIVersions", "versions": ["v1"], "serverAddressByClientCIDRs": []}),
+        [] => {
+            json!({"paths": ["/api", "/apis", "/healthz", "/livez", "/openapi/v3", "/readyz", "/version"]})
+        }
+        ["api"] => {
+            json!({"kind": "APIVersions", "versions": ["v1"], "serverAddressByClientCIDRs": []})
+        }
         ["apis"] => {
             let named = groups().filter(|kind| !kind.group.is_empty());
             json!({"apiVersion": "v1", "kind": "APIGroupList", "groups": named.map(group).collect::<Value>()})
         }
         ["apis", name] => group(groups().find(|kind| kind.group == *name)?),
         ["openapi", "v3"] => {
-            let link = |kind| (root(kind), json!({"serverRelativeURL": format!("/openapi/v3/{}", root(kind))}));
+            let link = |kind| {
+                (
+                    root(kind),
+                    json!({"serverRelativeURL": format!("/openapi/v3/{}", root(kind))}),
+                )
+            };
             json!({"paths": groups().map(link).collect::<Map<_, _>>()})
         }
         ["openapi", "v3", rest @ ..] => {
@@ -48,16 +57,29 @@ pub fn document(path: &[&str]) -> Option<Value> {
 
 /// One kind from each group.
 fn groups() -> impl Iterator<Item = &'static Kind> {
-    kinds::ALL.chunk_by(|a, b| a.group == b.group).map(|group| group[0])
+    kinds::ALL
+        .chunk_by(|a, b| a.group == b.group)
+        .map(|group| group[0])
 }
 
 fn root(kind: &Kind) -> String {
-    format!("{}/{}", if kind.group.is_empty() { "api" } else { "apis" }, kind.api_version())
+    format!(
+        "{}/{}",
+        if kind.group.is_empty() { "api" } else { "apis" },
+        kind.api_version()
+    )
 }
 
 fn kinds_at(path: &[&str]) -> Option<Vec<&'static Kind>> {
     let path = (path.len() <= 3).then(|| path.join("/"))?;
-    Some(kinds::ALL.iter().copied().filter(|kind| root(kind) == path).collect::<Vec<_>>()).filter(|all| !all.is_empty())
+    Some(
+        kinds::ALL
+            .iter()
+            .copied()
+            .filter(|kind| root(kind) == path)
+            .collect::<Vec<_>>(),
+    )
+    .filter(|all| !all.is_empty())
 }
 
 fn group(kind: &Kind) -> Value {
@@ -71,7 +93,13 @@ fn resources(kind: &Kind) -> Vec<Value> {
         let name = format!("{}{suffix}", kind.plural);
         json!({"name": name, "singularName": "", "namespaced": kind.namespaced, "kind": of, "verbs": verbs})
     };
-    let mut main = resource("", kind.name, &["create", "delete", "get", "list", "patch", "update", "watch"]);
+    let mut main = resource(
+        "",
+        kind.name,
+        &[
+            "create", "delete", "get", "list", "patch", "update", "watch",
+        ],
+    );
     main["singularName"] = kind.name.to_lowercase().into();
     main["shortNames"] = kind.short_names.into();
     if matches!(kind.name, "Pod" | "Service" | "DaemonSet" | "Deployment") {
@@ -84,18 +112,28 @@ fn resources(kind: &Kind) -> Vec<Value> {
     if kind == POD {
         let mut eviction = resource("/eviction", "Eviction", &["create"]);
         json_patch::merge(&mut eviction, &json!({"group": "policy", "version": "v1"}));
-        all.extend([eviction, resource("/portforward", "PodPortForwardOptions", &["create"])]);
+        all.extend([
+            eviction,
+            resource("/portforward", "PodPortForwardOptions", &["create"]),
+        ]);
     }
     all
 }
 
 /// There are no schemas. This much tells `kubectl apply` to leave validation to the server, instead of giving up.
 fn patch_operation(kind: &Kind) -> (String, Value) {
-    let scope = if kind.namespaced { "/namespaces/{namespace}" } else { "" };
+    let scope = if kind.namespaced {
+        "/namespaces/{namespace}"
+    } else {
+        ""
+    };
     let operation = json!({
         "x-kubernetes-group-version-kind": {"group": kind.group, "version": "v1", "kind": kind.name},
         "parameters": [{"name": "fieldValidation", "in": "query", "schema": {"type": "string"}}],
         "requestBody": {"content": {"application/merge-patch+json": {}}},
     });
-    (format!("/{}{scope}/{}/{{name}}", root(kind), kind.plural), json!({"patch": operation}))
+    (
+        format!("/{}{scope}/{}/{{name}}", root(kind), kind.plural),
+        json!({"patch": operation}),
+    )
 }

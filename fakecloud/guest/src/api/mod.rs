@@ -55,51 +55,107 @@ pub struct Link {
 impl Link {
     /// Runs `work` until the machine stops or the balancer drops it.
     async fn while_up(&self, work: impl Future) {
-        let Backend { machine, registration, .. } = &self.backend;
-        registration.run_until_cancelled(machine.power.run_until_cancelled(work)).await;
+        let Backend {
+            machine,
+            registration,
+            ..
+        } = &self.backend;
+        registration
+            .run_until_cancelled(machine.power.run_until_cancelled(work))
+            .await;
     }
 }
 
-pub async fn handshake<S: AsyncRead + AsyncWrite + Unpin>(stream: S, tls: Arc<ServerConfig>) -> Option<TlsStream<S>> {
-    tokio::time::timeout(HANDSHAKE_TIMEOUT, TlsAcceptor::from(tls).accept(stream)).await.ok()?.ok()
+pub async fn handshake<S: AsyncRead + AsyncWrite + Unpin>(
+    stream: S,
+    tls: Arc<ServerConfig>,
+) -> Option<TlsStream<S>> {
+    tokio::time::timeout(HANDSHAKE_TIMEOUT, TlsAcceptor::from(tls).accept(stream))
+        .await
+        .ok()?
+        .ok()
 }
 
 trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
 
 /// Serves one connection. It is boxed because a port-forward can lead back here.
-pub fn serve(stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static, link: Arc<Link>) -> BoxFuture<'static, ()> {
-    Box::pin(async move { link.while_up(converse(Box::new(stream), link.clone())).await })
+pub fn serve(
+    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    link: Arc<Link>,
+) -> BoxFuture<'static, ()> {
+    Box::pin(async move {
+        link.while_up(converse(Box::new(stream), link.clone()))
+            .await
+    })
 }
 
 async fn converse(stream: Box<dyn Stream>, link: Arc<Link>) -> Option<()> {
-    let tls = link.backend.machine.member.control_plane.as_ref()?.api_tls.clone();
+    let tls = link
+        .backend
+        .machine
+        .member
+        .control_plane
+        .as_ref()?
+        .api_tls
+        .clone();
     let stream = handshake(stream, tls).await?;
-    let user = stream.get_ref().1.peer_certificates().and_then(|chain| User::of(chain.first()?)).map(Arc::new);
-    let lifetime = if user.is_some() { Duration::MAX } else { ANONYMOUS_TIMEOUT };
+    let user = stream
+        .get_ref()
+        .1
+        .peer_certificates()
+        .and_then(|chain| User::of(chain.first()?))
+        .map(Arc::new);
+    let lifetime = if user.is_some() {
+        Duration::MAX
+    } else {
+        ANONYMOUS_TIMEOUT
+    };
     let service = hyper::service::service_fn(move |request| {
         let (link, user) = (link.clone(), user.clone());
         async move { Ok::<_, Infallible>(route(link, user.as_deref(), request).await.into_response()) }
     });
     let mut server = auto::Builder::new(TokioExecutor::new());
-    server.http2().max_concurrent_streams(MAX_CONCURRENT_REQUESTS);
-    tokio::time::timeout(lifetime, server.serve_connection_with_upgrades(TokioIo::new(stream), service))
-        .await
-        .ok()?
-        .ok()
+    server
+        .http2()
+        .max_concurrent_streams(MAX_CONCURRENT_REQUESTS);
+    tokio::time::timeout(
+        lifetime,
+        server.serve_connection_with_upgrades(TokioIo::new(stream), service),
+    )
+    .await
+    .ok()?
+    .ok()
 }
 
-async fn route(link: Arc<Link>, user: Option<&User>, request: Request<Incoming>) -> Result<Response, Status> {
-    let path = request.uri().path().split('/').filter(|part| !part.is_empty());
-    let path: Vec<_> = path.map(|part| percent_decode_str(part).decode_utf8_lossy().into_owned()).collect();
+async fn route(
+    link: Arc<Link>,
+    user: Option<&User>,
+    request: Request<Incoming>,
+) -> Result<Response, Status> {
+    let path = request
+        .uri()
+        .path()
+        .split('/')
+        .filter(|part| !part.is_empty());
+    let path: Vec<_> = path
+        .map(|part| percent_decode_str(part).decode_utf8_lossy().into_owned())
+        .collect();
     let path: Vec<_> = path.iter().map(String::as_str).collect();
-    let (method, version) = (request.method().clone(), &link.backend.machine.member.kubelet.version);
+    let (method, version) = (
+        request.method().clone(),
+        &link.backend.machine.member.kubelet.version,
+    );
 
     if let (&Method::GET, Some(response)) = (&method, discovery::public(&path, version)) {
         return Ok(response);
     }
     let user = user.ok_or_else(Status::unauthorized)?;
-    if !user.groups.iter().any(|group| ADMINS.contains(&group.as_str())) {
+    if !user
+        .groups
+        .iter()
+        .any(|group| ADMINS.contains(&group.as_str()))
+    {
         let (name, admins) = (&user.name, ADMINS.join(" or "));
         return Err(Status::forbidden(format!(
             "user {name:?} is not in {admins}, and this cluster has no other roles"
@@ -111,11 +167,15 @@ async fn route(link: Arc<Link>, user: Option<&User>, request: Request<Incoming>)
 
     let call = Call::new(&path, &request)?;
     match (method, call.subresource.as_str()) {
-        (method, "portforward") if call.kind == POD => port_forward::start(link, &call, &method, request),
+        (method, "portforward") if call.kind == POD => {
+            port_forward::start(link, &call, &method, request)
+        }
         (Method::POST, "eviction") if call.kind == POD => {
             write::evict(&link, &call, Body::new(request.into_body())).await
         }
-        (_, other) if !(other.is_empty() || other == "status" && call.kind.has_status) => Err(Status::no_such_path()),
+        (_, other) if !(other.is_empty() || other == "status" && call.kind.has_status) => {
+            Err(Status::no_such_path())
+        }
         (Method::GET, _) => read::handle(&link.backend.cluster, &call),
         (method, _) => write::handle(&link, &call, &method, Body::new(request.into_body())).await,
     }
@@ -139,18 +199,24 @@ impl Call {
             _ => return Err(Status::no_such_path()),
         };
         let (namespace, rest) = match rest {
-            ["namespaces", namespace, rest @ ..] if !matches!(rest, [] | ["status"]) => (*namespace, rest),
+            ["namespaces", namespace, rest @ ..] if !matches!(rest, [] | ["status"]) => {
+                (*namespace, rest)
+            }
             _ => ("", rest),
         };
         let part = |index: usize| rest.get(index).copied().unwrap_or_default();
-        let kind = kinds::ALL.iter().find(|kind| kind.group == group && kind.plural == part(0));
+        let kind = kinds::ALL
+            .iter()
+            .find(|kind| kind.group == group && kind.plural == part(0));
         let kind = kind.filter(|kind| rest.len() <= 3 && (kind.namespaced || namespace.is_empty()));
         Ok(Self {
             kind: kind.ok_or_else(Status::no_such_path)?,
             namespace: namespace.into(),
             name: part(1).into(),
             subresource: part(2).into(),
-            query: Query::try_from_uri(request.uri()).map_err(|error| Status::bad_request(error.body_text()))?.0,
+            query: Query::try_from_uri(request.uri())
+                .map_err(|error| Status::bad_request(error.body_text()))?
+                .0,
             headers: request.headers().clone(),
         })
     }
@@ -172,6 +238,9 @@ impl Call {
     }
 
     fn header(&self, name: HeaderName) -> &str {
-        self.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+        self.headers
+            .get(name)
+            .and_then(|value| value.to_str().ok())
+            .unwrap_or_default()
     }
 }

@@ -17,13 +17,29 @@ use crate::{etcd, spdy};
 const SPDY: &str = "SPDY/3.1";
 const ETCD_PORT: u16 = 2379;
 
-pub fn start(link: Arc<Link>, call: &Call, method: &Method, request: Request<Incoming>) -> Result<Response, Status> {
-    let pod = link.backend.cluster.lock().store.get(&call.key()).ok_or_else(|| call.not_found())?;
+pub fn start(
+    link: Arc<Link>,
+    call: &Call,
+    method: &Method,
+    request: Request<Incoming>,
+) -> Result<Response, Status> {
+    let pod = link
+        .backend
+        .cluster
+        .lock()
+        .store
+        .get(&call.key())
+        .ok_or_else(|| call.not_found())?;
     // Clients try a WebSocket first, and take this as their cue to fall back.
     if method != Method::POST || !call.header(UPGRADE).eq_ignore_ascii_case(SPDY) {
-        return Err(Status::bad_request(format!("a port-forward must be a POST that upgrades to {SPDY}")));
+        return Err(Status::bad_request(format!(
+            "a port-forward must be a POST that upgrades to {SPDY}"
+        )));
     }
-    let node = pod["spec"]["nodeName"].as_str().unwrap_or_default().to_owned();
+    let node = pod["spec"]["nodeName"]
+        .as_str()
+        .unwrap_or_default()
+        .to_owned();
     if link.backend.cluster.lock().running_as(&node).is_none() {
         return Err(Status::new(
             StatusCode::SERVICE_UNAVAILABLE,
@@ -34,20 +50,39 @@ pub fn start(link: Arc<Link>, call: &Call, method: &Method, request: Request<Inc
     // Static Pods share their machine's network, so each of them leads to both servers.
     let on_host = pod["spec"]["hostNetwork"] == true;
     tokio::spawn(async move {
-        let Ok(connection) = hyper::upgrade::on(request).await else { return };
+        let Ok(connection) = hyper::upgrade::on(request).await else {
+            return;
+        };
         let connect = |port, pipe| {
             let server = on_host.then(|| connect(&link, &node, port, pipe)).flatten();
-            server.ok_or_else(|| format!("connection refused: nothing is simulated on port {port} of this Pod"))
+            server.ok_or_else(|| {
+                format!("connection refused: nothing is simulated on port {port} of this Pod")
+            })
         };
-        link.while_up(spdy::forward(TokioIo::new(connection), connect)).await;
+        link.while_up(spdy::forward(TokioIo::new(connection), connect))
+            .await;
     });
     let headers = [(CONNECTION, "Upgrade"), (UPGRADE, SPDY)];
-    Ok((StatusCode::SWITCHING_PROTOCOLS, headers, [("x-stream-protocol-version", "portforward.k8s.io")])
+    Ok((
+        StatusCode::SWITCHING_PROTOCOLS,
+        headers,
+        [("x-stream-protocol-version", "portforward.k8s.io")],
+    )
         .into_response())
 }
 
-fn connect(link: &Link, node: &str, port: u16, pipe: DuplexStream) -> Option<BoxFuture<'static, ()>> {
-    let Backend { cluster, registration, endpoint, .. } = &link.backend;
+fn connect(
+    link: &Link,
+    node: &str,
+    port: u16,
+    pipe: DuplexStream,
+) -> Option<BoxFuture<'static, ()>> {
+    let Backend {
+        cluster,
+        registration,
+        endpoint,
+        ..
+    } = &link.backend;
     let machine = cluster.lock().running_as(node)?.clone();
     let slot = link.slot.semaphore().clone().try_acquire_owned().ok()?;
     if port == machine.member.control_plane.as_ref()?.api_port {
@@ -57,9 +92,19 @@ fn connect(link: &Link, node: &str, port: u16, pipe: DuplexStream) -> Option<Box
             registration: registration.clone(),
             endpoint: endpoint.clone(),
         };
-        return Some(super::serve(pipe, Arc::new(Link { backend, world: link.world.clone(), slot })));
+        return Some(super::serve(
+            pipe,
+            Arc::new(Link {
+                backend,
+                world: link.world.clone(),
+                slot,
+            }),
+        ));
     }
-    let (id, tls) = machine.member.etcd().filter(|(id, _)| port == ETCD_PORT && cluster.lock().etcd.contains(*id))?;
+    let (id, tls) = machine
+        .member
+        .etcd()
+        .filter(|(id, _)| port == ETCD_PORT && cluster.lock().etcd.contains(*id))?;
     let server = etcd::serve(pipe, cluster.clone(), *id, tls.clone());
     Some(Box::pin(async move {
         machine.power.run_until_cancelled(server).await;

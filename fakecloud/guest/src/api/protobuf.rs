@@ -11,7 +11,9 @@ use super::Status;
 
 /// Turns the body into the JSON that the client could have sent instead.
 pub fn decode(body: &[u8]) -> Result<Value, Status> {
-    let body = body.strip_prefix(b"k8s\0").ok_or_else(|| Status::bad_request("the body is not Kubernetes protobuf"))?;
+    let body = body
+        .strip_prefix(b"k8s\0")
+        .ok_or_else(|| Status::bad_request("the body is not Kubernetes protobuf"))?;
     let Envelope { type_meta, raw } = message(body)?;
     let kind = type_meta.unwrap_or_default().kind;
     let mut object = match kind.as_str() {
@@ -22,7 +24,9 @@ pub fn decode(body: &[u8]) -> Result<Value, Status> {
         "Namespace" => json!(message::<Namespace>(&raw)?),
         "Secret" => json!(message::<Secret>(&raw)?),
         _ => {
-            let message = format!("this simulated cluster reads a {kind} only as JSON, which `kubectl apply` sends");
+            let message = format!(
+                "this simulated cluster reads a {kind} only as JSON, which `kubectl apply` sends"
+            );
             return Err(Status::unsupported_media_type(message));
         }
     };
@@ -43,8 +47,14 @@ fn drop_empty(object: &mut Value) {
     }
 }
 
-fn base64_values<S: Serializer>(map: &BTreeMap<String, Vec<u8>>, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_map(map.iter().map(|(key, value)| (key, BASE64_STANDARD.encode(value))))
+fn base64_values<S: Serializer>(
+    map: &BTreeMap<String, Vec<u8>>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(
+        map.iter()
+            .map(|(key, value)| (key, BASE64_STANDARD.encode(value))),
+    )
 }
 
 #[derive(Message)]

@@ -28,24 +28,53 @@ const META_VERSION: &str = "meta.k8s.io/v1";
 pub fn handle(cluster: &Arc<Cluster>, call: &Call) -> Result<Response, Status> {
     let view = View::negotiate(call)?;
     if !call.name.is_empty() && !call.flag("watch") {
-        let object = cluster.lock().store.get(&call.key()).ok_or_else(|| call.not_found())?;
+        let object = cluster
+            .lock()
+            .store
+            .get(&call.key())
+            .ok_or_else(|| call.not_found())?;
         return Ok(axum::Json(view.single(call.kind, object)).into_response());
     }
     let mut fields = call.parameter("fieldSelector").to_owned();
     if !call.name.is_empty() {
         fields += &format!(",metadata.name={}", call.name);
     }
-    let selector = Selector::parse(call.parameter("labelSelector"), &fields).map_err(Status::bad_request)?;
+    let selector =
+        Selector::parse(call.parameter("labelSelector"), &fields).map_err(Status::bad_request)?;
     let (objects, revision, changes) = {
         let store = &cluster.lock().store;
-        (store.list(call.kind, &call.namespace).cloned().collect::<Vec<_>>(), store.revision(), store.subscribe())
+        (
+            store
+                .list(call.kind, &call.namespace)
+                .cloned()
+                .collect::<Vec<_>>(),
+            store.revision(),
+            store.subscribe(),
+        )
     };
-    let query = Arc::new(Query { kind: call.kind, namespace: call.namespace.clone(), selector, view });
+    let query = Arc::new(Query {
+        kind: call.kind,
+        namespace: call.namespace.clone(),
+        selector,
+        view,
+    });
     if call.flag("watch") {
-        let seconds = call.parameter("timeoutSeconds").parse().ok().filter(|n| (1..MAX_WATCH_SECONDS).contains(n));
+        let seconds = call
+            .parameter("timeoutSeconds")
+            .parse()
+            .ok()
+            .filter(|n| (1..MAX_WATCH_SECONDS).contains(n));
         let deadline = Instant::now() + Duration::from_secs(seconds.unwrap_or(MAX_WATCH_SECONDS));
         let bookmarks = call.flag("allowWatchBookmarks");
-        Watch { cluster: cluster.clone(), query, revision, changes, deadline, bookmarks }.respond(call, objects)
+        Watch {
+            cluster: cluster.clone(),
+            query,
+            revision,
+            changes,
+            deadline,
+            bookmarks,
+        }
+        .respond(call, objects)
     } else {
         Ok(list(query, objects, revision))
     }
@@ -63,17 +92,29 @@ impl View {
     fn negotiate(call: &Call) -> Result<Self, Status> {
         let offer = |offer: &str| {
             let mut parts = offer.split(';').map(str::trim);
-            parts.next().filter(|media| matches!(*media, "" | "*/*" | "application/*" | "application/json"))?;
+            parts.next().filter(|media| {
+                matches!(*media, "" | "*/*" | "application/*" | "application/json")
+            })?;
             match parts.find_map(|parameter| parameter.strip_prefix("as=")) {
                 None => Some(Self::Object),
                 Some("PartialObjectMetadata" | "PartialObjectMetadataList") => Some(Self::Metadata),
-                Some("Table") => Some(Self::Table { whole_objects: call.parameter("includeObject") == "Object" }),
+                Some("Table") => Some(Self::Table {
+                    whole_objects: call.parameter("includeObject") == "Object",
+                }),
                 Some(_) => None,
             }
         };
-        let refusal =
-            || Status::new(StatusCode::NOT_ACCEPTABLE, "NotAcceptable", "responses are application/json only");
-        call.header(ACCEPT).split(',').find_map(offer).ok_or_else(refusal)
+        let refusal = || {
+            Status::new(
+                StatusCode::NOT_ACCEPTABLE,
+                "NotAcceptable",
+                "responses are application/json only",
+            )
+        };
+        call.header(ACCEPT)
+            .split(',')
+            .find_map(offer)
+            .ok_or_else(refusal)
     }
 
     /// The object as one of a list.
@@ -84,7 +125,11 @@ impl View {
                 json!({"apiVersion": META_VERSION, "kind": "PartialObjectMetadata", "metadata": object["metadata"]})
             }
             Self::Table { whole_objects } => {
-                let inner = if whole_objects { Self::Object } else { Self::Metadata };
+                let inner = if whole_objects {
+                    Self::Object
+                } else {
+                    Self::Metadata
+                };
                 json!({"cells": table::cells(kind, &object), "object": inner.item(kind, object)})
             }
         }
@@ -93,8 +138,14 @@ impl View {
     /// A list without its items, and the field that takes them.
     fn envelope(self, kind: &Kind, revision: Value) -> (Value, &'static str) {
         let (mut envelope, field) = match self {
-            Self::Object => (json!({"apiVersion": kind.api_version(), "kind": format!("{}List", kind.name)}), "items"),
-            Self::Metadata => (json!({"apiVersion": META_VERSION, "kind": "PartialObjectMetadataList"}), "items"),
+            Self::Object => (
+                json!({"apiVersion": kind.api_version(), "kind": format!("{}List", kind.name)}),
+                "items",
+            ),
+            Self::Metadata => (
+                json!({"apiVersion": META_VERSION, "kind": "PartialObjectMetadataList"}),
+                "items",
+            ),
             Self::Table { .. } => (
                 json!({"apiVersion": META_VERSION, "kind": "Table", "columnDefinitions": table::columns(kind)}),
                 "rows",
@@ -105,7 +156,9 @@ impl View {
     }
 
     fn single(self, kind: &Kind, object: Value) -> Value {
-        let Self::Table { .. } = self else { return self.item(kind, object) };
+        let Self::Table { .. } = self else {
+            return self.item(kind, object);
+        };
         let (mut table, field) = self.envelope(kind, object["metadata"]["resourceVersion"].clone());
         table[field] = json!([self.item(kind, object)]);
         table
@@ -133,7 +186,10 @@ impl Query {
         if !event.key.is_in(self.kind, &self.namespace) {
             return None;
         }
-        let was = event.before.as_ref().is_some_and(|before| self.selects(before));
+        let was = event
+            .before
+            .as_ref()
+            .is_some_and(|before| self.selects(before));
         let change = match (was, !event.deleted && self.selects(&event.after)) {
             (false, false) => return None,
             (false, true) => "ADDED",
@@ -157,7 +213,11 @@ fn line(change: &str, object: &Value) -> Bytes {
 }
 
 fn streamed(chunks: impl Stream<Item = Bytes> + Send + 'static) -> Response {
-    ([(CONTENT_TYPE, "application/json")], Body::from_stream(chunks.map(Ok::<_, Infallible>))).into_response()
+    (
+        [(CONTENT_TYPE, "application/json")],
+        Body::from_stream(chunks.map(Ok::<_, Infallible>)),
+    )
+        .into_response()
 }
 
 /// It ignores `limit`, as a server may.
@@ -172,7 +232,12 @@ fn list(query: Arc<Query>, mut objects: Vec<Bytes>, revision: u64) -> Response {
         view => view.item(query.kind, parse(&text)).to_string().into(),
     });
     let separated = items.flat_map(|item| [Bytes::from(","), item]).skip(1);
-    streamed(stream::iter([head.into()].into_iter().chain(separated).chain(["]}\n".into()])))
+    streamed(stream::iter(
+        [head.into()]
+            .into_iter()
+            .chain(separated)
+            .chain(["]}\n".into()]),
+    ))
 }
 
 /// A watcher has no queue, only its place in the store's history.
@@ -189,14 +254,19 @@ impl Watch {
     fn respond(mut self, call: &Call, mut current: Vec<Bytes>) -> Result<Response, Status> {
         let from = match call.parameter("resourceVersion") {
             "" => 0,
-            text => text.parse().map_err(|_| Status::bad_request(format!("invalid resourceVersion {text:?}")))?,
+            text => text
+                .parse()
+                .map_err(|_| Status::bad_request(format!("invalid resourceVersion {text:?}")))?,
         };
         if from > self.revision {
             return Err(expired());
         }
         let mut end_of_initial = None;
         if call.flag("sendInitialEvents") {
-            end_of_initial = Some(self.query.bookmark(self.revision, &json!({"k8s.io/initial-events-end": "true"})));
+            end_of_initial = Some(
+                self.query
+                    .bookmark(self.revision, &json!({"k8s.io/initial-events-end": "true"})),
+            );
         } else if from > 0 {
             (self.revision, current) = (from, Vec::new());
         } else if call.parameter("sendInitialEvents") == "false" {
@@ -204,8 +274,15 @@ impl Watch {
         }
         current.retain(|text| self.query.selects(text));
         let query = self.query.clone();
-        let initial = current.into_iter().map(move |text| query.line("ADDED", parse(&text))).chain(end_of_initial);
-        Ok(streamed(stream::iter(initial).chain(stream::unfold(Some(self), |watch| async { watch?.next().await }))))
+        let initial = current
+            .into_iter()
+            .map(move |text| query.line("ADDED", parse(&text)))
+            .chain(end_of_initial);
+        Ok(streamed(
+            stream::iter(initial).chain(stream::unfold(Some(self), |watch| async {
+                watch?.next().await
+            })),
+        ))
     }
 
     /// The next line, and the watch unless that line is its last.
@@ -214,7 +291,9 @@ impl Watch {
             let event = self.cluster.lock().store.event_after(self.revision);
             match event {
                 Err(Expired) => return Some((line("ERROR", &expired().to_json()), None)),
-                Ok(None) => _ = tokio::time::timeout_at(self.deadline, self.changes.changed()).await,
+                Ok(None) => {
+                    _ = tokio::time::timeout_at(self.deadline, self.changes.changed()).await
+                }
                 Ok(Some(event)) => {
                     self.revision += 1;
                     if let Some(line) = self.query.report(&event) {
@@ -224,10 +303,15 @@ impl Watch {
             }
         }
         // This lets the watcher of a quiet kind resume without a new list.
-        self.bookmarks.then(|| (self.query.bookmark(self.revision, &json!({})), None))
+        self.bookmarks
+            .then(|| (self.query.bookmark(self.revision, &json!({})), None))
     }
 }
 
 fn expired() -> Status {
-    Status::new(StatusCode::GONE, "Expired", "that resource version is not in the history; list again")
+    Status::new(
+        StatusCode::GONE,
+        "Expired",
+        "that resource version is not in the history; list again",
+    )
 }

@@ -17,12 +17,28 @@ pub struct Status {
 
 impl Status {
     pub fn new(code: StatusCode, reason: &'static str, message: impl Into<String>) -> Self {
-        Self { code, reason, message: message.into(), details: json!({}) }
+        Self {
+            code,
+            reason,
+            message: message.into(),
+            details: json!({}),
+        }
     }
 
-    fn about(code: StatusCode, reason: &'static str, kind: &Kind, name: &str, problem: &str) -> Self {
+    fn about(
+        code: StatusCode,
+        reason: &'static str,
+        kind: &Kind,
+        name: &str,
+        problem: &str,
+    ) -> Self {
         let details = json!({"name": name, "group": kind.group, "kind": kind.plural});
-        Self { code, reason, message: format!("{} {name:?} {problem}", kind.plural), details }
+        Self {
+            code,
+            reason,
+            message: format!("{} {name:?} {problem}", kind.plural),
+            details,
+        }
     }
 
     pub fn bad_request(message: impl Into<String>) -> Self {
@@ -42,7 +58,11 @@ impl Status {
     }
 
     pub fn no_such_path() -> Self {
-        Self::new(StatusCode::NOT_FOUND, "NotFound", "this simulated cluster does not have the requested resource")
+        Self::new(
+            StatusCode::NOT_FOUND,
+            "NotFound",
+            "this simulated cluster does not have the requested resource",
+        )
     }
 
     pub fn not_found(kind: &Kind, name: &str) -> Self {
@@ -50,29 +70,58 @@ impl Status {
     }
 
     pub fn already_exists(kind: &Kind, name: &str) -> Self {
-        Self::about(StatusCode::CONFLICT, "AlreadyExists", kind, name, "already exists")
+        Self::about(
+            StatusCode::CONFLICT,
+            "AlreadyExists",
+            kind,
+            name,
+            "already exists",
+        )
     }
 
     pub fn conflict(kind: &Kind, name: &str) -> Self {
-        Self::about(StatusCode::CONFLICT, "Conflict", kind, name, "has been modified; read it again and retry")
+        Self::about(
+            StatusCode::CONFLICT,
+            "Conflict",
+            kind,
+            name,
+            "has been modified; read it again and retry",
+        )
     }
 
     pub fn invalid(problem: impl Display) -> Self {
-        let mut status = Self::new(StatusCode::UNPROCESSABLE_ENTITY, "Invalid", problem.to_string());
+        let mut status = Self::new(
+            StatusCode::UNPROCESSABLE_ENTITY,
+            "Invalid",
+            problem.to_string(),
+        );
         status.details = Value::Null;
         status
     }
 
     pub fn too_large(message: impl Into<String>) -> Self {
-        Self::new(StatusCode::PAYLOAD_TOO_LARGE, "RequestEntityTooLarge", message)
+        Self::new(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            "RequestEntityTooLarge",
+            message,
+        )
     }
 
     pub fn unsupported_media_type(message: impl Into<String>) -> Self {
-        Self::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "UnsupportedMediaType", message)
+        Self::new(
+            StatusCode::UNSUPPORTED_MEDIA_TYPE,
+            "UnsupportedMediaType",
+            message,
+        )
     }
 
     pub fn to_json(&self) -> Value {
-        let Self { code, reason, message, details } = self;
+        let Self {
+            code,
+            reason,
+            message,
+            details,
+        } = self;
         json!({
             "apiVersion": "v1", "kind": "Status", "metadata": {}, "status": "Failure",
             "code": code.as_u16(), "reason": reason, "message": message, "details": details,

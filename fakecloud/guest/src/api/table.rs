@@ -12,7 +12,12 @@ type Column = (&'static str, bool, fn(&Value) -> String);
 const NAME: Column = ("Name", false, |object| text(&object["metadata"]["name"]));
 const AGE: Column = ("Age", false, age);
 const PHASE: Column = ("Status", false, |object| text(&object["status"]["phase"]));
-const DATA: Column = ("Data", false, |object| object["data"].as_object().map_or(0, |data| data.len()).to_string());
+const DATA: Column = ("Data", false, |object| {
+    object["data"]
+        .as_object()
+        .map_or(0, |data| data.len())
+        .to_string()
+});
 
 fn layout(kind: &Kind) -> &'static [Column] {
     match kind.name {
@@ -21,12 +26,20 @@ fn layout(kind: &Kind) -> &'static [Column] {
             ("Status", false, node_status),
             ("Roles", false, roles),
             AGE,
-            ("Version", false, |node| text(&node["status"]["nodeInfo"]["kubeletVersion"])),
+            ("Version", false, |node| {
+                text(&node["status"]["nodeInfo"]["kubeletVersion"])
+            }),
             ("Internal-IP", true, |node| address(node, "InternalIP")),
             ("External-IP", true, |node| address(node, "ExternalIP")),
-            ("OS-Image", true, |node| text(&node["status"]["nodeInfo"]["osImage"])),
-            ("Kernel-Version", true, |node| text(&node["status"]["nodeInfo"]["kernelVersion"])),
-            ("Container-Runtime", true, |node| text(&node["status"]["nodeInfo"]["containerRuntimeVersion"])),
+            ("OS-Image", true, |node| {
+                text(&node["status"]["nodeInfo"]["osImage"])
+            }),
+            ("Kernel-Version", true, |node| {
+                text(&node["status"]["nodeInfo"]["kernelVersion"])
+            }),
+            ("Container-Runtime", true, |node| {
+                text(&node["status"]["nodeInfo"]["containerRuntimeVersion"])
+            }),
         ],
         "Pod" => &[
             NAME,
@@ -39,7 +52,12 @@ fn layout(kind: &Kind) -> &'static [Column] {
         ],
         "Namespace" => &[NAME, PHASE, AGE],
         "ConfigMap" => &[NAME, DATA, AGE],
-        "Secret" => &[NAME, ("Type", false, |secret| text(&secret["type"])), DATA, AGE],
+        "Secret" => &[
+            NAME,
+            ("Type", false, |secret| text(&secret["type"])),
+            DATA,
+            AGE,
+        ],
         _ => &[NAME, AGE],
     }
 }
@@ -57,21 +75,35 @@ pub fn cells(kind: &Kind, object: &Value) -> Value {
 }
 
 fn text(value: &Value) -> String {
-    value.as_str().filter(|text| !text.is_empty()).unwrap_or("<none>").to_owned()
+    value
+        .as_str()
+        .filter(|text| !text.is_empty())
+        .unwrap_or("<none>")
+        .to_owned()
 }
 
 fn node_status(node: &Value) -> String {
-    let ready = match items(&node["status"]["conditions"]).find(|condition| condition["type"] == "Ready") {
-        Some(condition) if condition["status"] == "True" => "Ready",
-        Some(_) => "NotReady",
-        None => "Unknown",
-    };
-    format!("{ready}{}", if node["spec"]["unschedulable"] == true { ",SchedulingDisabled" } else { "" })
+    let ready =
+        match items(&node["status"]["conditions"]).find(|condition| condition["type"] == "Ready") {
+            Some(condition) if condition["status"] == "True" => "Ready",
+            Some(_) => "NotReady",
+            None => "Unknown",
+        };
+    format!(
+        "{ready}{}",
+        if node["spec"]["unschedulable"] == true {
+            ",SchedulingDisabled"
+        } else {
+            ""
+        }
+    )
 }
 
 fn roles(node: &Value) -> String {
     let labels = node["metadata"]["labels"].as_object().into_iter().flatten();
-    let roles: Vec<_> = labels.filter_map(|(label, _)| label.strip_prefix("node-role.kubernetes.io/")).collect();
+    let roles: Vec<_> = labels
+        .filter_map(|(label, _)| label.strip_prefix("node-role.kubernetes.io/"))
+        .collect();
     text(&roles.join(",").into())
 }
 
@@ -81,12 +113,19 @@ fn address(node: &Value, kind: &str) -> String {
 }
 
 fn ready_containers(pod: &Value) -> String {
-    let ready = items(&pod["status"]["containerStatuses"]).filter(|container| container["ready"] == true);
-    format!("{}/{}", ready.count(), items(&pod["spec"]["containers"]).count())
+    let ready =
+        items(&pod["status"]["containerStatuses"]).filter(|container| container["ready"] == true);
+    format!(
+        "{}/{}",
+        ready.count(),
+        items(&pod["spec"]["containers"]).count()
+    )
 }
 
 fn age(object: &Value) -> String {
-    let created = object["metadata"]["creationTimestamp"].as_str().and_then(|time| time.parse::<Timestamp>().ok());
+    let created = object["metadata"]["creationTimestamp"]
+        .as_str()
+        .and_then(|time| time.parse::<Timestamp>().ok());
     match created.map(|created| Timestamp::now().as_second() - created.as_second()) {
         None => "<unknown>".into(),
         Some(seconds @ ..120) => format!("{seconds}s"),

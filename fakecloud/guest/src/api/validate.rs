@@ -19,9 +19,14 @@ const SHAPES: &[Shape] = &[
     ("/metadata/labels", "a map of strings", is_string_map),
     ("/metadata/annotations", "a map of strings", is_string_map),
     ("/metadata/finalizers", "a list of strings", |list| {
-        list.as_array().is_some_and(|l| l.iter().all(Value::is_string))
+        list.as_array()
+            .is_some_and(|l| l.iter().all(Value::is_string))
     }),
-    ("/metadata/ownerReferences", "a list of objects", is_object_list),
+    (
+        "/metadata/ownerReferences",
+        "a list of objects",
+        is_object_list,
+    ),
     ("/data", "a map of strings", is_string_map),
     ("/stringData", "a map of strings", is_string_map),
     ("/spec", "an object", Value::is_object),
@@ -37,26 +42,48 @@ const SHAPES: &[Shape] = &[
 /// Returns the object with its kind, namespace and name filled in.
 pub fn admit(call: &Call, mut object: Value) -> Result<Value, Status> {
     if depth(&object) > MAX_DEPTH || object.to_string().len() > MAX_OBJECT_BYTES {
-        return Err(Status::too_large(format!("an object may have 1 MiB and {MAX_DEPTH} levels at most")));
+        return Err(Status::too_large(format!(
+            "an object may have 1 MiB and {MAX_DEPTH} levels at most"
+        )));
     }
     for (pointer, expected, test) in SHAPES {
-        if object.pointer(pointer).is_some_and(|value| !value.is_null() && !test(value)) {
-            return Err(Status::invalid(format!("{}{} must be {expected}", call.kind.name, pointer.replace('/', "."))));
+        if object
+            .pointer(pointer)
+            .is_some_and(|value| !value.is_null() && !test(value))
+        {
+            return Err(Status::invalid(format!(
+                "{}{} must be {expected}",
+                call.kind.name,
+                pointer.replace('/', ".")
+            )));
         }
     }
     let metadata = &object["metadata"];
-    let name = match (call.name.as_str(), given(&metadata["name"]), given(&metadata["generateName"])) {
+    let name = match (
+        call.name.as_str(),
+        given(&metadata["name"]),
+        given(&metadata["generateName"]),
+    ) {
         ("", Some(name), _) => name.to_owned(),
         ("", None, Some(prefix)) => format!("{prefix}{:.5}", uuid::Uuid::new_v4().to_string()),
         (name, ..) => name.to_owned(),
     };
     let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.:".contains(c);
     if name.len() > 253 || !name.starts_with(char::is_alphanumeric) || !name.chars().all(allowed) {
-        return Err(Status::invalid("metadata.name must be 1 to 253 lower-case letters, digits, '-', '.' or ':'"));
+        return Err(Status::invalid(
+            "metadata.name must be 1 to 253 lower-case letters, digits, '-', '.' or ':'",
+        ));
     }
-    let (api_version, namespace) = (call.kind.api_version(), call.kind.namespaced.then_some(call.namespace.as_str()));
+    let (api_version, namespace) = (
+        call.kind.api_version(),
+        call.kind.namespaced.then_some(call.namespace.as_str()),
+    );
     let expectations = [
-        ("apiVersion", &object["apiVersion"], Some(api_version.as_str())),
+        (
+            "apiVersion",
+            &object["apiVersion"],
+            Some(api_version.as_str()),
+        ),
         ("kind", &object["kind"], Some(call.kind.name)),
         ("metadata.namespace", &metadata["namespace"], namespace),
         ("metadata.name", &metadata["name"], Some(&name)),
@@ -65,11 +92,16 @@ pub fn admit(call: &Call, mut object: Value) -> Result<Value, Status> {
         if let (Some(actual), Some(expected)) = (given(actual), expected)
             && actual != expected
         {
-            return Err(Status::bad_request(format!("{field} is {actual:?} in the body, but {expected:?} in the URL")));
+            return Err(Status::bad_request(format!(
+                "{field} is {actual:?} in the body, but {expected:?} in the URL"
+            )));
         }
     }
     let metadata = json!({"name": name, "namespace": namespace, "managedFields": null});
-    json_patch::merge(&mut object, &json!({"apiVersion": api_version, "kind": call.kind.name, "metadata": metadata}));
+    json_patch::merge(
+        &mut object,
+        &json!({"apiVersion": api_version, "kind": call.kind.name, "metadata": metadata}),
+    );
     if call.kind == SECRET {
         default_secret(&mut object)?;
     }
@@ -79,10 +111,18 @@ pub fn admit(call: &Call, mut object: Value) -> Result<Value, Status> {
 fn default_secret(secret: &mut Value) -> Result<(), Status> {
     let entries = |field: &str| secret[field].as_object().cloned().unwrap_or_default();
     let mut data = entries("data");
-    if let Some((key, _)) = data.iter().find(|(_, value)| BASE64_STANDARD.decode(given(value).unwrap_or("")).is_err()) {
+    if let Some((key, _)) = data
+        .iter()
+        .find(|(_, value)| BASE64_STANDARD.decode(given(value).unwrap_or("")).is_err())
+    {
         return Err(Status::bad_request(format!("data[{key:?}] is not base64")));
     }
-    let encoded = |(key, text): (String, Value)| (key, BASE64_STANDARD.encode(given(&text).unwrap_or("")).into());
+    let encoded = |(key, text): (String, Value)| {
+        (
+            key,
+            BASE64_STANDARD.encode(given(&text).unwrap_or("")).into(),
+        )
+    };
     data.extend(entries("stringData").into_iter().map(encoded));
     let defaults = json!({"data": data, "stringData": null, "type": given(&secret["type"]).unwrap_or("Opaque")});
     json_patch::merge(secret, &defaults);
@@ -94,11 +134,15 @@ fn given(value: &Value) -> Option<&str> {
 }
 
 fn is_string_map(value: &Value) -> bool {
-    value.as_object().is_some_and(|map| map.values().all(Value::is_string))
+    value
+        .as_object()
+        .is_some_and(|map| map.values().all(Value::is_string))
 }
 
 fn is_object_list(value: &Value) -> bool {
-    value.as_array().is_some_and(|list| list.iter().all(Value::is_object))
+    value
+        .as_array()
+        .is_some_and(|list| list.iter().all(Value::is_object))
 }
 
 pub fn depth(value: &Value) -> usize {

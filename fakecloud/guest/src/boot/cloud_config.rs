@@ -22,8 +22,11 @@ impl CloudConfig {
     /// `None` is data of another kind, such as a script.
     pub fn read(user_data: &[u8], instance: &Instance) -> Result<Option<Self>, String> {
         const WHAT: &str = "the user data";
-        let data =
-            if user_data.starts_with(GZIP_MAGIC) { Cow::Owned(gunzip(user_data, WHAT)?) } else { user_data.into() };
+        let data = if user_data.starts_with(GZIP_MAGIC) {
+            Cow::Owned(gunzip(user_data, WHAT)?)
+        } else {
+            user_data.into()
+        };
         check_size(data.len(), WHAT)?;
         let text = String::from_utf8_lossy(&data);
         let text = text.trim_start_matches('\u{feff}').trim_start();
@@ -34,7 +37,11 @@ impl CloudConfig {
         if !body.starts_with(HEADER) {
             return explain(text).map_or(Ok(None), |problem| Err(problem.to_owned()));
         }
-        let text = if templated { Cow::Owned(render(text, instance)?) } else { text.into() };
+        let text = if templated {
+            Cow::Owned(render(text, instance)?)
+        } else {
+            text.into()
+        };
         match yaml(&text, "the cloud-config")?.into_iter().next() {
             None => Ok(None),
             Some(config) if config.is_object() => Ok(Some(Self(config))),
@@ -45,8 +52,14 @@ impl CloudConfig {
     /// The words of each command in `runcmd`.
     pub fn commands(&self) -> impl Iterator<Item = Vec<&str>> {
         items(&self.0["runcmd"]).map(|command| {
-            let parts = command.as_str().into_iter().chain(items(command).filter_map(Value::as_str));
-            parts.flat_map(str::split_whitespace).map(|word| word.trim_matches(['"', '\'', ';'])).collect()
+            let parts = command
+                .as_str()
+                .into_iter()
+                .chain(items(command).filter_map(Value::as_str));
+            parts
+                .flat_map(str::split_whitespace)
+                .map(|word| word.trim_matches(['"', '\'', ';']))
+                .collect()
         })
     }
 
@@ -59,10 +72,18 @@ impl CloudConfig {
         let mut written: Option<Vec<u8>> = None;
         let mut total = 0;
         for file in items(&self.0["write_files"]).filter(|file| file["path"] == path) {
-            let encoding = file["encoding"].as_str().unwrap_or_default().to_ascii_lowercase();
-            let mut content = file["content"].as_str().unwrap_or_default().as_bytes().to_vec();
+            let encoding = file["encoding"]
+                .as_str()
+                .unwrap_or_default()
+                .to_ascii_lowercase();
+            let mut content = file["content"]
+                .as_str()
+                .unwrap_or_default()
+                .as_bytes()
+                .to_vec();
             if encoding.ends_with("b64") || encoding.ends_with("base64") {
-                content = unbase64(&content).ok_or_else(|| format!("{path} is not the base64 that it claims to be"))?;
+                content = unbase64(&content)
+                    .ok_or_else(|| format!("{path} is not the base64 that it claims to be"))?;
             }
             if encoding.starts_with("gz") {
                 content = gunzip(&content, path)?;
@@ -80,33 +101,48 @@ impl CloudConfig {
 
 /// Names the mistake, if data without a cloud-config header was plainly meant to form a cluster.
 fn explain(text: &str) -> Option<&'static str> {
-    let meant =
-        |data: &[u8]| [HEADER.as_bytes(), JINJA_HEADER.as_bytes(), GZIP_MAGIC].iter().any(|m| data.starts_with(m));
+    let meant = |data: &[u8]| {
+        [HEADER.as_bytes(), JINJA_HEADER.as_bytes(), GZIP_MAGIC]
+            .iter()
+            .any(|m| data.starts_with(m))
+    };
     if unbase64(text.as_bytes()).is_some_and(|data| meant(&data)) {
         Some("the user data is still base64 after the cloud decoded it; encode it once, not twice")
     } else if text.starts_with('{') && text.contains("\"ignition\"") {
         Some("the user data is Ignition; this image reads only cloud-config")
     } else if text.contains("runcmd") && text.contains("kubeadm") {
-        Some("the user data does not start with #cloud-config; scripts and MIME archives are not run")
+        Some(
+            "the user data does not start with #cloud-config; scripts and MIME archives are not run",
+        )
     } else {
         None
     }
 }
 
 fn unbase64(text: &[u8]) -> Option<Vec<u8>> {
-    let compact: Vec<u8> = text.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).collect();
+    let compact: Vec<u8> = text
+        .iter()
+        .copied()
+        .filter(|byte| !byte.is_ascii_whitespace())
+        .collect();
     BASE64_STANDARD.decode(compact).ok()
 }
 
 fn gunzip(data: &[u8], what: &str) -> Result<Vec<u8>, String> {
     let mut plain = Vec::new();
-    let read = GzDecoder::new(data).take(MAX_BYTES as u64 + 1).read_to_end(&mut plain);
+    let read = GzDecoder::new(data)
+        .take(MAX_BYTES as u64 + 1)
+        .read_to_end(&mut plain);
     check_size(read.map_err(|_| format!("{what} is damaged gzip"))?, what)?;
     Ok(plain)
 }
 
 fn check_size(size: usize, what: &str) -> Result<(), String> {
-    if size > MAX_BYTES { Err(format!("{what} is larger than 1 MiB once decompressed")) } else { Ok(()) }
+    if size > MAX_BYTES {
+        Err(format!("{what} is larger than 1 MiB once decompressed"))
+    } else {
+        Ok(())
+    }
 }
 
 /// Fills in `{{ variable }}`. Clouds nest the same few facts under many prefixes, so only the last name counts.
@@ -116,7 +152,9 @@ fn render(template: &str, instance: &Instance) -> Result<String, String> {
     while let Some((before, after)) = rest.split_once("{{")
         && let Some((expression, after)) = after.split_once("}}")
     {
-        let name = expression.split(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c)).rfind(|s| !s.is_empty());
+        let name = expression
+            .split(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c))
+            .rfind(|s| !s.is_empty());
         rendered.push_str(before);
         match name.unwrap_or_default().replace('-', "_").as_str() {
             "hostname" | "local_hostname" => rendered.push_str(&instance.hostname),

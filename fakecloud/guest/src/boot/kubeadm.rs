@@ -13,15 +13,26 @@ pub const DEFAULT_PORT: u16 = 6443;
 const DEFAULT_CERTIFICATES_DIR: &str = "/etc/kubernetes/pki";
 
 pub fn plan(config: &CloudConfig, instance: &Instance) -> Result<Option<Plan>, String> {
-    let Some((verb, path)) = config.commands().find_map(|words| invocation(&words)) else { return Ok(None) };
-    let path =
-        path.ok_or_else(|| format!("kubeadm {verb} is run without --config, and only that form is simulated"))?;
+    let Some((verb, path)) = config.commands().find_map(|words| invocation(&words)) else {
+        return Ok(None);
+    };
+    let path = path.ok_or_else(|| {
+        format!("kubeadm {verb} is run without --config, and only that form is simulated")
+    })?;
     let documents = yaml(&String::from_utf8_lossy(&config.file(path)?), path)?;
     let document = |kind: &str| {
-        documents.iter().find(|document| document["kind"] == kind).ok_or_else(|| format!("{path} has no {kind}"))
+        documents
+            .iter()
+            .find(|document| document["kind"] == kind)
+            .ok_or_else(|| format!("{path} has no {kind}"))
     };
     let plan = if verb == "init" {
-        init(config, instance, document("ClusterConfiguration")?, document("InitConfiguration").unwrap_or(&Value::Null))
+        init(
+            config,
+            instance,
+            document("ClusterConfiguration")?,
+            document("InitConfiguration").unwrap_or(&Value::Null),
+        )
     } else {
         join(config, instance, document("JoinConfiguration")?)
     };
@@ -30,17 +41,32 @@ pub fn plan(config: &CloudConfig, instance: &Instance) -> Result<Option<Plan>, S
 
 /// The verb and the configuration file, if this command is a whole `kubeadm init` or `kubeadm join`.
 fn invocation<'a>(words: &[&'a str]) -> Option<(&'a str, Option<&'a str>)> {
-    let start = words
-        .windows(2)
-        .position(|pair| pair[0].rsplit('/').next() == Some("kubeadm") && matches!(pair[1], "init" | "join"))?;
+    let start = words.windows(2).position(|pair| {
+        pair[0].rsplit('/').next() == Some("kubeadm") && matches!(pair[1], "init" | "join")
+    })?;
     let (verb, arguments) = (words[start + 1], &words[start + 2..]);
-    let separate = arguments.windows(2).find(|pair| pair[0] == "--config").map(|pair| pair[1]);
-    let path = separate.or_else(|| arguments.iter().find_map(|word| word.strip_prefix("--config=")));
+    let separate = arguments
+        .windows(2)
+        .find(|pair| pair[0] == "--config")
+        .map(|pair| pair[1]);
+    let path = separate.or_else(|| {
+        arguments
+            .iter()
+            .find_map(|word| word.strip_prefix("--config="))
+    });
     (arguments.first() != Some(&"phase")).then_some((verb, path))
 }
 
-fn init(config: &CloudConfig, instance: &Instance, cluster: &Value, init: &Value) -> Result<Plan, String> {
-    let directory = cluster["certificatesDir"].as_str().unwrap_or(DEFAULT_CERTIFICATES_DIR).trim_end_matches('/');
+fn init(
+    config: &CloudConfig,
+    instance: &Instance,
+    cluster: &Value,
+    init: &Value,
+) -> Result<Plan, String> {
+    let directory = cluster["certificatesDir"]
+        .as_str()
+        .unwrap_or(DEFAULT_CERTIFICATES_DIR)
+        .trim_end_matches('/');
     let stacked = cluster["etcd"]["external"].is_null();
     Ok(Plan {
         endpoint: endpoint(&cluster["controlPlaneEndpoint"], "controlPlaneEndpoint")?,
@@ -48,7 +74,9 @@ fn init(config: &CloudConfig, instance: &Instance, cluster: &Value, init: &Value
         command: Command::Init(Init {
             control_plane: control_plane(config, directory, stacked, init)?,
             configuration: cluster.clone(),
-            tokens: items(&init["bootstrapTokens"]).map(declared_token).collect::<Result<_, _>>()?,
+            tokens: items(&init["bootstrapTokens"])
+                .map(declared_token)
+                .collect::<Result<_, _>>()?,
         }),
     })
 }
@@ -58,10 +86,14 @@ fn join(config: &CloudConfig, instance: &Instance, join: &Value) -> Result<Plan,
     if !discovery.is_object() {
         return Err("the JoinConfiguration has no discovery.bootstrapToken; file discovery is not simulated".into());
     }
-    let ca_hashes: Vec<_> =
-        items(&discovery["caCertHashes"]).filter_map(Value::as_str).map(str::to_lowercase).collect();
+    let ca_hashes: Vec<_> = items(&discovery["caCertHashes"])
+        .filter_map(Value::as_str)
+        .map(str::to_lowercase)
+        .collect();
     if ca_hashes.is_empty() && discovery["unsafeSkipCAVerification"] != true {
-        return Err("discovery.bootstrapToken needs caCertHashes or unsafeSkipCAVerification".into());
+        return Err(
+            "discovery.bootstrapToken needs caCertHashes or unsafeSkipCAVerification".into(),
+        );
     }
     let control_plane = match &join["controlPlane"] {
         Value::Null => None,
@@ -69,28 +101,50 @@ fn join(config: &CloudConfig, instance: &Instance, join: &Value) -> Result<Plan,
             // The directory is set in the cluster, which cannot be asked yet. The service accounts' key marks it.
             let directory = config.paths().find_map(|path| path.strip_suffix("/sa.key"));
             let directory = directory.unwrap_or(DEFAULT_CERTIFICATES_DIR);
-            let stacked = config.paths().any(|path| path.strip_prefix(directory) == Some("/etcd/ca.key"));
+            let stacked = config
+                .paths()
+                .any(|path| path.strip_prefix(directory) == Some("/etcd/ca.key"));
             Some(control_plane(config, directory, stacked, settings)?)
         }
     };
     Ok(Plan {
-        endpoint: endpoint(&discovery["apiServerEndpoint"], "discovery.bootstrapToken.apiServerEndpoint")?,
+        endpoint: endpoint(
+            &discovery["apiServerEndpoint"],
+            "discovery.bootstrapToken.apiServerEndpoint",
+        )?,
         node: registration(&join["nodeRegistration"], instance, control_plane.is_some())?,
-        command: Command::Join(Join { token: token(&discovery["token"])?, ca_hashes, control_plane }),
+        command: Command::Join(Join {
+            token: token(&discovery["token"])?,
+            ca_hashes,
+            control_plane,
+        }),
     })
 }
 
 fn endpoint(value: &Value, field: &str) -> Result<Endpoint, String> {
-    value.as_str().and_then(Endpoint::parse).ok_or_else(|| format!("{field} is missing, or is not HOST:PORT"))
+    value
+        .as_str()
+        .and_then(Endpoint::parse)
+        .ok_or_else(|| format!("{field} is missing, or is not HOST:PORT"))
 }
 
-fn control_plane(config: &CloudConfig, directory: &str, stacked: bool, node: &Value) -> Result<ControlPlane, String> {
+fn control_plane(
+    config: &CloudConfig,
+    directory: &str,
+    stacked: bool,
+    node: &Value,
+) -> Result<ControlPlane, String> {
     let authority = |name: &str| {
-        let (certificate, key) = (format!("{directory}/{name}.crt"), format!("{directory}/{name}.key"));
+        let (certificate, key) = (
+            format!("{directory}/{name}.crt"),
+            format!("{directory}/{name}.key"),
+        );
         Authority::from_pem(&config.file(&certificate)?, &config.file(&key)?)
             .map_err(|problem| format!("{certificate} and {key}: {problem}"))
     };
-    let port = node["localAPIEndpoint"]["bindPort"].as_u64().and_then(|port| port.try_into().ok());
+    let port = node["localAPIEndpoint"]["bindPort"]
+        .as_u64()
+        .and_then(|port| port.try_into().ok());
     Ok(ControlPlane {
         ca: authority("ca")?,
         etcd_ca: stacked.then(|| authority("etcd/ca")).transpose()?,
@@ -99,11 +153,20 @@ fn control_plane(config: &CloudConfig, directory: &str, stacked: bool, node: &Va
 }
 
 fn token(value: &Value) -> Result<Token, String> {
-    let valid =
-        |part: &str, length| part.len() == length && part.bytes().all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9'));
-    match value.as_str().and_then(|token| token.trim().split_once('.')) {
-        Some((id, secret)) if valid(id, 6) && valid(secret, 16) => Ok(Token { id: id.into(), secret: secret.into() }),
-        _ => Err("a bootstrap token is missing, or is not of the form [a-z0-9]{6}.[a-z0-9]{16}".into()),
+    let valid = |part: &str, length| {
+        part.len() == length && part.bytes().all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9'))
+    };
+    match value
+        .as_str()
+        .and_then(|token| token.trim().split_once('.'))
+    {
+        Some((id, secret)) if valid(id, 6) && valid(secret, 16) => Ok(Token {
+            id: id.into(),
+            secret: secret.into(),
+        }),
+        _ => Err(
+            "a bootstrap token is missing, or is not of the form [a-z0-9]{6}.[a-z0-9]{16}".into(),
+        ),
     }
 }
 
@@ -121,21 +184,38 @@ fn declared_token(declared: &Value) -> Result<(Token, Option<Timestamp>), String
     Ok((token(&declared["token"])?, expires))
 }
 
-fn registration(node: &Value, instance: &Instance, control_plane: bool) -> Result<Registration, String> {
-    let name = node["name"].as_str().filter(|name| !name.is_empty()).unwrap_or(&instance.hostname);
+fn registration(
+    node: &Value,
+    instance: &Instance,
+    control_plane: bool,
+) -> Result<Registration, String> {
+    let name = node["name"]
+        .as_str()
+        .filter(|name| !name.is_empty())
+        .unwrap_or(&instance.hostname);
     let valid = |part: &str| {
         let ends = part.starts_with(|c| c != '-') && part.ends_with(|c| c != '-');
         ends && part.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
     };
     if name.len() > 253 || !name.split('.').all(valid) {
-        return Err(format!("the Node's name, from nodeRegistration.name or the host name, is not a DNS name: {name}"));
+        return Err(format!(
+            "the Node's name, from nodeRegistration.name or the host name, is not a DNS name: {name}"
+        ));
     }
     let taints = match node["taints"].as_array() {
-        Some(taints) => taints.iter().map(taint).collect::<Option<_>>().ok_or("a taint needs a key and an effect")?,
+        Some(taints) => taints
+            .iter()
+            .map(taint)
+            .collect::<Option<_>>()
+            .ok_or("a taint needs a key and an effect")?,
         None if control_plane => vec![json!({"key": CONTROL_PLANE_ROLE, "effect": "NoSchedule"})],
         None => Vec::new(),
     };
-    Ok(Registration { name: name.to_ascii_lowercase(), labels: labels(&node["kubeletExtraArgs"]), taints })
+    Ok(Registration {
+        name: name.to_ascii_lowercase(),
+        labels: labels(&node["kubeletExtraArgs"]),
+        taints,
+    })
 }
 
 fn taint(given: &Value) -> Option<Value> {
@@ -148,9 +228,16 @@ fn taint(given: &Value) -> Option<Value> {
 
 /// The kubelet's `--node-labels`. Its arguments are a map in v1beta3, and a list in v1beta4.
 fn labels(arguments: &Value) -> Map<String, Value> {
-    let listed =
-        items(arguments).filter(|argument| argument["name"] == "node-labels").map(|argument| &argument["value"]);
-    let flags = listed.chain([&arguments["node-labels"]]).filter_map(Value::as_str);
-    let pairs = flags.flat_map(|flag| flag.split(',')).filter_map(|label| label.split_once('='));
-    pairs.map(|(key, value)| (key.trim().to_owned(), value.trim().into())).collect()
+    let listed = items(arguments)
+        .filter(|argument| argument["name"] == "node-labels")
+        .map(|argument| &argument["value"]);
+    let flags = listed
+        .chain([&arguments["node-labels"]])
+        .filter_map(Value::as_str);
+    let pairs = flags
+        .flat_map(|flag| flag.split(','))
+        .filter_map(|label| label.split_once('='));
+    pairs
+        .map(|(key, value)| (key.trim().to_owned(), value.trim().into()))
+        .collect()
 }

@@ -84,12 +84,19 @@ pub struct Endpoint {
 
 impl Endpoint {
     pub fn new(host: &str, port: u16) -> Self {
-        Self { host: host.trim_matches(['[', ']']).to_ascii_lowercase(), port }
+        Self {
+            host: host.trim_matches(['[', ']']).to_ascii_lowercase(),
+            port,
+        }
     }
 
     fn parse(text: &str) -> Option<Self> {
         let authority: http::uri::Authority = text.parse().ok()?;
-        let port = if authority.host() == text { kubeadm::DEFAULT_PORT } else { authority.port_u16()? };
+        let port = if authority.host() == text {
+            kubeadm::DEFAULT_PORT
+        } else {
+            authority.port_u16()?
+        };
         (!text.contains('@')).then(|| Self::new(authority.host(), port))
     }
 }
@@ -97,7 +104,11 @@ impl Endpoint {
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { host, port } = self;
-        if host.contains(':') { write!(f, "[{host}]:{port}") } else { write!(f, "{host}:{port}") }
+        if host.contains(':') {
+            write!(f, "[{host}]:{port}")
+        } else {
+            write!(f, "{host}:{port}")
+        }
     }
 }
 
@@ -110,8 +121,13 @@ pub fn yaml(text: &str, what: &str) -> Result<Vec<Value>, String> {
         with_snippet: false,
     };
     serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
-        let place = error.location().map(|at| format!(" at line {}, column {}", at.line(), at.column()));
-        format!("{what} is not valid YAML, or is too complex,{}", place.unwrap_or_default())
+        let place = error
+            .location()
+            .map(|at| format!(" at line {}, column {}", at.line(), at.column()));
+        format!(
+            "{what} is not valid YAML, or is too complex,{}",
+            place.unwrap_or_default()
+        )
     })
 }
 

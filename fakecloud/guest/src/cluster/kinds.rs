@@ -12,7 +12,9 @@ pub struct Kind {
 
 pub const NAMESPACE: &Kind = &Kind::new("", "Namespace", "namespaces", &["ns"]).with_status();
 pub const NODE: &Kind = &Kind::new("", "Node", "nodes", &["no"]).with_status();
-pub const POD: &Kind = &Kind::new("", "Pod", "pods", &["po"]).namespaced().with_status();
+pub const POD: &Kind = &Kind::new("", "Pod", "pods", &["po"])
+    .namespaced()
+    .with_status();
 pub const SECRET: &Kind = &Kind::new("", "Secret", "secrets", &[]).namespaced();
 pub const CONFIG_MAP: &Kind = &Kind::new("", "ConfigMap", "configmaps", &["cm"]).namespaced();
 
@@ -24,13 +26,35 @@ pub const ALL: &[&Kind] = &[
     CONFIG_MAP,
     &Kind::new("", "Event", "events", &["ev"]).namespaced(),
     &Kind::new("", "PersistentVolume", "persistentvolumes", &["pv"]).with_status(),
-    &Kind::new("", "Service", "services", &["svc"]).namespaced().with_status(),
+    &Kind::new("", "Service", "services", &["svc"])
+        .namespaced()
+        .with_status(),
     &Kind::new("", "ServiceAccount", "serviceaccounts", &["sa"]).namespaced(),
-    &Kind::new("apps", "DaemonSet", "daemonsets", &["ds"]).namespaced().with_status(),
-    &Kind::new("apps", "Deployment", "deployments", &["deploy"]).namespaced().with_status(),
-    &Kind::new("rbac.authorization.k8s.io", "ClusterRole", "clusterroles", &[]),
-    &Kind::new("rbac.authorization.k8s.io", "ClusterRoleBinding", "clusterrolebindings", &[]),
-    &Kind::new("storage.k8s.io", "VolumeAttachment", "volumeattachments", &[]).with_status(),
+    &Kind::new("apps", "DaemonSet", "daemonsets", &["ds"])
+        .namespaced()
+        .with_status(),
+    &Kind::new("apps", "Deployment", "deployments", &["deploy"])
+        .namespaced()
+        .with_status(),
+    &Kind::new(
+        "rbac.authorization.k8s.io",
+        "ClusterRole",
+        "clusterroles",
+        &[],
+    ),
+    &Kind::new(
+        "rbac.authorization.k8s.io",
+        "ClusterRoleBinding",
+        "clusterrolebindings",
+        &[],
+    ),
+    &Kind::new(
+        "storage.k8s.io",
+        "VolumeAttachment",
+        "volumeattachments",
+        &[],
+    )
+    .with_status(),
 ];
 
 impl Kind {
@@ -40,19 +64,36 @@ impl Kind {
         plural: &'static str,
         short_names: &'static [&'static str],
     ) -> Self {
-        Self { group, name, plural, short_names, namespaced: false, has_status: false }
+        Self {
+            group,
+            name,
+            plural,
+            short_names,
+            namespaced: false,
+            has_status: false,
+        }
     }
 
     const fn namespaced(self) -> Self {
-        Self { namespaced: true, ..self }
+        Self {
+            namespaced: true,
+            ..self
+        }
     }
 
     const fn with_status(self) -> Self {
-        Self { has_status: true, ..self }
+        Self {
+            has_status: true,
+            ..self
+        }
     }
 
     pub fn api_version(&self) -> String {
-        if self.group.is_empty() { "v1".into() } else { format!("{}/v1", self.group) }
+        if self.group.is_empty() {
+            "v1".into()
+        } else {
+            format!("{}/v1", self.group)
+        }
     }
 }
 

@@ -20,36 +20,65 @@ const CONFIG_KEY: &str = "ClusterConfiguration";
 const TOKEN_TYPE: &str = "bootstrap.kubernetes.io/token";
 
 impl Cluster {
-    pub fn init(instance: &Instance, plan: &Plan, init: &Init) -> Result<(Arc<Self>, Arc<Member>), String> {
+    pub fn init(
+        instance: &Instance,
+        plan: &Plan,
+        init: &Init,
+    ) -> Result<(Arc<Self>, Arc<Member>), String> {
         let mut state = State::default();
         for name in BUILT_IN_NAMESPACES {
             let metadata = json!({"name": name, "labels": {"kubernetes.io/metadata.name": name}});
-            state.store.put(NAMESPACE, json!({"metadata": metadata, "status": {"phase": "Active"}}));
+            state.store.put(
+                NAMESPACE,
+                json!({"metadata": metadata, "status": {"phase": "Active"}}),
+            );
         }
-        let configuration = serde_saphyr::to_string(&init.configuration).or(Err("cannot write kubeadm-config"))?;
+        let configuration =
+            serde_saphyr::to_string(&init.configuration).or(Err("cannot write kubeadm-config"))?;
         let metadata = json!({"namespace": SYSTEM_NAMESPACE, "name": CONFIG_MAP_NAME});
-        state.store.put(CONFIG_MAP, json!({"metadata": metadata, "data": {CONFIG_KEY: configuration}}));
+        state.store.put(
+            CONFIG_MAP,
+            json!({"metadata": metadata, "data": {CONFIG_KEY: configuration}}),
+        );
         for (token, expires) in &init.tokens {
             state.store.put(SECRET, token_secret(token, *expires));
         }
         let member = admit(&mut state, instance, plan, Some(&init.control_plane))?;
         let ControlPlane { ca, etcd_ca, .. } = &init.control_plane;
         let etcd_ca_hash = etcd_ca.as_ref().map(|ca| ca.hash.clone());
-        Ok((Arc::new(Self { ca_hash: ca.hash.clone(), etcd_ca_hash, state: Mutex::new(state) }), member))
+        Ok((
+            Arc::new(Self {
+                ca_hash: ca.hash.clone(),
+                etcd_ca_hash,
+                state: Mutex::new(state),
+            }),
+            member,
+        ))
     }
 
-    pub fn join(&self, instance: &Instance, plan: &Plan, join: &Join) -> Result<Arc<Member>, String> {
+    pub fn join(
+        &self,
+        instance: &Instance,
+        plan: &Plan,
+        join: &Join,
+    ) -> Result<Arc<Member>, String> {
         let mut state = self.lock();
         check_token(&state.store, &join.token)?;
         if !join.ca_hashes.is_empty() && !join.ca_hashes.contains(&self.ca_hash) {
-            return Err(format!("the cluster's CA has the hash {}, which is not in caCertHashes", self.ca_hash));
+            return Err(format!(
+                "the cluster's CA has the hash {}, which is not in caCertHashes",
+                self.ca_hash
+            ));
         }
         if let Some(ControlPlane { ca, etcd_ca, .. }) = &join.control_plane {
             if ca.hash != self.ca_hash {
                 return Err("ca.crt in the user data is not the cluster's CA".into());
             }
             if etcd_ca.as_ref().map(|ca| &ca.hash) != self.etcd_ca_hash.as_ref() {
-                return Err("etcd/ca.crt and etcd/ca.key in the user data are not the cluster's etcd CA".into());
+                return Err(
+                    "etcd/ca.crt and etcd/ca.key in the user data are not the cluster's etcd CA"
+                        .into(),
+                );
             }
             if etcd_ca.is_some() && state.etcd.leader().is_none() {
                 return Err("etcd has lost its quorum, so it cannot add a member; start its stopped members".into());
@@ -67,11 +96,20 @@ fn admit(
 ) -> Result<Arc<Member>, String> {
     state.check_name_is_free(&plan.node.name)?;
     let configuration = configuration(&state.store)?;
-    let version = instance.kubernetes_version.as_deref().or(configuration["kubernetesVersion"].as_str());
-    let version = version.ok_or("neither the instance nor the ClusterConfiguration has a Kubernetes version")?;
-    let servers = control_plane.map(|pki| start_servers(state, instance, plan, pki, &configuration)).transpose()?;
+    let version = instance
+        .kubernetes_version
+        .as_deref()
+        .or(configuration["kubernetesVersion"].as_str());
+    let version = version
+        .ok_or("neither the instance nor the ClusterConfiguration has a Kubernetes version")?;
+    let servers = control_plane
+        .map(|pki| start_servers(state, instance, plan, pki, &configuration))
+        .transpose()?;
     let kubelet = Kubelet::new(instance, &plan.node, version, servers.as_ref());
-    let member = Arc::new(Member { kubelet, control_plane: servers });
+    let member = Arc::new(Member {
+        kubelet,
+        control_plane: servers,
+    });
     state.power_on(&member)?;
     Ok(member)
 }
@@ -87,25 +125,53 @@ fn start_servers(
     let name = &plan.node.name;
     let hosts = |more: &[&str]| {
         let own = [name, &instance.private_ip, "localhost", "127.0.0.1", "::1"];
-        own.iter().chain(more).filter(|host| !host.is_empty()).map(|host| (*host).to_owned()).collect()
+        own.iter()
+            .chain(more)
+            .filter(|host| !host.is_empty())
+            .map(|host| (*host).to_owned())
+            .collect()
     };
     let failed = |error| format!("cannot issue a serving certificate: {error}");
 
-    let mut api_hosts = vec![&plan.endpoint.host, "kubernetes", "kubernetes.default", "kubernetes.default.svc"];
-    api_hosts.extend(boot::items(&configuration["apiServer"]["certSANs"]).filter_map(Value::as_str));
-    let api_tls = control_plane.ca.server("kube-apiserver", hosts(&api_hosts), Clients::CertifiedOrAnonymous);
+    let mut api_hosts = vec![
+        &plan.endpoint.host,
+        "kubernetes",
+        "kubernetes.default",
+        "kubernetes.default.svc",
+    ];
+    api_hosts
+        .extend(boot::items(&configuration["apiServer"]["certSANs"]).filter_map(Value::as_str));
+    let api_tls = control_plane.ca.server(
+        "kube-apiserver",
+        hosts(&api_hosts),
+        Clients::CertifiedOrAnonymous,
+    );
     let api_tls = api_tls.map_err(failed)?;
 
-    let etcd_tls = control_plane.etcd_ca.as_ref().map(|ca| ca.server(name, hosts(&[]), Clients::Certified));
-    let etcd = etcd_tls.transpose().map_err(failed)?.map(|tls| (state.etcd.add(name, &instance.private_ip), tls));
-    Ok(Servers { api_port: control_plane.port, api_tls, etcd })
+    let etcd_tls = control_plane
+        .etcd_ca
+        .as_ref()
+        .map(|ca| ca.server(name, hosts(&[]), Clients::Certified));
+    let etcd = etcd_tls
+        .transpose()
+        .map_err(failed)?
+        .map(|tls| (state.etcd.add(name, &instance.private_ip), tls));
+    Ok(Servers {
+        api_port: control_plane.port,
+        api_tls,
+        etcd,
+    })
 }
 
 /// The cluster's settings as they are now: an upgrade changes them.
 fn configuration(store: &Store) -> Result<Value, String> {
     let what = format!("{CONFIG_KEY} in ConfigMap {SYSTEM_NAMESPACE}/{CONFIG_MAP_NAME}");
-    let map = store.get(&Key::new(CONFIG_MAP, SYSTEM_NAMESPACE, CONFIG_MAP_NAME)).unwrap_or_default();
-    let text = map["data"][CONFIG_KEY].as_str().ok_or_else(|| format!("{what} is missing"))?;
+    let map = store
+        .get(&Key::new(CONFIG_MAP, SYSTEM_NAMESPACE, CONFIG_MAP_NAME))
+        .unwrap_or_default();
+    let text = map["data"][CONFIG_KEY]
+        .as_str()
+        .ok_or_else(|| format!("{what} is missing"))?;
     Ok(boot::yaml(text, &what)?.pop().unwrap_or_default())
 }
 
@@ -128,20 +194,34 @@ fn token_secret(token: &Token, expires: Option<Timestamp>) -> Value {
 
 fn check_token(store: &Store, token: &Token) -> Result<(), String> {
     let (id, name) = (&token.id, secret_name(token));
-    let secret = store.get(&Key::new(SECRET, SYSTEM_NAMESPACE, &name)).filter(|secret| secret["type"] == TOKEN_TYPE);
+    let secret = store
+        .get(&Key::new(SECRET, SYSTEM_NAMESPACE, &name))
+        .filter(|secret| secret["type"] == TOKEN_TYPE);
     let secret = secret.ok_or_else(|| {
         format!("the cluster does not know bootstrap token {id}: it has no token Secret {SYSTEM_NAMESPACE}/{name}")
     })?;
-    let field = |key: &str| String::from_utf8(BASE64_STANDARD.decode(secret["data"][key].as_str()?).ok()?).ok();
-    if field("token-id").as_ref() != Some(id) || field("token-secret").as_ref() != Some(&token.secret) {
-        return Err(format!("bootstrap token {id} does not match Secret {SYSTEM_NAMESPACE}/{name}"));
+    let field = |key: &str| {
+        String::from_utf8(BASE64_STANDARD.decode(secret["data"][key].as_str()?).ok()?).ok()
+    };
+    if field("token-id").as_ref() != Some(id)
+        || field("token-secret").as_ref() != Some(&token.secret)
+    {
+        return Err(format!(
+            "bootstrap token {id} does not match Secret {SYSTEM_NAMESPACE}/{name}"
+        ));
     }
     if field("usage-bootstrap-authentication").as_deref() != Some("true") {
-        return Err(format!("bootstrap token {id} does not have usage-bootstrap-authentication set to true"));
+        return Err(format!(
+            "bootstrap token {id} does not have usage-bootstrap-authentication set to true"
+        ));
     }
     match field("expiration").map(|time| time.parse::<Timestamp>()) {
-        Some(Ok(time)) if time <= Timestamp::now() => Err(format!("bootstrap token {id} expired at {time}")),
-        Some(Err(_)) => Err(format!("bootstrap token {id} has an expiration that is not an RFC 3339 time")),
+        Some(Ok(time)) if time <= Timestamp::now() => {
+            Err(format!("bootstrap token {id} expired at {time}"))
+        }
+        Some(Err(_)) => Err(format!(
+            "bootstrap token {id} has an expiration that is not an RFC 3339 time"
+        )),
         _ => Ok(()),
     }
 }

@@ -29,17 +29,33 @@ pub struct Kubelet {
 }
 
 impl Kubelet {
-    pub fn new(instance: &Instance, node: &Registration, version: &str, servers: Option<&Servers>) -> Self {
+    pub fn new(
+        instance: &Instance,
+        node: &Registration,
+        version: &str,
+        servers: Option<&Servers>,
+    ) -> Self {
         let mut labels = node.labels.clone();
         let mut static_pods = Vec::new();
         if let Some(servers) = servers {
             labels.insert(CONTROL_PLANE_ROLE.into(), "".into());
-            static_pods.extend(["kube-apiserver", "kube-controller-manager", "kube-scheduler"]);
+            static_pods.extend([
+                "kube-apiserver",
+                "kube-controller-manager",
+                "kube-scheduler",
+            ]);
             static_pods.extend(servers.etcd.as_ref().map(|_| "etcd"));
         }
         let version = format!("v{}", version.trim_start_matches('v'));
         let (name, taints) = (node.name.clone(), node.taints.clone());
-        Self { name, version, instance: instance.clone(), labels, taints, static_pods }
+        Self {
+            name,
+            version,
+            instance: instance.clone(),
+            labels,
+            taints,
+            static_pods,
+        }
     }
 
     /// Registers the Node unless it is there, and reports it and its Pods ready.
@@ -57,11 +73,16 @@ impl Kubelet {
 
     /// A real cluster takes most of a minute to notice. This one does at once.
     pub fn fall_silent(&self, store: &mut Store) {
-        let Some(mut node) = self.own_node(store) else { return };
+        let Some(mut node) = self.own_node(store) else {
+            return;
+        };
         report(&mut node, false);
         store.put(NODE, node);
         for mut pod in pods_on(store, &self.name) {
-            json_patch::merge(&mut pod, &json!({"status": {"conditions": pod_conditions(false)}}));
+            json_patch::merge(
+                &mut pod,
+                &json!({"status": {"conditions": pod_conditions(false)}}),
+            );
             store.put(POD, pod);
         }
     }
@@ -71,11 +92,22 @@ impl Kubelet {
         if self.own_node(store).is_none() {
             return;
         }
-        let mirrors = self.static_pods.iter().map(|component| self.mirror_pod(component));
-        let missing: Vec<_> = mirrors.filter(|pod| store.get(&Key::of(POD, pod)).is_none()).collect();
+        let mirrors = self
+            .static_pods
+            .iter()
+            .map(|component| self.mirror_pod(component));
+        let missing: Vec<_> = mirrors
+            .filter(|pod| store.get(&Key::of(POD, pod)).is_none())
+            .collect();
         for mut pod in pods_on(store, &self.name).into_iter().chain(missing) {
-            let ready = items(&pod["status"]["conditions"]).any(|c| c["type"] == "Ready" && c["status"] == "True");
-            if !ready && !matches!(pod["status"]["phase"].as_str(), Some("Succeeded" | "Failed")) {
+            let ready = items(&pod["status"]["conditions"])
+                .any(|c| c["type"] == "Ready" && c["status"] == "True");
+            if !ready
+                && !matches!(
+                    pod["status"]["phase"].as_str(),
+                    Some("Succeeded" | "Failed")
+                )
+            {
                 let status = self.running_status(&pod);
                 json_patch::merge(&mut pod, &json!({"status": status}));
                 store.put(POD, pod);
@@ -99,7 +131,12 @@ impl Kubelet {
         });
         json_patch::merge(&mut labels, &self.labels.clone().into());
         let mut addresses = vec![json!({"type": "InternalIP", "address": instance.private_ip})];
-        addresses.extend(instance.public_ip.iter().map(|ip| json!({"type": "ExternalIP", "address": ip})));
+        addresses.extend(
+            instance
+                .public_ip
+                .iter()
+                .map(|ip| json!({"type": "ExternalIP", "address": ip})),
+        );
         addresses.push(json!({"type": "Hostname", "address": self.name}));
         let capacity = json!({
             "cpu": instance.cpus.to_string(),
@@ -167,11 +204,15 @@ impl Kubelet {
 /// Sets the Node's conditions, and the taints that follow them. Conditions and taints that others set stay.
 fn report(node: &mut Value, reachable: bool) {
     let time = now();
-    let others =
-        items(&node["status"]["conditions"]).filter(|c| CONDITIONS.iter().all(|(kind, ..)| c["type"] != *kind));
+    let others = items(&node["status"]["conditions"])
+        .filter(|c| CONDITIONS.iter().all(|(kind, ..)| c["type"] != *kind));
     let own = CONDITIONS.map(|(kind, status, reason)| {
         let (status, reason, message) = match (reachable, kind) {
-            (false, _) => ("Unknown", "NodeStatusUnknown", "Kubelet stopped posting node status."),
+            (false, _) => (
+                "Unknown",
+                "NodeStatusUnknown",
+                "Kubelet stopped posting node status.",
+            ),
             (true, "Ready") => (status, reason, "kubelet is posting ready status"),
             (true, _) => (status, reason, ""),
         };
@@ -182,21 +223,41 @@ fn report(node: &mut Value, reachable: bool) {
     });
     let conditions: Value = others.cloned().chain(own).collect();
 
-    let mut taints: Vec<_> = items(&node["spec"]["taints"]).filter(|t| t["key"] != UNREACHABLE).cloned().collect();
+    let mut taints: Vec<_> = items(&node["spec"]["taints"])
+        .filter(|t| t["key"] != UNREACHABLE)
+        .cloned()
+        .collect();
     if !reachable {
-        taints.extend(["NoSchedule", "NoExecute"].map(|e| json!({"key": UNREACHABLE, "effect": e, "timeAdded": time})));
+        taints.extend(
+            ["NoSchedule", "NoExecute"]
+                .map(|e| json!({"key": UNREACHABLE, "effect": e, "timeAdded": time})),
+        );
     }
     let taints = (!taints.is_empty()).then_some(taints);
-    json_patch::merge(node, &json!({"spec": {"taints": taints}, "status": {"conditions": conditions}}));
+    json_patch::merge(
+        node,
+        &json!({"spec": {"taints": taints}, "status": {"conditions": conditions}}),
+    );
 }
 
 fn pod_conditions(ready: bool) -> Value {
-    let conditions = [("PodScheduled", true), ("Initialized", true), ("Ready", ready)].into_iter();
-    conditions.map(|(kind, holds)| json!({"type": kind, "status": if holds { "True" } else { "False" }})).collect()
+    let conditions = [
+        ("PodScheduled", true),
+        ("Initialized", true),
+        ("Ready", ready),
+    ]
+    .into_iter();
+    conditions
+        .map(|(kind, holds)| json!({"type": kind, "status": if holds { "True" } else { "False" }}))
+        .collect()
 }
 
 fn pods_on(store: &Store, node: &str) -> Vec<Value> {
-    store.list(POD, "").map(|text| parse(text)).filter(|pod| pod["spec"]["nodeName"] == node).collect()
+    store
+        .list(POD, "")
+        .map(|text| parse(text))
+        .filter(|pod| pod["spec"]["nodeName"] == node)
+        .collect()
 }
 
 pub fn remove_pods(store: &mut Store, node: &str) {

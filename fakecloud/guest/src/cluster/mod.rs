@@ -18,7 +18,12 @@ use crate::etcd::Membership;
 
 pub const CONTROL_PLANE_ROLE: &str = "node-role.kubernetes.io/control-plane";
 pub const SYSTEM_NAMESPACE: &str = "kube-system";
-pub const BUILT_IN_NAMESPACES: [&str; 4] = ["default", "kube-node-lease", "kube-public", SYSTEM_NAMESPACE];
+pub const BUILT_IN_NAMESPACES: [&str; 4] = [
+    "default",
+    "kube-node-lease",
+    "kube-public",
+    SYSTEM_NAMESPACE,
+];
 
 /// It lasts as long as one of its machines does.
 pub struct Cluster {
@@ -74,14 +79,17 @@ impl State {
     }
 
     pub fn running(&self, member: &Arc<Member>) -> Option<Running> {
-        self.running_as(&member.kubelet.name).filter(|running| Arc::ptr_eq(&running.member, member)).cloned()
+        self.running_as(&member.kubelet.name)
+            .filter(|running| Arc::ptr_eq(&running.member, member))
+            .cloned()
     }
 
     fn check_name_is_free(&self, node: &str) -> Result<(), String> {
         match self.running_as(node) {
-            Some(other) => {
-                Err(format!("instance {} already runs a Node named {node}", other.member.kubelet.instance.id))
-            }
+            Some(other) => Err(format!(
+                "instance {} already runs a Node named {node}",
+                other.member.kubelet.instance.id
+            )),
             None => Ok(()),
         }
     }
@@ -91,7 +99,10 @@ impl State {
             return Ok(());
         }
         self.check_name_is_free(&member.kubelet.name)?;
-        let running = Running { member: member.clone(), power: CancellationToken::new() };
+        let running = Running {
+            member: member.clone(),
+            power: CancellationToken::new(),
+        };
         self.running.insert(member.kubelet.name.clone(), running);
         if let Some((id, _)) = member.etcd() {
             self.etcd.set_running(*id, true);
@@ -101,7 +112,9 @@ impl State {
     }
 
     pub fn power_off(&mut self, member: &Arc<Member>) {
-        let Some(running) = self.running(member) else { return };
+        let Some(running) = self.running(member) else {
+            return;
+        };
         running.power.cancel();
         self.running.remove(&member.kubelet.name);
         if let Some((id, _)) = member.etcd() {

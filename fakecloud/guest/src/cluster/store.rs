@@ -25,7 +25,11 @@ pub struct Key {
 
 impl Key {
     pub fn new(kind: &Kind, namespace: &str, name: &str) -> Self {
-        Self { plural: kind.plural, namespace: namespace.into(), name: name.into() }
+        Self {
+            plural: kind.plural,
+            namespace: namespace.into(),
+            name: name.into(),
+        }
     }
 
     pub fn of(kind: &Kind, object: &Value) -> Self {
@@ -85,34 +89,56 @@ impl Store {
         self.objects.get(key).map(|text| parse(text))
     }
 
-    pub fn list<'a>(&'a self, kind: &'a Kind, namespace: &'a str) -> impl Iterator<Item = &'a Bytes> {
+    pub fn list<'a>(
+        &'a self,
+        kind: &'a Kind,
+        namespace: &'a str,
+    ) -> impl Iterator<Item = &'a Bytes> {
         let from_first = self.objects.range(Key::new(kind, namespace, "")..);
-        from_first.take_while(|(key, _)| key.is_in(kind, namespace)).map(|(_, text)| text)
+        from_first
+            .take_while(|(key, _)| key.is_in(kind, namespace))
+            .map(|(_, text)| text)
     }
 
     /// Creates or replaces an object, and returns it as stored. Storing what is there already is no change.
     pub fn put(&mut self, kind: &Kind, mut object: Value) -> Value {
         let key = Key::of(kind, &object);
-        json_patch::merge(&mut object, &json!({"apiVersion": kind.api_version(), "kind": kind.name}));
+        json_patch::merge(
+            &mut object,
+            &json!({"apiVersion": kind.api_version(), "kind": kind.name}),
+        );
         match self.get(&key) {
             Some(stored) if stored == object => return stored,
             Some(_) => {}
             None => {
-                let identity = json!({"uid": uuid::Uuid::new_v4().to_string(), "creationTimestamp": now()});
+                let identity =
+                    json!({"uid": uuid::Uuid::new_v4().to_string(), "creationTimestamp": now()});
                 json_patch::merge(&mut object, &json!({"metadata": identity}));
             }
         }
         let after = self.stamp(&mut object);
         self.size += after.len();
         let before = self.objects.insert(key.clone(), after.clone());
-        self.record(Event { key, before, after, deleted: false });
+        self.record(Event {
+            key,
+            before,
+            after,
+            deleted: false,
+        });
         object
     }
 
     pub fn remove(&mut self, key: &Key) {
-        let Some(before) = self.objects.remove(key) else { return };
+        let Some(before) = self.objects.remove(key) else {
+            return;
+        };
         let after = self.stamp(&mut parse(&before));
-        self.record(Event { key: key.clone(), before: Some(before), after, deleted: true });
+        self.record(Event {
+            key: key.clone(),
+            before: Some(before),
+            after,
+            deleted: true,
+        });
     }
 
     /// The change that followed `revision`, if there has been one.
@@ -123,7 +149,10 @@ impl Store {
     }
 
     fn stamp(&self, object: &mut Value) -> Bytes {
-        json_patch::merge(object, &json!({"metadata": {"resourceVersion": (self.revision() + 1).to_string()}}));
+        json_patch::merge(
+            object,
+            &json!({"metadata": {"resourceVersion": (self.revision() + 1).to_string()}}),
+        );
         object.to_string().into_bytes().into_boxed_slice().into()
     }
 

@@ -25,12 +25,19 @@ const MAX_MESSAGE_BYTES: usize = 4 << 10;
 
 /// Serves one connection as member `id`.
 pub async fn serve(stream: DuplexStream, cluster: Arc<Cluster>, id: u64, tls: Arc<ServerConfig>) {
-    let Some(stream) = handshake(stream, tls).await else { return };
+    let Some(stream) = handshake(stream, tls).await else {
+        return;
+    };
     let service = hyper::service::service_fn(move |request| {
-        let member = Member { cluster: cluster.clone(), id };
+        let member = Member {
+            cluster: cluster.clone(),
+            id,
+        };
         async move { Ok::<_, Infallible>(member.route(request).await) }
     });
-    let _ = http2::Builder::new(TokioExecutor::new()).serve_connection(TokioIo::new(stream), service).await;
+    let _ = http2::Builder::new(TokioExecutor::new())
+        .serve_connection(TokioIo::new(stream), service)
+        .await;
 }
 
 struct Member {
@@ -41,21 +48,44 @@ struct Member {
 impl Member {
     async fn route(self, request: Request<Incoming>) -> Response<Body> {
         let id = self.id;
-        match request.uri().path().strip_prefix("/etcdserverpb.").unwrap_or_default() {
-            "Cluster/MemberList" => self.unary(request, |state, _| Ok(self.members(state))).await,
+        match request
+            .uri()
+            .path()
+            .strip_prefix("/etcdserverpb.")
+            .unwrap_or_default()
+        {
+            "Cluster/MemberList" => {
+                self.unary(request, |state, _| Ok(self.members(state)))
+                    .await
+            }
             "Cluster/MemberRemove" => {
-                self.unary(request, |state, removed| state.etcd.remove(removed).map(|()| self.members(state))).await
+                self.unary(request, |state, removed| {
+                    state.etcd.remove(removed).map(|()| self.members(state))
+                })
+                .await
             }
             "Maintenance/MoveLeader" => {
-                self.unary(request, |state, to| state.etcd.move_leader(id, to).map(|()| self.done(state))).await
+                self.unary(request, |state, to| {
+                    state.etcd.move_leader(id, to).map(|()| self.done(state))
+                })
+                .await
             }
             // There are never any alarms, but asking takes a quorum.
             "Maintenance/Alarm" => {
-                self.unary(request, |state, _| state.etcd.leader.map(|_| self.done(state)).ok_or_else(no_leader)).await
+                self.unary(request, |state, _| {
+                    state
+                        .etcd
+                        .leader
+                        .map(|_| self.done(state))
+                        .ok_or_else(no_leader)
+                })
+                .await
             }
             "Maintenance/Status" => self.unary(request, |state, _| Ok(self.status(state))).await,
-            _ => Status::unimplemented("this simulated etcd has only membership, status and leadership calls")
-                .into_http(),
+            _ => Status::unimplemented(
+                "this simulated etcd has only membership, status and leadership calls",
+            )
+            .into_http(),
         }
     }
 
@@ -71,17 +101,28 @@ impl Member {
                 false => Err(Status::unavailable("etcdserver: server stopped")),
             })
         });
-        let mut grpc = Grpc::new(ProstCodec::<R, Argument>::new()).max_decoding_message_size(MAX_MESSAGE_BYTES);
+        let mut grpc = Grpc::new(ProstCodec::<R, Argument>::new())
+            .max_decoding_message_size(MAX_MESSAGE_BYTES);
         grpc.unary(service, request).await
     }
 
     fn header(&self, state: &State) -> Option<Header> {
-        let Membership { cluster_id, term, .. } = state.etcd;
-        Some(Header { cluster_id, member_id: self.id, revision: state.store.revision(), raft_term: term })
+        let Membership {
+            cluster_id, term, ..
+        } = state.etcd;
+        Some(Header {
+            cluster_id,
+            member_id: self.id,
+            revision: state.store.revision(),
+            raft_term: term,
+        })
     }
 
     fn done(&self, state: &State) -> Members {
-        Members { header: self.header(state), members: Vec::new() }
+        Members {
+            header: self.header(state),
+            members: Vec::new(),
+        }
     }
 
     fn members(&self, state: &State) -> Members {
@@ -91,7 +132,10 @@ impl Member {
             peer_urls: vec![format!("https://{}:2380", peer.address)],
             client_urls: vec![format!("https://{}:2379", peer.address)],
         });
-        Members { header: self.header(state), members: members.collect() }
+        Members {
+            header: self.header(state),
+            members: members.collect(),
+        }
     }
 
     fn status(&self, state: &State) -> MemberStatus {
@@ -102,7 +146,13 @@ impl Member {
             leader: state.etcd.leader.unwrap_or(0),
             raft_index: state.store.revision(),
             raft_term: state.etcd.term,
-            errors: state.etcd.leader.is_none().then(|| no_leader().message().to_owned()).into_iter().collect(),
+            errors: state
+                .etcd
+                .leader
+                .is_none()
+                .then(|| no_leader().message().to_owned())
+                .into_iter()
+                .collect(),
         }
     }
 }

@@ -22,7 +22,12 @@ struct Peer {
 
 impl Default for Membership {
     fn default() -> Self {
-        Self { cluster_id: new_id(), members: Vec::new(), leader: None, term: 1 }
+        Self {
+            cluster_id: new_id(),
+            members: Vec::new(),
+            leader: None,
+            term: 1,
+        }
     }
 }
 
@@ -38,13 +43,21 @@ impl Membership {
 
     pub fn add(&mut self, name: &str, address: &str) -> u64 {
         let id = new_id();
-        self.members.push(Peer { id, name: name.into(), address: address.into(), running: true });
+        self.members.push(Peer {
+            id,
+            name: name.into(),
+            address: address.into(),
+            running: true,
+        });
         self.elect();
         id
     }
 
     pub fn set_running(&mut self, id: u64, running: bool) {
-        self.members.iter_mut().filter(|peer| peer.id == id).for_each(|peer| peer.running = running);
+        self.members
+            .iter_mut()
+            .filter(|peer| peer.id == id)
+            .for_each(|peer| peer.running = running);
         self.elect();
     }
 
@@ -66,16 +79,29 @@ impl Membership {
         if self.leader.ok_or_else(no_leader)? != from {
             return Err(Status::failed_precondition("etcdserver: not leader"));
         }
-        if !self.members.iter().any(|peer| peer.id == to && peer.running) {
-            return Err(Status::failed_precondition("etcdserver: bad leader transferee"));
+        if !self
+            .members
+            .iter()
+            .any(|peer| peer.id == to && peer.running)
+        {
+            return Err(Status::failed_precondition(
+                "etcdserver: bad leader transferee",
+            ));
         }
         self.set_leader(Some(to));
         Ok(())
     }
 
     fn elect(&mut self) {
-        let candidates = || self.members.iter().filter(|peer| peer.running).map(|peer| peer.id);
-        let winner = candidates().find(|id| Some(*id) == self.leader).or(candidates().next());
+        let candidates = || {
+            self.members
+                .iter()
+                .filter(|peer| peer.running)
+                .map(|peer| peer.id)
+        };
+        let winner = candidates()
+            .find(|id| Some(*id) == self.leader)
+            .or(candidates().next());
         self.set_leader(winner.filter(|_| has_quorum(self.members.iter())));
     }
 
@@ -86,7 +112,10 @@ impl Membership {
 }
 
 fn has_quorum<'a>(peers: impl Iterator<Item = &'a Peer>) -> bool {
-    peers.map(|peer| if peer.running { 1 } else { -1 }).sum::<i64>() > 0
+    peers
+        .map(|peer| if peer.running { 1 } else { -1 })
+        .sum::<i64>()
+        > 0
 }
 
 fn no_leader() -> Status {

@@ -19,6 +19,11 @@ const TAIL: &str = "\
     -8charset=iso-8859-1,utf-,*,enq=0.";
 
 pub fn bytes() -> Vec<u8> {
-    let words = WORDS.split(',').flat_map(|word| (word.len() as u32).to_be_bytes().into_iter().chain(word.bytes()));
+    let words = WORDS.split(',').flat_map(|word| {
+        (word.len() as u32)
+            .to_be_bytes()
+            .into_iter()
+            .chain(word.bytes())
+    });
     words.chain(TAIL.bytes()).collect()
 }

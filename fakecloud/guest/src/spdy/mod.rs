@@ -86,7 +86,11 @@ impl Decoder for FrameReader {
             }
             let body = input.split_to(8 + length).freeze().slice(8..);
             if is_data {
-                return Ok(Some(Frame::Data { stream: first, data: body, last: flags & FIN != 0 }));
+                return Ok(Some(Frame::Data {
+                    stream: first,
+                    data: body,
+                    last: flags & FIN != 0,
+                }));
             }
             if let Some(frame) = self.control(first as u16, &body)? {
                 return Ok(Some(frame));
@@ -105,12 +109,15 @@ impl FrameReader {
             SYN_STREAM => {
                 // An associated stream, a priority and a slot come first.
                 let block = body.get(6..).ok_or_else(|| invalid("frame too short"))?;
-                Some(Frame::Open { stream, headers: self.headers(block)? })
+                Some(Frame::Open {
+                    stream,
+                    headers: self.headers(block)?,
+                })
             }
             // Their headers mean nothing here, but later blocks may refer back to them.
-            SYN_REPLY | HEADERS => {
-                self.headers(body).map(|_| (kind == SYN_REPLY).then_some(Frame::Accept { stream }))?
-            }
+            SYN_REPLY | HEADERS => self
+                .headers(body)
+                .map(|_| (kind == SYN_REPLY).then_some(Frame::Accept { stream }))?,
             RST_STREAM => Some(Frame::Reset { stream }),
             PING => Some(Frame::Ping(first)),
             GOAWAY => Some(Frame::GoAway),
@@ -121,24 +128,34 @@ impl FrameReader {
     fn headers(&mut self, compressed: &[u8]) -> io::Result<BTreeMap<String, String>> {
         let mut plain = Vec::with_capacity(MAX_HEADER_BYTES);
         let start = self.0.total_in();
-        if let Err(error) = self.0.decompress_vec(compressed, &mut plain, FlushDecompress::Sync) {
+        if let Err(error) = self
+            .0
+            .decompress_vec(compressed, &mut plain, FlushDecompress::Sync)
+        {
             error.needs_dictionary().ok_or(error)?;
             self.0.set_dictionary(&dictionary::bytes())?;
-            let rest = compressed.get((self.0.total_in() - start) as usize..).unwrap_or_default();
-            self.0.decompress_vec(rest, &mut plain, FlushDecompress::Sync)?;
+            let rest = compressed
+                .get((self.0.total_in() - start) as usize..)
+                .unwrap_or_default();
+            self.0
+                .decompress_vec(rest, &mut plain, FlushDecompress::Sync)?;
         }
         if plain.len() >= MAX_HEADER_BYTES {
             return Err(invalid("headers too large"));
         }
         let mut block = plain.as_slice();
         let count = block.try_get_u32()?;
-        (0..count).map(|_| Ok((text(&mut block)?.to_ascii_lowercase(), text(&mut block)?))).collect()
+        (0..count)
+            .map(|_| Ok((text(&mut block)?.to_ascii_lowercase(), text(&mut block)?)))
+            .collect()
     }
 }
 
 fn text(block: &mut &[u8]) -> io::Result<String> {
     let length = block.try_get_u32()? as usize;
-    let text = block.split_off(..length).ok_or_else(|| invalid("header block too short"))?;
+    let text = block
+        .split_off(..length)
+        .ok_or_else(|| invalid("header block too short"))?;
     Ok(String::from_utf8_lossy(text).into_owned())
 }
 
@@ -151,14 +168,22 @@ impl Encoder<Frame> for FrameWriter {
 
     fn encode(&mut self, frame: Frame, output: &mut BytesMut) -> io::Result<()> {
         let control = |kind: u16, first: u32, rest: &[u8]| {
-            (u32::from(CONTROL) << 16 | u32::from(kind), 0, Bytes::from([&first.to_be_bytes(), rest].concat()))
+            (
+                u32::from(CONTROL) << 16 | u32::from(kind),
+                0,
+                Bytes::from([&first.to_be_bytes(), rest].concat()),
+            )
         };
         let (first, flags, body) = match frame {
             Frame::Data { stream, data, last } => (stream, if last { FIN } else { 0 }, data),
-            Frame::Open { stream, headers } => {
-                control(SYN_STREAM, stream, &[vec![0; 6], self.headers(&headers)?].concat())
+            Frame::Open { stream, headers } => control(
+                SYN_STREAM,
+                stream,
+                &[vec![0; 6], self.headers(&headers)?].concat(),
+            ),
+            Frame::Accept { stream } => {
+                control(SYN_REPLY, stream, &self.headers(&BTreeMap::new())?)
             }
-            Frame::Accept { stream } => control(SYN_REPLY, stream, &self.headers(&BTreeMap::new())?),
             Frame::Reset { stream } => control(RST_STREAM, stream, &REFUSED_STREAM.to_be_bytes()),
             Frame::Ping(id) => control(PING, id, &[]),
             Frame::GoAway => control(GOAWAY, 0, &[0; 4]),
@@ -183,7 +208,8 @@ impl FrameWriter {
             plain.put(text.as_bytes());
         }
         let mut compressed = Vec::with_capacity(2 * plain.len() + 64);
-        self.0.compress_vec(&plain, &mut compressed, FlushCompress::Sync)?;
+        self.0
+            .compress_vec(&plain, &mut compressed, FlushCompress::Sync)?;
         Ok(compressed)
     }
 }

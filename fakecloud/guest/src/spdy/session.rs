@@ -27,8 +27,13 @@ where
 {
     let (reader, writer) = tokio::io::split(connection);
     let (outbox, mut queue) = mpsc::channel(QUEUED_FRAMES);
-    let mut session =
-        Session { connect, outbox, announced: HashMap::new(), pipes: HashMap::new(), tasks: JoinSet::new() };
+    let mut session = Session {
+        connect,
+        outbox,
+        announced: HashMap::new(),
+        pipes: HashMap::new(),
+        tasks: JoinSet::new(),
+    };
     let read = async {
         let mut frames = FramedRead::new(reader, FrameReader::default());
         while let Some(Ok(frame)) = frames.next().await {
@@ -77,7 +82,9 @@ impl<C: Fn(u16, DuplexStream) -> Result<BoxFuture<'static, ()>, String>> Session
             }
             Frame::Reset { stream } => self.hang_up(stream).await,
             Frame::Ping(id) => send(&self.outbox, Frame::Ping(id)).await?,
-            Frame::Accept { .. } | Frame::GoAway => return Err(io::ErrorKind::ConnectionAborted.into()),
+            Frame::Accept { .. } | Frame::GoAway => {
+                return Err(io::ErrorKind::ConnectionAborted.into());
+            }
         }
         Ok(())
     }
@@ -93,7 +100,11 @@ impl<C: Fn(u16, DuplexStream) -> Result<BoxFuture<'static, ()>, String>> Session
         let header = |name: &str| headers.get(name).map_or("", String::as_str);
         let request = header("requestid");
         let has_room = self.announced.len() + self.tasks.len() < MAX_STREAMS;
-        match (header("streamtype"), header("port").parse(), self.announced.remove(request)) {
+        match (
+            header("streamtype"),
+            header("port").parse(),
+            self.announced.remove(request),
+        ) {
             ("error", Ok(_), None) if has_room => {
                 self.announced.insert(request.to_owned(), stream);
                 send(&self.outbox, Frame::Accept { stream }).await
@@ -116,7 +127,15 @@ impl<C: Fn(u16, DuplexStream) -> Result<BoxFuture<'static, ()>, String>> Session
             let relay = async {
                 let mut replies = ReaderStream::new(replies);
                 while let Some(Ok(data)) = replies.next().await {
-                    send(&outbox, Frame::Data { stream, data, last: false }).await?;
+                    send(
+                        &outbox,
+                        Frame::Data {
+                            stream,
+                            data,
+                            last: false,
+                        },
+                    )
+                    .await?;
                 }
                 io::Result::Ok(())
             };
@@ -128,13 +147,32 @@ impl<C: Fn(u16, DuplexStream) -> Result<BoxFuture<'static, ()>, String>> Session
                 Err(problem) => problem.into(),
             };
             // These fail only when the session is ending anyway.
-            let _ = send(&outbox, Frame::Data { stream: errors, data: problem, last: true }).await;
-            let _ = send(&outbox, Frame::Data { stream, data: Bytes::new(), last: true }).await;
+            let _ = send(
+                &outbox,
+                Frame::Data {
+                    stream: errors,
+                    data: problem,
+                    last: true,
+                },
+            )
+            .await;
+            let _ = send(
+                &outbox,
+                Frame::Data {
+                    stream,
+                    data: Bytes::new(),
+                    last: true,
+                },
+            )
+            .await;
             stream
         });
     }
 }
 
 async fn send(outbox: &mpsc::Sender<Frame>, frame: Frame) -> io::Result<()> {
-    outbox.send(frame).await.map_err(|_| io::ErrorKind::BrokenPipe.into())
+    outbox
+        .send(frame)
+        .await
+        .map_err(|_| io::ErrorKind::BrokenPipe.into())
 }

@@ -50,7 +50,10 @@ async fn open_connections_end_with_their_backend() {
 async fn a_port_is_taken_until_its_balancer_closes() {
     let guests = guests();
     let port = guests.open_balancer("first", 0).unwrap();
-    assert_eq!(guests.open_balancer("second", port).unwrap_err().kind(), ErrorKind::AddrInUse);
+    assert_eq!(
+        guests.open_balancer("second", port).unwrap_err().kind(),
+        ErrorKind::AddrInUse
+    );
     guests.close_balancer("first");
     // A child that another test is just starting holds a copy of the socket until it executes.
     eventually(async || guests.open_balancer("second", port).is_ok()).await;
@@ -61,10 +64,19 @@ async fn an_endpoint_that_is_no_balancer_is_neither_served_nor_dialled() {
     let site = Site::empty();
     let other = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     other.set_nonblocking(true).unwrap();
-    let (ours, theirs) = (format!("127.0.0.1:{}", site.port), other.local_addr().unwrap().to_string());
-    for (id, data) in [("cp-1", site.sample.init()), ("worker", site.sample.join_worker())] {
+    let (ours, theirs) = (
+        format!("127.0.0.1:{}", site.port),
+        other.local_addr().unwrap().to_string(),
+    );
+    for (id, data) in [
+        ("cp-1", site.sample.init()),
+        ("worker", site.sample.join_worker()),
+    ] {
         site.boot_registered(id, &data.replace(&ours, &theirs));
-        site.assert_last_words(id, &format!("{theirs} is not the address of a load balancer"));
+        site.assert_last_words(
+            id,
+            &format!("{theirs} is not the address of a load balancer"),
+        );
     }
     assert!(!site.answers().await);
     assert_eq!(other.accept().unwrap_err().kind(), ErrorKind::WouldBlock);

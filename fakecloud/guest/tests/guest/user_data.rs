@@ -19,19 +19,29 @@ fn rsa_authority() -> Pem {
     const PKCS8_HEADER_BYTES: usize = 26;
     let key = KeyPair::generate_for(&PKCS_RSA_SHA256).unwrap();
     let mut params = CertificateParams::default();
-    (params.is_ca, params.serial_number) = (IsCa::Ca(BasicConstraints::Constrained(0)), Some(0.into()));
+    (params.is_ca, params.serial_number) =
+        (IsCa::Ca(BasicConstraints::Constrained(0)), Some(0.into()));
     let pkcs1 = BASE64_STANDARD.encode(&key.serialized_der()[PKCS8_HEADER_BYTES..]);
     let label = "RSA PRIVATE KEY";
     let pem = format!("-----BEGIN {label}-----\n{pkcs1}\n-----END {label}-----\n");
-    Pem { certificate: params.self_signed(&key).unwrap().pem(), key: pem }
+    Pem {
+        certificate: params.self_signed(&key).unwrap().pem(),
+        key: pem,
+    }
 }
 
 #[tokio::test]
 async fn init_honours_templates_encodings_rsa_and_kubeadms_settings() {
     let mut site = Site::empty();
     let ca = rsa_authority();
-    site.client = client(&ca, Some(&ca.client("admin", "kubeadm:cluster-admins").unwrap()));
-    let (certificate, key) = (BASE64_STANDARD.encode(&ca.certificate), BASE64_STANDARD.encode(gzip(&ca.key)));
+    site.client = client(
+        &ca,
+        Some(&ca.client("admin", "kubeadm:cluster-admins").unwrap()),
+    );
+    let (certificate, key) = (
+        BASE64_STANDARD.encode(&ca.certificate),
+        BASE64_STANDARD.encode(gzip(&ca.key)),
+    );
     let port = site.port;
     let data = format!(
         r#"## template: jinja
@@ -67,12 +77,24 @@ runcmd:
     site.assert_last_words("cp", "Node cp.zone-a is ready");
 
     let node = site.get(&format!("{NODES}/cp.zone-a")).await;
-    assert_eq!(json!([node["spec"]["taints"], node["metadata"]["labels"]["b"]]), json!([null, "2"]));
-    assert_eq!(site.names(SYSTEM_PODS).await.len(), 3, "external etcd has no Pod");
-    let map = site.get("/api/v1/namespaces/kube-system/configmaps/kubeadm-config").await;
+    assert_eq!(
+        json!([node["spec"]["taints"], node["metadata"]["labels"]["b"]]),
+        json!([null, "2"])
+    );
+    assert_eq!(
+        site.names(SYSTEM_PODS).await.len(),
+        3,
+        "external etcd has no Pod"
+    );
+    let map = site
+        .get("/api/v1/namespaces/kube-system/configmaps/kubeadm-config")
+        .await;
     let stored: serde_json::Value =
         serde_saphyr::from_str(map["data"]["ClusterConfiguration"].as_str().unwrap()).unwrap();
-    assert_eq!(stored["apiServer"]["extraArgs"], json!({"profiling": "false", "v": "2"}));
+    assert_eq!(
+        stored["apiServer"]["extraArgs"],
+        json!({"profiling": "false", "v": "2"})
+    );
 }
 
 #[tokio::test]
@@ -84,8 +106,10 @@ async fn data_works_gzipped_and_as_editors_save_it() {
         format!("\u{feff}{data}").into(),
         data.replace('\n', "\r\n").into(),
         format!("\n\n{data}---\n").into(),
-        data.replace("#cloud-config\n", "#cloud-config\n---\n").into(),
-        data.replace(&site.sample.token, &format!("{}\\n", site.sample.token)).into(),
+        data.replace("#cloud-config\n", "#cloud-config\n---\n")
+            .into(),
+        data.replace(&site.sample.token, &format!("{}\\n", site.sample.token))
+            .into(),
     ];
     for (number, form) in forms.iter().enumerate() {
         site.boot(&format!("i-{number}"), form);
@@ -96,8 +120,13 @@ async fn data_works_gzipped_and_as_editors_save_it() {
 #[tokio::test]
 async fn data_that_is_not_kubeadms_boots_a_plain_machine() {
     let site = Site::empty();
-    let forms: [&[u8]; 5] =
-        [b"", b"#cloud-config", b"#cloud-config\nruncmd: [kubeadm version]", b"#!/bin/sh\necho hello", b"\xff\x00\xfe"];
+    let forms: [&[u8]; 5] = [
+        b"",
+        b"#cloud-config",
+        b"#cloud-config\nruncmd: [kubeadm version]",
+        b"#!/bin/sh\necho hello",
+        b"\xff\x00\xfe",
+    ];
     for (number, form) in forms.iter().enumerate() {
         site.boot(&format!("i-{number}"), form);
         site.assert_last_words(&format!("i-{number}"), "plain machine");
@@ -109,38 +138,85 @@ async fn bad_data_is_named_on_the_console_and_never_quoted() {
     let site = Site::with(1, 0);
     let (sample, init, join) = (&site.sample, site.sample.init(), site.sample.join_worker());
     let key_line = |pem: &Pem| pem.key.lines().nth(1).unwrap().to_owned();
-    let swapped_keys = init.replace("pki/ca.key", "x").replace("pki/etcd/ca.key", "pki/ca.key");
-    let nested = (1..12).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9))).collect::<String>();
+    let swapped_keys = init
+        .replace("pki/ca.key", "x")
+        .replace("pki/etcd/ca.key", "pki/ca.key");
+    let nested = (1..12)
+        .map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9)))
+        .collect::<String>();
     let repeated = format!("a: &a {}\nb: [{}]", "x".repeat(500_000), "*a,".repeat(90));
     let cases: Vec<(Vec<u8>, &str)> = vec![
-        (format!("{join}\t{}: [", sample.token).into(), "the cloud-config is not valid YAML"),
-        (join.replace("\"token\":", "\"token\"").into(), "kubeadm.yaml is not valid YAML"),
+        (
+            format!("{join}\t{}: [", sample.token).into(),
+            "the cloud-config is not valid YAML",
+        ),
+        (
+            join.replace("\"token\":", "\"token\"").into(),
+            "kubeadm.yaml is not valid YAML",
+        ),
         ("#cloud-config\n- a".into(), "not a YAML mapping"),
         (BASE64_STANDARD.encode(&init).into(), "encode it once"),
         (BASE64_STANDARD.encode(gzip(&init)).into(), "encode it once"),
         (gzip(&init)[..100].into(), "damaged gzip"),
         (gzip(vec![b'#'; 8 << 20]), "larger than 1 MiB"),
-        (format!("{init}#{}", "x".repeat(1 << 20)).into(), "larger than 1 MiB"),
-        (format!("#cloud-config\na0: &a0 x\n{nested}").into(), "too complex"),
+        (
+            format!("{init}#{}", "x".repeat(1 << 20)).into(),
+            "larger than 1 MiB",
+        ),
+        (
+            format!("#cloud-config\na0: &a0 x\n{nested}").into(),
+            "too complex",
+        ),
         (format!("#cloud-config\n{repeated}").into(), "too complex"),
-        (format!("#cloud-config\na: {}", "[".repeat(100_000)).into(), "too complex"),
-        (init.replace("#cloud-config", "").into(), "does not start with #cloud-config"),
+        (
+            format!("#cloud-config\na: {}", "[".repeat(100_000)).into(),
+            "too complex",
+        ),
+        (
+            init.replace("#cloud-config", "").into(),
+            "does not start with #cloud-config",
+        ),
         (r#"{"ignition": {}}"#.into(), "Ignition"),
-        (init.replace("pki/ca.key", "pki/other").into(), "write_files has no /etc/kubernetes/pki/ca.key"),
-        (init.replace(&key_line(&sample.ca), "AAAA").into(), "the key is not RSA"),
+        (
+            init.replace("pki/ca.key", "pki/other").into(),
+            "write_files has no /etc/kubernetes/pki/ca.key",
+        ),
+        (
+            init.replace(&key_line(&sample.ca), "AAAA").into(),
+            "the key is not RSA",
+        ),
         (swapped_keys.into(), "does not belong to the certificate"),
-        (init.replace("controlPlaneEndpoint", "endpoint").into(), "controlPlaneEndpoint is missing"),
-        (init.replace("127.0.0.1:", "https://127.0.0.1:").into(), "is not HOST:PORT"),
-        (init.replace("\"0s\"", "\"soon\"").into(), "ttl is not a duration"),
+        (
+            init.replace("controlPlaneEndpoint", "endpoint").into(),
+            "controlPlaneEndpoint is missing",
+        ),
+        (
+            init.replace("127.0.0.1:", "https://127.0.0.1:").into(),
+            "is not HOST:PORT",
+        ),
+        (
+            init.replace("\"0s\"", "\"soon\"").into(),
+            "ttl is not a duration",
+        ),
         (join.replace(" --config ", " ").into(), "without --config"),
-        (join.replace("\"kind\"", "\"nodeRegistration\": {\"name\": \"a\\e[2J\"}, \"kind\"").into(), "DNS name: a [2J"),
+        (
+            join.replace(
+                "\"kind\"",
+                "\"nodeRegistration\": {\"name\": \"a\\e[2J\"}, \"kind\"",
+            )
+            .into(),
+            "DNS name: a [2J",
+        ),
     ];
     for (number, (data, reason)) in cases.iter().enumerate() {
         let id = format!("i-{number}");
         site.boot(&id, data);
         site.assert_last_words(&id, reason);
         let console = site.guests.console(&id).concat();
-        assert!(!console.contains(&sample.token[7..]) && !console.contains(&key_line(&sample.ca)), "{console}");
+        assert!(
+            !console.contains(&sample.token[7..]) && !console.contains(&key_line(&sample.ca)),
+            "{console}"
+        );
     }
     assert_eq!(site.names(NODES).await, ["cp-1"]);
 }

@@ -42,17 +42,32 @@ enum Command {
 }
 
 fn main() -> anyhow::Result<ExitCode> {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("this package is one folder down");
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .parent()
+        .expect("this package is one folder down");
     match Command::parse() {
         Command::Generate { check } => generate::write(root, &generate::manifests(root)?, check)?,
-        Command::Dist { out, image } => println!("wrote {}", dist::repository(root, &out, image.as_deref())?.display()),
+        Command::Dist { out, image } => println!(
+            "wrote {}",
+            dist::repository(root, &out, image.as_deref())?.display()
+        ),
         Command::Conformance { args } => {
             // Cargo would otherwise let the harness run an old manager.
             build_binaries(root, Profile::Dev)?;
-            let args = if args.is_empty() { vec!["run".into(), root.join("conformance.yaml").into()] } else { args };
-            return Ok(capi_conformance::main(["capi-conformance".into()].into_iter().chain(args)));
+            let args = if args.is_empty() {
+                vec!["run".into(), root.join("conformance.yaml").into()]
+            } else {
+                args
+            };
+            return Ok(capi_conformance::main(
+                ["capi-conformance".into()].into_iter().chain(args),
+            ));
         }
-        Command::Fakecloud { args } => return Ok(fakecloud::main(["fakecloud".into()].into_iter().chain(args))),
+        Command::Fakecloud { args } => {
+            return Ok(fakecloud::main(
+                ["fakecloud".into()].into_iter().chain(args),
+            ));
+        }
     }
     Ok(ExitCode::SUCCESS)
 }

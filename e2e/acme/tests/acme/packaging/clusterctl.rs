@@ -12,7 +12,9 @@ use super::*;
 const CORE_VERSION: &str = "v1.14.0";
 
 fn programs() -> PathBuf {
-    let Core::Real { folder, .. } = Core::from_env() else { panic!("set CAPI_PROGRAMS") };
+    let Core::Real { folder, .. } = Core::from_env() else {
+        panic!("set CAPI_PROGRAMS")
+    };
     folder
 }
 
@@ -33,15 +35,27 @@ impl Clusterctl {
             fs::copy(programs().join(name), core.join(name))?;
         }
         let config = fs::read_to_string(out.join("clusterctl.yaml"))?;
-        let core = format!("{{name: cluster-api, type: CoreProvider, url: {}/core-components.yaml}}", core.display());
+        let core = format!(
+            "{{name: cluster-api, type: CoreProvider, url: {}/core-components.yaml}}",
+            core.display()
+        );
         home.write("config.yaml", format!("{config}  - {core}\n"))?;
-        Ok(Self { kubeconfig: kubeconfig.map_or(home.path().join("absent"), Path::to_owned), home })
+        Ok(Self {
+            kubeconfig: kubeconfig.map_or(home.path().join("absent"), Path::to_owned),
+            home,
+        })
     }
 
     fn command(&self, words: &str) -> Command {
         let mut command = Command::new(programs().join("clusterctl"));
-        command.args(words.split(' ')).arg("--config").arg(self.home.path().join("config.yaml")).env_clear();
-        command.env("HOME", self.home.path()).env("KUBECONFIG", &self.kubeconfig);
+        command
+            .args(words.split(' '))
+            .arg("--config")
+            .arg(self.home.path().join("config.yaml"))
+            .env_clear();
+        command
+            .env("HOME", self.home.path())
+            .env("KUBECONFIG", &self.kubeconfig);
         command.env("CLUSTERCTL_DISABLE_VERSIONCHECK", "true");
         command
     }
@@ -56,7 +70,10 @@ fn generate_provider_takes_the_release_and_its_variables() -> Result<()> {
     let objects = manifest::parse("the output", yaml, &Variables::verbatim())?;
     assert_eq!(objects.len(), acme_dev::rig::components()?.len());
     let arguments = &container(&objects, "acme-manager")["args"];
-    assert!(words(arguments).any(|word| word == "--cloud-endpoint=https://cloud.example.com"), "{arguments}");
+    assert!(
+        words(arguments).any(|word| word == "--cloud-endpoint=https://cloud.example.com"),
+        "{arguments}"
+    );
     Ok(())
 }
 
@@ -65,30 +82,52 @@ fn generate_provider_takes_the_release_and_its_variables() -> Result<()> {
 async fn init_installs_a_policy_that_works_and_delete_removes_it() -> Result<()> {
     // clusterctl deletes only those cluster roles and bindings whose names start with the provider's namespace.
     let roles = ["ClusterRole", "ClusterRoleBinding"];
-    for (flag, namespace, stays) in [("", "acme-system", &[][..]), (" --target-namespace other", "other", &roles)] {
-        let bed = Testbed::start(Options { core: Core::Absent, ..Options::default() }).await?;
+    for (flag, namespace, stays) in [
+        ("", "acme-system", &[][..]),
+        (" --target-namespace other", "other", &roles),
+    ] {
+        let bed = Testbed::start(Options {
+            core: Core::Absent,
+            ..Options::default()
+        })
+        .await?;
         let (kube, clusterctl) = (bed.objects()?, Clusterctl::new(Some(bed.kubeconfig()))?);
         // clusterctl takes cert-manager to be there if it can create one of each.
-        bed.install(&manifest::parse("stubs", stub("Issuer") + &stub("Certificate"), &Variables::verbatim())?).await?;
-        let init = format!("init --core cluster-api --bootstrap - --control-plane - --infrastructure acme{flag}");
+        bed.install(&manifest::parse(
+            "stubs",
+            stub("Issuer") + &stub("Certificate"),
+            &Variables::verbatim(),
+        )?)
+        .await?;
+        let init = format!(
+            "init --core cluster-api --bootstrap - --control-plane - --infrastructure acme{flag}"
+        );
         output(&mut clusterctl.command(&init))?;
 
         let deployments = kube.list("apps/v1", "Deployment", namespace).await?;
-        assert!(deployments.iter().any(|it| it["metadata"]["name"] == "acme-manager"));
-        let [binding] = &ours(&bed, RBAC, "ClusterRoleBinding").await?[..] else { panic!("expected one binding") };
+        assert!(
+            deployments
+                .iter()
+                .any(|it| it["metadata"]["name"] == "acme-manager")
+        );
+        let [binding] = &ours(&bed, RBAC, "ClusterRoleBinding").await?[..] else {
+            panic!("expected one binding")
+        };
         assert_eq!(binding["subjects"][0]["namespace"], namespace);
-        let (metadata, spec) = (json!({"namespace": "default", "name": "t"}), json!({"template": {"spec": {}}}));
-        let template =
-            json!({"apiVersion": API_VERSION, "kind": "AcmeMachineTemplate", "metadata": metadata, "spec": spec});
+        let (metadata, spec) = (
+            json!({"namespace": "default", "name": "t"}),
+            json!({"template": {"spec": {}}}),
+        );
+        let template = json!({"apiVersion": API_VERSION, "kind": "AcmeMachineTemplate", "metadata": metadata, "spec": spec});
         wait_for("the CRD", PATIENCE, || kube.apply(&template)).await?;
         let change = || {
             let spec = json!({"instanceType": format!("type-{}", rand::random::<u32>())});
             kube.patch(&template, json!({"spec": {"template": {"spec": spec}}}))
         };
         wait_for("the policy to refuse a change", PATIENCE, || async {
-            ensure!(
-                change().await.is_err_and(|error| format!("{error:#}").contains("spec.template.spec is immutable"))
-            );
+            ensure!(change().await.is_err_and(|error| {
+                format!("{error:#}").contains("spec.template.spec is immutable")
+            }));
             Ok(())
         })
         .await?;
@@ -109,15 +148,23 @@ async fn init_installs_a_policy_that_works_and_delete_removes_it() -> Result<()>
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 const CLUSTER_WIDE: [(&str, &str); 4] = [
-    ("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy"),
-    ("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicyBinding"),
+    (
+        "admissionregistration.k8s.io/v1",
+        "ValidatingAdmissionPolicy",
+    ),
+    (
+        "admissionregistration.k8s.io/v1",
+        "ValidatingAdmissionPolicyBinding",
+    ),
     (RBAC, "ClusterRole"),
     (RBAC, "ClusterRoleBinding"),
 ];
 
 async fn ours(bed: &Testbed, api_version: &str, kind: &str) -> Result<Vec<Value>> {
     let mut objects = bed.objects()?.list(api_version, kind, "").await?;
-    objects.retain(|it| it["metadata"]["labels"]["cluster.x-k8s.io/provider"] == "infrastructure-acme");
+    objects.retain(|it| {
+        it["metadata"]["labels"]["cluster.x-k8s.io/provider"] == "infrastructure-acme"
+    });
     Ok(objects)
 }
 
@@ -144,19 +191,47 @@ fn stub(kind: &str) -> String {
 async fn generated_clusters_of_both_flavours_become_available() -> Result<()> {
     let rig = Rig::start(Options::default()).await?;
     let world = rig.world("default", rig.cloud(&[]).await?).await?;
-    let _manager = rig.provider.start(rig.manager(&world.cloud)?.without("--cloud-token-file")).await?;
+    let _manager = rig
+        .provider
+        .start(rig.manager(&world.cloud)?.without("--cloud-token-file"))
+        .await?;
     let laptop = Laptop::with(&["clusterctl", "docker", "kind", "kubectl"])?;
     let printed = output(&mut laptop.kind(&[]))?;
     fs::copy(rig.bed.kubeconfig(), laptop.folder().join("kubeconfig"))?;
 
     let steps = printed.lines().filter_map(|line| line.strip_prefix("+ "));
-    let steps = steps.skip_while(|step| !step.starts_with("clusterctl generate")).collect::<Vec<_>>().join("\n");
-    let kubectl = rig.bed.programs().kubectl.as_deref().and_then(Path::parent).context("no kubectl")?;
-    for flavour in ["generate cluster demo", "generate cluster demo --flavor topology"] {
+    let steps = steps
+        .skip_while(|step| !step.starts_with("clusterctl generate"))
+        .collect::<Vec<_>>()
+        .join("\n");
+    let kubectl = rig
+        .bed
+        .programs()
+        .kubectl
+        .as_deref()
+        .and_then(Path::parent)
+        .context("no kubectl")?;
+    for flavour in [
+        "generate cluster demo",
+        "generate cluster demo --flavor topology",
+    ] {
         let mut shell = Command::new("/bin/sh");
-        shell.args(["-ec", &steps.replace("generate cluster demo", flavour).replace("10m", "3m")]).env_clear();
-        shell.env("PATH", std::env::join_paths([&programs(), kubectl])?).env("HOME", laptop.folder());
-        output(shell.env("ACME_TOKEN", &world.cloud.token).env("CLUSTERCTL_DISABLE_VERSIONCHECK", "true"))?;
+        shell
+            .args([
+                "-ec",
+                &steps
+                    .replace("generate cluster demo", flavour)
+                    .replace("10m", "3m"),
+            ])
+            .env_clear();
+        shell
+            .env("PATH", std::env::join_paths([&programs(), kubectl])?)
+            .env("HOME", laptop.folder());
+        output(
+            shell
+                .env("ACME_TOKEN", &world.cloud.token)
+                .env("CLUSTERCTL_DISABLE_VERSIONCHECK", "true"),
+        )?;
         assert_eq!(world.cloud.instances().await?.len(), 3);
 
         let cluster = builders::cluster("default", "demo", None);

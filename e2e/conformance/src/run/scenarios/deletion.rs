@@ -20,7 +20,8 @@ async fn lost_machine(lab: &Lab) -> Step {
     lab.force_remove(&machine.core).await?;
     lab.hold().await?;
     lab.delete(&machine.infra).await?;
-    lab.expect_all_gone(DELETE_WITHOUT_MACHINE, &machine.infra, instance.as_deref()).await
+    lab.expect_all_gone(DELETE_WITHOUT_MACHINE, &machine.infra, instance.as_deref())
+        .await
 }
 
 async fn lost_cluster(lab: &Lab) -> Step {
@@ -29,13 +30,15 @@ async fn lost_cluster(lab: &Lab) -> Step {
     lab.force_remove(&cluster.core).await?;
     lab.hold().await?;
     lab.delete(&machine.infra).await?;
-    lab.expect_all_gone(DELETE_WITHOUT_CLUSTER, &machine.infra, instance.as_deref()).await?;
+    lab.expect_all_gone(DELETE_WITHOUT_CLUSTER, &machine.infra, instance.as_deref())
+        .await?;
     // Core cannot finish this one, and a provider may wait for a cluster's Machines.
     if !lab.journal.read(|history| history.is_gone(&machine.core)) {
         lab.force_remove(&machine.core).await?;
     }
     lab.delete(&cluster.infra).await?;
-    lab.require_gone(DELETE_WITHOUT_CLUSTER, &cluster.infra).await
+    lab.require_gone(DELETE_WITHOUT_CLUSTER, &cluster.infra)
+        .await
 }
 
 async fn infra_cluster_first(lab: &Lab) -> Step {
@@ -47,8 +50,14 @@ async fn infra_cluster_first(lab: &Lab) -> Step {
     lab.wait_gone(&cluster.infra, lab.timeouts.quiet).await?;
     lab.hold().await?;
     lab.delete(&machine.core).await?;
-    lab.expect_all_gone(DELETE_INFRA_CLUSTER_FIRST, &machine.infra, instance.as_deref()).await?;
-    lab.require_gone(DELETE_INFRA_CLUSTER_FIRST, &cluster.infra).await
+    lab.expect_all_gone(
+        DELETE_INFRA_CLUSTER_FIRST,
+        &machine.infra,
+        instance.as_deref(),
+    )
+    .await?;
+    lab.require_gone(DELETE_INFRA_CLUSTER_FIRST, &cluster.infra)
+        .await
 }
 
 /// What deleting the namespace does. The namespace itself stays, or credentials could not be put back.
@@ -56,11 +65,24 @@ async fn all_at_once(lab: &Lab) -> Step {
     let (cluster, machine) = lab.running().await?;
     let instance = lab.instance(&machine.infra).await?;
     lab.broken.set(true);
-    let (secrets, rest): (Vec<_>, Vec<_>) =
-        lab.made.borrow().iter().cloned().partition(|object| object["kind"] == "Secret");
+    let (secrets, rest): (Vec<_>, Vec<_>) = lab
+        .made
+        .borrow()
+        .iter()
+        .cloned()
+        .partition(|object| object["kind"] == "Secret");
     for batch in [secrets, rest] {
-        join_all(batch.iter().map(|object| lab.delete(object))).await.into_iter().collect::<Step>()?;
+        join_all(batch.iter().map(|object| lab.delete(object)))
+            .await
+            .into_iter()
+            .collect::<Step>()?;
     }
-    lab.expect_all_gone(DELETE_EVERYTHING_AT_ONCE, &machine.infra, instance.as_deref()).await?;
-    lab.require_gone(DELETE_EVERYTHING_AT_ONCE, &cluster.infra).await
+    lab.expect_all_gone(
+        DELETE_EVERYTHING_AT_ONCE,
+        &machine.infra,
+        instance.as_deref(),
+    )
+    .await?;
+    lab.require_gone(DELETE_EVERYTHING_AT_ONCE, &cluster.infra)
+        .await
 }

@@ -27,7 +27,14 @@ scenarios! {
 
 async fn resumes(lab: &Lab, infra: &Value, within: Duration) -> Step {
     lab.note("it has what it waited for");
-    lab.expect(RESUMES_WHEN_UNBLOCKED, infra, "provisioned", within, |seen| seen.provisioned).await
+    lab.expect(
+        RESUMES_WHEN_UNBLOCKED,
+        infra,
+        "provisioned",
+        within,
+        |seen| seen.provisioned,
+    )
+    .await
 }
 
 async fn cluster_gates(lab: &Lab) -> Step {
@@ -37,12 +44,19 @@ async fn cluster_gates(lab: &Lab) -> Step {
     let external = lab.create_owned(&external).await?.infra;
     let within = lab.control(&lab.cluster("control")).await?;
 
-    let touched = lab.versions(&external).iter().any(|seen| seen.touched_since(&external));
+    let touched = lab
+        .versions(&external)
+        .iter()
+        .any(|seen| seen.touched_since(&external));
     lab.check(
         CLUSTER_EXTERNALLY_MANAGED,
         !touched,
         &external,
-        if touched { "the provider wrote to it" } else { "it was left alone" },
+        if touched {
+            "the provider wrote to it"
+        } else {
+            "it was left alone"
+        },
     );
     lab.check_held_back(CLUSTER_WAITS_FOR_OWNER, &orphan, "with no owner");
     lab.send(&unowned.core).await?;
@@ -60,7 +74,10 @@ async fn no_owner(lab: &Lab) -> Step {
 }
 
 async fn no_cluster(lab: &Lab) -> Step {
-    let (late, other) = (lab.cluster("late"), lab.provision(&lab.cluster("other")).await?);
+    let (late, other) = (
+        lab.cluster("late"),
+        lab.provision(&lab.cluster("other")).await?,
+    );
     let machine = lab.create_owned(&lab.machine("early", &late)).await?;
     let within = lab.control(&lab.machine("control", &other)).await?;
     lab.check_held_back(MACHINE_WAITS_FOR_CLUSTER, &machine.infra, "with no Cluster");
@@ -86,7 +103,10 @@ fn still_unready(lab: &Lab, cluster: &Pair) -> Step {
 }
 
 async fn no_infrastructure(lab: &Lab) -> Step {
-    let (unready, other) = (unready_cluster(lab).await?, lab.provision(&lab.cluster("other")).await?);
+    let (unready, other) = (
+        unready_cluster(lab).await?,
+        lab.provision(&lab.cluster("other")).await?,
+    );
     let machine = lab.create_owned(&lab.machine("early", &unready)).await?;
     let within = lab.control(&lab.machine("control", &other)).await?;
     still_unready(lab, &unready)?;
@@ -100,8 +120,14 @@ async fn no_infrastructure(lab: &Lab) -> Step {
         json!({"metadata": {"annotations": {MANAGED_BY_ANNOTATION: null, PAUSED_ANNOTATION: null}}}),
     )
     .await?;
-    lab.require(RESUMES_WHEN_UNBLOCKED, &unready.infra, "provisioned", lab.timeouts.provision, |seen| seen.provisioned)
-        .await?;
+    lab.require(
+        RESUMES_WHEN_UNBLOCKED,
+        &unready.infra,
+        "provisioned",
+        lab.timeouts.provision,
+        |seen| seen.provisioned,
+    )
+    .await?;
     lab.provisioned(&unready).await?;
     resumes(lab, &machine.infra, within).await
 }
@@ -109,15 +135,34 @@ async fn no_infrastructure(lab: &Lab) -> Step {
 async fn no_bootstrap(lab: &Lab) -> Step {
     let cluster = lab.provision(&lab.cluster("cluster")).await?;
     let cluster_name = name(&cluster.core);
-    let machine =
-        lab.create_owned(&lab.run.config.machine(&lab.namespace, &lab.named("early"), cluster_name, None)).await?;
+    let machine = lab
+        .create_owned(&lab.run.config.machine(
+            &lab.namespace,
+            &lab.named("early"),
+            cluster_name,
+            None,
+        ))
+        .await?;
     let within = lab.control(&lab.machine("control", &cluster)).await?;
-    lab.check_held_back(MACHINE_WAITS_FOR_BOOTSTRAP, &machine.infra, "with no bootstrap data");
-    let explains = |seen: &Snapshot| !seen.is("Ready") && !text(&seen.condition("Ready")["reason"]).is_empty();
-    lab.expect(MACHINE_EXPLAINS_WAIT, &machine.infra, "given a reason in Ready", lab.timeouts.react, explains).await?;
+    lab.check_held_back(
+        MACHINE_WAITS_FOR_BOOTSTRAP,
+        &machine.infra,
+        "with no bootstrap data",
+    );
+    let explains =
+        |seen: &Snapshot| !seen.is("Ready") && !text(&seen.condition("Ready")["reason"]).is_empty();
+    lab.expect(
+        MACHINE_EXPLAINS_WAIT,
+        &machine.infra,
+        "given a reason in Ready",
+        lab.timeouts.react,
+        explains,
+    )
+    .await?;
     // The control has made the Secret.
     let bootstrap = json!({"dataSecretName": Lab::data_secret(cluster_name), "configRef": null});
-    lab.patch(&machine.core, json!({"spec": {"bootstrap": bootstrap}})).await?;
+    lab.patch(&machine.core, json!({"spec": {"bootstrap": bootstrap}}))
+        .await?;
     resumes(lab, &machine.infra, within).await
 }
 
@@ -131,6 +176,8 @@ async fn delete_waiting(lab: &Lab) -> Step {
     for object in [&unowned, &waiting.core, &waiting.infra] {
         lab.delete(object).await?;
     }
-    lab.require_gone(MACHINE_DELETES_WHILE_WAITING, &unowned).await?;
-    lab.require_gone(MACHINE_DELETES_WHILE_WAITING, &waiting.infra).await
+    lab.require_gone(MACHINE_DELETES_WHILE_WAITING, &unowned)
+        .await?;
+    lab.require_gone(MACHINE_DELETES_WHILE_WAITING, &waiting.infra)
+        .await
 }

@@ -41,7 +41,14 @@ scenarios! {
 async fn cluster(lab: &Lab) -> Step {
     let sample = lab.cluster("cluster");
     let Pair { core, infra } = lab.create(&sample).await?;
-    lab.require(CLUSTER_PROVISIONS, &infra, "provisioned", lab.timeouts.provision, |seen| seen.provisioned).await?;
+    lab.require(
+        CLUSTER_PROVISIONS,
+        &infra,
+        "provisioned",
+        lab.timeouts.provision,
+        |seen| seen.provisioned,
+    )
+    .await?;
     check_finalizer(lab, CLUSTER_FINALIZER, &infra, |seen| seen.provisioned);
 
     // Before the wait for core, which cannot copy bad values and so would never finish.
@@ -51,21 +58,60 @@ async fn cluster(lab: &Lab) -> Step {
         && BTreeSet::from_iter(&domains).len() == domains.len()
         && domains.iter().all(|name| (1..=256).contains(&name.len()));
     match domains.as_slice() {
-        [] => lab.record(CLUSTER_FAILURE_DOMAINS, NotApplicable, &infra, "the InfraCluster reports no failure domains"),
-        _ => lab.check(CLUSTER_FAILURE_DOMAINS, sound, &infra, format!("it reports {domains:?}")),
+        [] => lab.record(
+            CLUSTER_FAILURE_DOMAINS,
+            NotApplicable,
+            &infra,
+            "the InfraCluster reports no failure domains",
+        ),
+        _ => lab.check(
+            CLUSTER_FAILURE_DOMAINS,
+            sound,
+            &infra,
+            format!("it reports {domains:?}"),
+        ),
     }
     let given = sample.core["spec"]["controlPlaneEndpoint"].is_object();
-    if now.endpoint().is_none() && (given || !Crd(&lab.run.infra_cluster.crd).field("spec.controlPlaneEndpoint").kept())
+    if now.endpoint().is_none()
+        && (given
+            || !Crd(&lab.run.infra_cluster.crd)
+                .field("spec.controlPlaneEndpoint")
+                .kept())
     {
-        lab.record(CLUSTER_ENDPOINT, NotApplicable, &infra, "the endpoint comes from elsewhere");
+        lab.record(
+            CLUSTER_ENDPOINT,
+            NotApplicable,
+            &infra,
+            "the endpoint comes from elsewhere",
+        );
     } else {
         let valid = |seen: &Snapshot| {
-            seen.endpoint().is_some_and(|(host, port)| (1..=512).contains(&host.len()) && (1..=65535).contains(&port))
+            seen.endpoint().is_some_and(|(host, port)| {
+                (1..=512).contains(&host.len()) && (1..=65535).contains(&port)
+            })
         };
-        lab.expect(CLUSTER_ENDPOINT, &infra, "given a valid endpoint", lab.timeouts.react, valid).await?;
+        lab.expect(
+            CLUSTER_ENDPOINT,
+            &infra,
+            "given a valid endpoint",
+            lab.timeouts.react,
+            valid,
+        )
+        .await?;
     }
-    lab.provisioned(&Pair { core: core.clone(), infra: infra.clone() }).await?;
-    lab.expect(CLUSTER_READY_CONDITION, &infra, "Ready", lab.timeouts.react, |seen| seen.is("Ready")).await?;
+    lab.provisioned(&Pair {
+        core: core.clone(),
+        infra: infra.clone(),
+    })
+    .await?;
+    lab.expect(
+        CLUSTER_READY_CONDITION,
+        &infra,
+        "Ready",
+        lab.timeouts.react,
+        |seen| seen.is("Ready"),
+    )
+    .await?;
 
     lab.delete(&core).await?;
     lab.require_gone(CLUSTER_DELETES, &infra).await
@@ -76,43 +122,105 @@ async fn machine(lab: &Lab) -> Step {
     let react = lab.timeouts.react;
     check_finalizer(lab, MACHINE_FINALIZER, &infra, Snapshot::launched);
     let provider_id = lab.provider_id(&infra).await?;
-    let in_order = lab.versions(&infra).iter().all(|seen| !seen.provisioned || !seen.provider_id().is_empty());
+    let in_order = lab
+        .versions(&infra)
+        .iter()
+        .all(|seen| !seen.provisioned || !seen.provider_id().is_empty());
     lab.check(
         PROVIDER_ID_FIRST,
         in_order,
         &infra,
-        format!("providerID came {} provisioned", if in_order { "no later than" } else { "after" }),
+        format!(
+            "providerID came {} provisioned",
+            if in_order { "no later than" } else { "after" }
+        ),
     );
-    lab.expect(MACHINE_READY_CONDITION, &infra, "Ready", react, |seen| seen.is("Ready")).await?;
+    lab.expect(MACHINE_READY_CONDITION, &infra, "Ready", react, |seen| {
+        seen.is("Ready")
+    })
+    .await?;
 
     let now = lab.now(&infra)?;
-    match (invalid_address(&now), items(&now["status"]["addresses"]).len()) {
-        (Some(address), _) => lab.check(MACHINE_ADDRESSES, false, &infra, format!("it reports {address}")),
-        (None, 0) => lab.record(MACHINE_ADDRESSES, NotApplicable, &infra, "the InfraMachine reports no addresses"),
-        (None, count) => lab.check(MACHINE_ADDRESSES, count <= 256, &infra, format!("it reports {count} addresses")),
+    match (
+        invalid_address(&now),
+        items(&now["status"]["addresses"]).len(),
+    ) {
+        (Some(address), _) => lab.check(
+            MACHINE_ADDRESSES,
+            false,
+            &infra,
+            format!("it reports {address}"),
+        ),
+        (None, 0) => lab.record(
+            MACHINE_ADDRESSES,
+            NotApplicable,
+            &infra,
+            "the InfraMachine reports no addresses",
+        ),
+        (None, count) => lab.check(
+            MACHINE_ADDRESSES,
+            count <= 256,
+            &infra,
+            format!("it reports {count} addresses"),
+        ),
     }
     if provider_id.len() > 512 {
-        lab.check(MACHINE_PROVIDER_ID, false, &infra, format!("its providerID has {} characters", provider_id.len()));
+        lab.check(
+            MACHINE_PROVIDER_ID,
+            false,
+            &infra,
+            format!("its providerID has {} characters", provider_id.len()),
+        );
     } else {
         let copied = |seen: &Snapshot| !seen.provider_id().is_empty();
-        lab.expect(MACHINE_PROVIDER_ID, &core, "given the providerID by core", react, copied).await?;
+        lab.expect(
+            MACHINE_PROVIDER_ID,
+            &core,
+            "given the providerID by core",
+            react,
+            copied,
+        )
+        .await?;
     }
     if now.condition("Ready")["observedGeneration"].is_null() {
-        lab.record(OBSERVED_GENERATION, NotApplicable, &infra, "the Ready condition has no observedGeneration");
+        lab.record(
+            OBSERVED_GENERATION,
+            NotApplicable,
+            &infra,
+            "the Ready condition has no observedGeneration",
+        );
     } else {
-        let current = |seen: &Snapshot| seen.condition("Ready")["observedGeneration"] == seen["metadata"]["generation"];
-        lab.expect(OBSERVED_GENERATION, &infra, "caught up", react, current).await?;
+        let current = |seen: &Snapshot| {
+            seen.condition("Ready")["observedGeneration"] == seen["metadata"]["generation"]
+        };
+        lab.expect(OBSERVED_GENERATION, &infra, "caught up", react, current)
+            .await?;
     }
 
     let instance = lab.instance(&infra).await?;
     lab.delete(&core).await?;
     lab.require_gone(MACHINE_DELETES, &infra).await?;
-    lab.expect_instance_gone(MACHINE_DELETES_INSTANCE, &infra, instance.as_deref()).await
+    lab.expect_instance_gone(MACHINE_DELETES_INSTANCE, &infra, instance.as_deref())
+        .await
 }
 
-fn check_finalizer(lab: &Lab, rule: &'static Rule, infra: &Value, needs_one: fn(&Snapshot) -> bool) {
-    let had = lab.versions(infra).iter().find(|seen| needs_one(seen)).is_some_and(|seen| seen.has_finalizer());
-    lab.check(rule, had, infra, if had { "it had one" } else { "it had none" });
+fn check_finalizer(
+    lab: &Lab,
+    rule: &'static Rule,
+    infra: &Value,
+    needs_one: fn(&Snapshot) -> bool,
+) {
+    let had = lab
+        .versions(infra)
+        .iter()
+        .find(|seen| needs_one(seen))
+        .is_some_and(|seen| seen.has_finalizer());
+    lab.check(
+        rule,
+        had,
+        infra,
+        if had { "it had one" } else { "it had none" },
+    );
 }
 
 async fn at_rest(lab: &Lab) -> Step {
@@ -123,12 +231,19 @@ async fn at_rest(lab: &Lab) -> Step {
         pair
     };
     let cluster = lab.provision(&marked(lab.cluster("cluster"))).await?;
-    let machine = lab.provision(&marked(lab.machine("machine", &cluster))).await?;
-    futures::try_join!(stays_quiet(lab, &cluster.infra), stays_quiet(lab, &machine.infra))?;
+    let machine = lab
+        .provision(&marked(lab.machine("machine", &cluster)))
+        .await?;
+    futures::try_join!(
+        stays_quiet(lab, &cluster.infra),
+        stays_quiet(lab, &machine.infra)
+    )?;
     for infra in [&cluster.infra, &machine.infra] {
         let now = lab.now(infra)?;
         let lost = Vec::from_iter(
-            ["labels", "annotations"].into_iter().filter(|map| now["metadata"][map][FOREIGN_KEY] != "kept"),
+            ["labels", "annotations"]
+                .into_iter()
+                .filter(|map| now["metadata"][map][FOREIGN_KEY] != "kept"),
         );
         let seen = if lost.is_empty() {
             "it kept them".into()
@@ -145,7 +260,10 @@ async fn stays_quiet(lab: &Lab, infra: &Value) -> Step {
         let poked = lab.poke(infra).await?;
         let ours = text(&poked["metadata"]["resourceVersion"]);
         let arrived = |history: &crate::run::journal::History| {
-            history.versions_of(infra).iter().any(|seen| seen.resource_version() == ours)
+            history
+                .versions_of(infra)
+                .iter()
+                .any(|seen| seen.resource_version() == ours)
         };
         lab.until(lab.timeouts.react, arrived).await?;
         lab.hold().await?;
@@ -154,7 +272,10 @@ async fn stays_quiet(lab: &Lab, infra: &Value) -> Step {
                 QUIET_AT_REST,
                 true,
                 infra,
-                format!("no write for {:?} after a change to an annotation", lab.timeouts.quiet),
+                format!(
+                    "no write for {:?} after a change to an annotation",
+                    lab.timeouts.quiet
+                ),
             );
             return Ok(());
         }
@@ -171,12 +292,25 @@ async fn stays_quiet(lab: &Lab, infra: &Value) -> Step {
 async fn control_plane(lab: &Lab) -> Step {
     let cluster = lab.provision(&lab.cluster("cluster")).await?;
     let Pair { core, infra } = lab.machine("control-plane", &cluster);
-    let leader =
-        lab.create(&Pair { core: builders::control_plane(core), infra: builders::control_plane(infra) }).await?;
-    let worker = lab.provision(&lab.machine("worker", &cluster)).await?;
-    lab.require(MACHINE_CONTROL_PLANE, &leader.infra, "provisioned", lab.timeouts.provision, |seen| seen.provisioned)
+    let leader = lab
+        .create(&Pair {
+            core: builders::control_plane(core),
+            infra: builders::control_plane(infra),
+        })
         .await?;
-    let (first, second) = (lab.provider_id(&leader.infra).await?, lab.provider_id(&worker.infra).await?);
+    let worker = lab.provision(&lab.machine("worker", &cluster)).await?;
+    lab.require(
+        MACHINE_CONTROL_PLANE,
+        &leader.infra,
+        "provisioned",
+        lab.timeouts.provision,
+        |seen| seen.provisioned,
+    )
+    .await?;
+    let (first, second) = (
+        lab.provider_id(&leader.infra).await?,
+        lab.provider_id(&worker.infra).await?,
+    );
     lab.check(
         MACHINE_PROVIDER_ID_UNIQUE,
         first != second,
@@ -193,10 +327,16 @@ async fn cluster_with_domains(lab: &Lab) -> Step<(Pair, BTreeSet<String>)> {
     let cluster = lab.provision(&lab.cluster("cluster")).await?;
     let now = lab.now(&cluster.infra)?;
     let domains = now.failure_domains();
-    let ends =
-        BTreeSet::from_iter([domains.first(), domains.last()].into_iter().flatten().map(|name| name.to_string()));
+    let ends = BTreeSet::from_iter(
+        [domains.first(), domains.last()]
+            .into_iter()
+            .flatten()
+            .map(|name| name.to_string()),
+    );
     if ends.is_empty() {
-        Err(Stop::NotApplicable("the InfraCluster reports no failure domains".into()))
+        Err(Stop::NotApplicable(
+            "the InfraCluster reports no failure domains".into(),
+        ))
     } else {
         Ok((cluster, ends))
     }
@@ -205,7 +345,10 @@ async fn cluster_with_domains(lab: &Lab) -> Step<(Pair, BTreeSet<String>)> {
 async fn create_in(lab: &Lab, role: &str, cluster: &Pair, domain: &str) -> Step<Pair> {
     let mut machine = lab.machine(role, cluster);
     machine.core["spec"]["failureDomain"] = domain.into();
-    lab.note(format!("Machine {} asks for the failure domain {domain}", lab.named(role)));
+    lab.note(format!(
+        "Machine {} asks for the failure domain {domain}",
+        lab.named(role)
+    ));
     lab.create(&machine).await
 }
 
@@ -218,9 +361,15 @@ async fn placement(lab: &Lab) -> Step {
     for (machine, domain) in machines {
         lab.provisioned(&machine).await?;
         let place = |seen: &Snapshot| {
-            seen["status"]["failureDomain"].as_str().or(seen["spec"]["failureDomain"].as_str()).map(str::to_owned)
+            seen["status"]["failureDomain"]
+                .as_str()
+                .or(seen["spec"]["failureDomain"].as_str())
+                .map(str::to_owned)
         };
-        lab.wait(&machine.infra, lab.timeouts.quiet, |seen| place(seen).is_some()).await?;
+        lab.wait(&machine.infra, lab.timeouts.quiet, |seen| {
+            place(seen).is_some()
+        })
+        .await?;
         match place(&*lab.now(&machine.infra)?) {
             Some(place) => lab.check(
                 MACHINE_FAILURE_DOMAIN,
@@ -243,6 +392,10 @@ async fn unknown_domain(lab: &Lab) -> Step {
     let (cluster, _) = cluster_with_domains(lab).await?;
     let lost = create_in(lab, "lost", &cluster, "no-such-domain").await?;
     lab.control(&lab.machine("control", &cluster)).await?;
-    lab.check_held_back(UNKNOWN_FAILURE_DOMAIN, &lost.infra, "with a failure domain that does not exist");
+    lab.check_held_back(
+        UNKNOWN_FAILURE_DOMAIN,
+        &lost.infra,
+        "with a failure domain that does not exist",
+    );
     Ok(())
 }

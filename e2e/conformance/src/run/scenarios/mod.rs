@@ -51,15 +51,26 @@ pub struct Scenario {
 
 /// The plainest come first, since the rest depend on what they show.
 pub fn all() -> impl Iterator<Item = &'static Scenario> {
-    [lifecycle::ALL, gates::ALL, pause::ALL, templates::ALL, neighbours::ALL, drift::ALL, deletion::ALL, manager::ALL]
-        .into_iter()
-        .flatten()
+    [
+        lifecycle::ALL,
+        gates::ALL,
+        pause::ALL,
+        templates::ALL,
+        neighbours::ALL,
+        drift::ALL,
+        deletion::ALL,
+        manager::ALL,
+    ]
+    .into_iter()
+    .flatten()
 }
 
 /// Why the API server refused an object. Trouble of any other kind stays an error.
 fn refusal(error: anyhow::Error) -> Step<String> {
     match error.downcast_ref() {
-        Some(kube::Error::Api(status)) if [400, 403, 422].contains(&status.code) => Ok(describe(&error)),
+        Some(kube::Error::Api(status)) if [400, 403, 422].contains(&status.code) => {
+            Ok(describe(&error))
+        }
         _ => Err(error.into()),
     }
 }

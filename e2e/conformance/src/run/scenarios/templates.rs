@@ -40,30 +40,45 @@ fn template_of(lab: &Lab, sample: &Value) -> Value {
 async fn provision_copy(lab: &Lab, template: &Value, mut pair: Pair) -> Step {
     let template = match lab.send(template).await {
         Err(Stop::Error(error)) => {
-            return Err(Stop::Skip(format!("the sample's spec is not valid in a template: {}", refusal(error)?)));
+            return Err(Stop::Skip(format!(
+                "the sample's spec is not valid in a template: {}",
+                refusal(error)?
+            )));
         }
         stored => stored?,
     };
-    let group = text(&template["apiVersion"]).split('/').next().unwrap_or_default();
+    let group = text(&template["apiVersion"])
+        .split('/')
+        .next()
+        .unwrap_or_default();
     pair.infra["spec"] = template["spec"]["template"]["spec"].clone();
     let annotations = &mut pair.infra["metadata"]["annotations"];
     annotations["cluster.x-k8s.io/cloned-from-name"] = name(&template).into();
-    annotations["cluster.x-k8s.io/cloned-from-groupkind"] = format!("{}.{group}", text(&template["kind"])).into();
+    annotations["cluster.x-k8s.io/cloned-from-groupkind"] =
+        format!("{}.{group}", text(&template["kind"])).into();
     match lab.create(&pair).await {
         Err(Stop::Error(error)) => {
             lab.check(TEMPLATE_CLONES, false, &pair.infra, refusal(error)?);
             Ok(())
         }
         copy => {
-            lab.expect(TEMPLATE_CLONES, &copy?.infra, "provisioned", lab.timeouts.provision, |seen| seen.provisioned)
-                .await
+            lab.expect(
+                TEMPLATE_CLONES,
+                &copy?.infra,
+                "provisioned",
+                lab.timeouts.provision,
+                |seen| seen.provisioned,
+            )
+            .await
         }
     }
 }
 
 async fn cluster_template(lab: &Lab) -> Step {
     if lab.run.infra_cluster.template.is_none() {
-        return Err(Stop::NotApplicable("the InfraCluster has no template".into()));
+        return Err(Stop::NotApplicable(
+            "the InfraCluster has no template".into(),
+        ));
     }
     let cluster = lab.cluster("copy");
     match provision_copy(lab, &template_of(lab, &cluster.infra), cluster).await {
@@ -74,8 +89,12 @@ async fn cluster_template(lab: &Lab) -> Step {
 }
 
 async fn machine_template(lab: &Lab) -> Step {
-    let crd =
-        lab.run.infra_machine.template.as_ref().ok_or_else(|| Stop::Skip("the InfraMachine has no template".into()))?;
+    let crd = lab
+        .run
+        .infra_machine
+        .template
+        .as_ref()
+        .ok_or_else(|| Stop::Skip("the InfraMachine has no template".into()))?;
     let cluster = lab.provision(&lab.cluster("cluster")).await?;
     let machine = lab.machine("copy", &cluster);
     let mut template = template_of(lab, &machine.infra);
@@ -85,12 +104,27 @@ async fn machine_template(lab: &Lab) -> Step {
     provision_copy(lab, &template, machine).await?;
 
     if !Crd(crd).field("status.capacity").declared() {
-        lab.record(TEMPLATE_CAPACITY, NotApplicable, &template, "the template's schema has no status.capacity");
+        lab.record(
+            TEMPLATE_CAPACITY,
+            NotApplicable,
+            &template,
+            "the template's schema has no status.capacity",
+        );
     } else if lab.wants(TEMPLATE_CAPACITY) {
-        let has =
-            |seen: &Value| ["cpu", "memory"].iter().all(|resource| !seen["status"]["capacity"][resource].is_null());
-        let reported =
-            lab.run.unless_cancelled(lab.run.objects.wait(&template, "its capacity", lab.timeouts.react, has)).await?;
+        let has = |seen: &Value| {
+            ["cpu", "memory"]
+                .iter()
+                .all(|resource| !seen["status"]["capacity"][resource].is_null())
+        };
+        let reported = lab
+            .run
+            .unless_cancelled(lab.run.objects.wait(
+                &template,
+                "its capacity",
+                lab.timeouts.react,
+                has,
+            ))
+            .await?;
         let seen = reported.as_ref().map_or_else(
             |_| format!("no cpu and memory after {:?}", lab.timeouts.react),
             |now| format!("it reports {}", now["status"]["capacity"]),
@@ -104,7 +138,12 @@ async fn changes(lab: &Lab, template: &Value) -> Step {
     let config = &lab.run.config;
     let Some(change) = &config.file.machine_change else {
         for rule in [TEMPLATE_DRY_RUN, TEMPLATE_IMMUTABLE] {
-            lab.record(rule, Skip, template, "the config has no machineChange, so no valid change is known");
+            lab.record(
+                rule,
+                Skip,
+                template,
+                "the config has no machineChange, so no valid change is known",
+            );
         }
         return Ok(());
     };
@@ -117,14 +156,19 @@ async fn changes(lab: &Lab, template: &Value) -> Step {
         refusal => refusal,
     };
     if let Some(why) = invalid {
-        return Err(
-            anyhow::anyhow!("{}: machineChange is not a valid change: {why}", config.place("/machineChange")).into()
-        );
+        return Err(anyhow::anyhow!(
+            "{}: machineChange is not a valid change: {why}",
+            config.place("/machineChange")
+        )
+        .into());
     }
 
     // A new admission policy takes a moment to apply.
     let guarded = wait_for("a refusal", lab.timeouts.quiet * 3, || async {
-        let refused = apply(lab, &changed, true, false).await.ok().context("no answer")?;
+        let refused = apply(lab, &changed, true, false)
+            .await
+            .ok()
+            .context("no answer")?;
         ensure!(refused.is_some(), "accepted");
         Ok(())
     });
@@ -134,17 +178,24 @@ async fn changes(lab: &Lab, template: &Value) -> Step {
         TEMPLATE_DRY_RUN,
         refused.is_none(),
         template,
-        refused.map_or("it was accepted".into(), |why| format!("it was refused: {why}")),
+        refused.map_or("it was accepted".into(), |why| {
+            format!("it was refused: {why}")
+        }),
     );
-    for (how, dry_run, annotated) in
-        [("in a plain dry run", true, false), ("with the annotation alone", false, true), ("for real", false, false)]
-    {
+    for (how, dry_run, annotated) in [
+        ("in a plain dry run", true, false),
+        ("with the annotation alone", false, true),
+        ("for real", false, false),
+    ] {
         let refused = apply(lab, &changed, dry_run, annotated).await?.is_some();
         lab.check(
             TEMPLATE_IMMUTABLE,
             refused,
             template,
-            format!("a change {how} was {}", if refused { "refused" } else { "accepted" }),
+            format!(
+                "a change {how} was {}",
+                if refused { "refused" } else { "accepted" }
+            ),
         );
         if !refused {
             break;
@@ -154,15 +205,33 @@ async fn changes(lab: &Lab, template: &Value) -> Step {
 }
 
 /// Applies as the topology controller does, and gives the refusal, if there is one.
-async fn apply(lab: &Lab, template: &Value, dry_run: bool, annotated: bool) -> Step<Option<String>> {
+async fn apply(
+    lab: &Lab,
+    template: &Value,
+    dry_run: bool,
+    annotated: bool,
+) -> Step<Option<String>> {
     let mut template = template.clone();
     if annotated {
         template["metadata"]["annotations"][DRY_RUN_ANNOTATION] = "".into();
     }
     let request = async {
-        let api = lab.run.objects.api(text(&template["apiVersion"]), text(&template["kind"]), &lab.namespace).await?;
-        let params = PatchParams { dry_run, ..PatchParams::apply("capi-topology").force() };
-        Ok(api.patch(name(&template), &params, &Patch::Apply(&template)).await?)
+        let api = lab
+            .run
+            .objects
+            .api(
+                text(&template["apiVersion"]),
+                text(&template["kind"]),
+                &lab.namespace,
+            )
+            .await?;
+        let params = PatchParams {
+            dry_run,
+            ..PatchParams::apply("capi-topology").force()
+        };
+        Ok(api
+            .patch(name(&template), &params, &Patch::Apply(&template))
+            .await?)
     };
     lab.run.call(request).await.err().map(refusal).transpose()
 }

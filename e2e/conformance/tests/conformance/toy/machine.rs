@@ -1,7 +1,9 @@
 use std::{fs, path::PathBuf, sync::Arc};
 
 use anyhow::Result;
-use capi_testbed::builders::{CLUSTER_NAME_LABEL, CONTROL_PLANE_LABEL, DELETE_FOR_MOVE_ANNOTATION, PAUSED_ANNOTATION};
+use capi_testbed::builders::{
+    CLUSTER_NAME_LABEL, CONTROL_PLANE_LABEL, DELETE_FOR_MOVE_ANNOTATION, PAUSED_ANNOTATION,
+};
 use serde_json::{Value, json};
 
 use super::{
@@ -22,19 +24,39 @@ struct Seen<'a> {
 pub async fn reconcile(toy: &Toy, object: &Value) -> Result<()> {
     let (mistake, deleting) = (mistake(object), is_deleting(object));
     let cluster = match mistake {
-        TakesFirstCluster => toy.all(text(object, "namespace"), "Cluster").first().cloned(),
-        _ => toy.find(object, "Cluster", object["metadata"]["labels"][CLUSTER_NAME_LABEL].as_str().unwrap_or_default()),
+        TakesFirstCluster => toy
+            .all(text(object, "namespace"), "Cluster")
+            .first()
+            .cloned(),
+        _ => toy.find(
+            object,
+            "Cluster",
+            object["metadata"]["labels"][CLUSTER_NAME_LABEL]
+                .as_str()
+                .unwrap_or_default(),
+        ),
     };
     let machine = owner(object, "Machine").and_then(|name| toy.find(object, "Machine", name));
-    let seen = Seen { toy, object, mistake, machine, cluster };
+    let seen = Seen {
+        toy,
+        object,
+        mistake,
+        machine,
+        cluster,
+    };
 
     let moving = annotated(object, DELETE_FOR_MOVE_ANNOTATION);
-    let paused = (seen.cluster.as_ref().is_some_and(|cluster| cluster["spec"]["paused"] == true)
+    let paused = (seen
+        .cluster
+        .as_ref()
+        .is_some_and(|cluster| cluster["spec"]["paused"] == true)
         && mistake != IgnoresPause)
         || (annotated(object, PAUSED_ANNOTATION) && mistake != IgnoresAnnotation)
         || (seen.reason() == "Paused" && mistake == StaysPaused && !deleting)
         || moving;
-    if deleting && (!paused || mistake == DeletesWhilePaused || (moving && mistake == DeletesOnMove)) {
+    if deleting
+        && (!paused || mistake == DeletesWhilePaused || (moving && mistake == DeletesOnMove))
+    {
         return seen.delete().await;
     }
     if paused {
@@ -46,14 +68,22 @@ pub async fn reconcile(toy: &Toy, object: &Value) -> Result<()> {
     }
     match seen.wait() {
         Some(_) if mistake == WaitsInSilence => Ok(()),
-        Some(reason) => toy.report(object, json!({"conditions": condition(object, "Ready", false, reason)})).await,
+        Some(reason) => {
+            toy.report(
+                object,
+                json!({"conditions": condition(object, "Ready", false, reason)}),
+            )
+            .await
+        }
         _ => seen.provision().await,
     }
 }
 
 impl Seen<'_> {
     fn reason(&self) -> &str {
-        self.object["status"]["conditions"][0]["reason"].as_str().unwrap_or_default()
+        self.object["status"]["conditions"][0]["reason"]
+            .as_str()
+            .unwrap_or_default()
     }
 
     fn asked(&self, pointer: &str) -> Option<&str> {
@@ -61,36 +91,55 @@ impl Seen<'_> {
     }
 
     fn infrastructure_is_ready(&self) -> bool {
-        self.cluster
-            .as_ref()
-            .is_some_and(|cluster| cluster["status"]["initialization"]["infrastructureProvisioned"] == true)
+        self.cluster.as_ref().is_some_and(|cluster| {
+            cluster["status"]["initialization"]["infrastructureProvisioned"] == true
+        })
     }
 
     fn wait(&self) -> Option<&'static str> {
         let is = |mistake| self.mistake == mistake;
-        let control_plane = self.object["metadata"]["labels"].get(CONTROL_PLANE_LABEL).is_some();
-        let no_data = self.machine.is_some() && self.asked("/spec/bootstrap/dataSecretName").is_none();
-        let unknown_domain = self.asked("/spec/failureDomain").is_some_and(|domain| !DOMAINS.contains(&domain));
+        let control_plane = self.object["metadata"]["labels"]
+            .get(CONTROL_PLANE_LABEL)
+            .is_some();
+        let no_data =
+            self.machine.is_some() && self.asked("/spec/bootstrap/dataSecretName").is_none();
+        let unknown_domain = self
+            .asked("/spec/failureDomain")
+            .is_some_and(|domain| !DOMAINS.contains(&domain));
         let gates = [
             ("NoOwner", self.machine.is_none() && !is(IgnoresOwner)),
-            ("NoCluster", self.cluster.is_none() && !is(IgnoresMissingCluster)),
+            (
+                "NoCluster",
+                self.cluster.is_none() && !is(IgnoresMissingCluster),
+            ),
             (
                 "NoInfrastructure",
-                self.cluster.is_some() && !self.infrastructure_is_ready() && !is(IgnoresInfrastructure),
+                self.cluster.is_some()
+                    && !self.infrastructure_is_ready()
+                    && !is(IgnoresInfrastructure),
             ),
             (
                 "NoBootstrapData",
-                (no_data && !is(IgnoresBootstrap)) || (self.reason() == "NoBootstrapData" && is(NeverWakes)),
+                (no_data && !is(IgnoresBootstrap))
+                    || (self.reason() == "NoBootstrapData" && is(NeverWakes)),
             ),
             ("UnknownDomain", unknown_domain && !is(FallsBackToDomain)),
-            ("Pending", is(NeverProvisions) || (control_plane && is(HangsOnControlPlane))),
+            (
+                "Pending",
+                is(NeverProvisions) || (control_plane && is(HangsOnControlPlane)),
+            ),
         ];
-        gates.into_iter().find(|(_, closed)| *closed).map(|(reason, _)| reason)
+        gates
+            .into_iter()
+            .find(|(_, closed)| *closed)
+            .map(|(reason, _)| reason)
     }
 
     /// The instance that the providerID names.
     fn recorded(&self) -> Option<&str> {
-        self.object["spec"]["providerID"].as_str()?.strip_prefix("toy://")
+        self.object["spec"]["providerID"]
+            .as_str()?
+            .strip_prefix("toy://")
     }
 
     /// The instance that is, or would be, this machine's.
@@ -116,13 +165,25 @@ impl Seen<'_> {
     }
 
     async fn secret(&self, name: Option<&str>) -> Result<Option<Value>> {
-        let metadata = json!({"namespace": text(self.object, "namespace"), "name": name.unwrap_or("none")});
-        self.toy.objects.get(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata})).await
+        let metadata =
+            json!({"namespace": text(self.object, "namespace"), "name": name.unwrap_or("none")});
+        self.toy
+            .objects
+            .get(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata}))
+            .await
     }
 
     async fn provision(&self) -> Result<()> {
-        let Self { toy, object, mistake, .. } = *self;
-        let (instance, provisioned) = (self.own(), object["status"]["initialization"]["provisioned"] == true);
+        let Self {
+            toy,
+            object,
+            mistake,
+            ..
+        } = *self;
+        let (instance, provisioned) = (
+            self.own(),
+            object["status"]["initialization"]["provisioned"] == true,
+        );
         let lost = mistake == Recreates && !self.file(&instance).exists();
         if self.recorded().is_none() || lost || (mistake == KeysOnUid && !self.made_here()) {
             if mistake == CrashesOnce && fs::create_dir(self.file(".crashed")).is_ok() {
@@ -144,10 +205,24 @@ impl Seen<'_> {
             _ => Some(self.recorded().unwrap_or(&instance).to_owned()),
         };
         if let Some(id) = wanted.filter(|id| self.recorded() != Some(id)) {
-            return toy.patch(object, json!({"spec": {"providerID": format!("toy://{id}")}})).await;
+            return toy
+                .patch(
+                    object,
+                    json!({"spec": {"providerID": format!("toy://{id}")}}),
+                )
+                .await;
         }
-        if mistake == ReplacesLabels && object["metadata"]["labels"].get("capi-conformance/foreign").is_some() {
-            return toy.patch(object, json!({"metadata": {"labels": {"capi-conformance/foreign": null}}})).await;
+        if mistake == ReplacesLabels
+            && object["metadata"]["labels"]
+                .get("capi-conformance/foreign")
+                .is_some()
+        {
+            return toy
+                .patch(
+                    object,
+                    json!({"metadata": {"labels": {"capi-conformance/foreign": null}}}),
+                )
+                .await;
         }
         if mistake == StatusOnlyAtCreation && !self.made_here() {
             return Ok(());
@@ -163,7 +238,9 @@ impl Seen<'_> {
             Err(_) if self.mistake != IgnoresRemoval => "Gone",
             _ => "Running",
         };
-        let domain = self.asked("/spec/failureDomain").filter(|_| self.mistake != IgnoresDomain);
+        let domain = self
+            .asked("/spec/failureDomain")
+            .filter(|_| self.mistake != IgnoresDomain);
         let mut status = json!({
             "initialization": {"provisioned": true},
             "failureDomain": domain.unwrap_or(DOMAINS[0]),
@@ -172,7 +249,9 @@ impl Seen<'_> {
         });
         let data = async || {
             Ok::<_, anyhow::Error>(
-                self.secret(self.asked("/spec/bootstrap/dataSecretName")).await?.unwrap_or_default()["data"]["value"]
+                self.secret(self.asked("/spec/bootstrap/dataSecretName"))
+                    .await?
+                    .unwrap_or_default()["data"]["value"]
                     .take(),
             )
         };
@@ -190,8 +269,15 @@ impl Seen<'_> {
     }
 
     async fn delete(&self) -> Result<()> {
-        let Self { toy, object, mistake, .. } = *self;
-        let cluster_name = object["metadata"]["labels"][CLUSTER_NAME_LABEL].as_str().unwrap_or_default();
+        let Self {
+            toy,
+            object,
+            mistake,
+            ..
+        } = *self;
+        let cluster_name = object["metadata"]["labels"][CLUSTER_NAME_LABEL]
+            .as_str()
+            .unwrap_or_default();
         let stuck = match mistake {
             KeepsFinalizer => true,
             GatesDeletion => !self.infrastructure_is_ready(),
@@ -205,8 +291,11 @@ impl Seen<'_> {
         if stuck {
             return Ok(());
         }
-        if mistake == UnsetsProvisioned && object["status"]["initialization"]["provisioned"] == true {
-            return toy.report(object, json!({"initialization": {"provisioned": false}})).await;
+        if mistake == UnsetsProvisioned && object["status"]["initialization"]["provisioned"] == true
+        {
+            return toy
+                .report(object, json!({"initialization": {"provisioned": false}}))
+                .await;
         }
         let doomed = match mistake {
             LeavesInstance => Option::None,

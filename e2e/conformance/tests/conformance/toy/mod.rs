@@ -54,7 +54,9 @@ pub enum Mistake {
 
 /// Becomes the provider, for ever, if the harness started this process as one.
 pub fn serve_if_asked() {
-    let Ok(arguments) = std::env::var("TOY_ARGUMENTS") else { return };
+    let Ok(arguments) = std::env::var("TOY_ARGUMENTS") else {
+        return;
+    };
     tokio::runtime::Runtime::new().unwrap().block_on(async {
         let objects = Objects::new(kube::Client::try_default().await.unwrap());
         serve(objects, arguments).await
@@ -76,10 +78,20 @@ pub struct Toy {
 
 async fn serve(objects: Objects, arguments: String) -> ! {
     let (cache, changed, made) = Default::default();
-    let toy = Arc::new(Toy { objects, arguments, cache, changed, made });
-    let kinds = [(builders::API_VERSION, "Cluster"), (builders::API_VERSION, "Machine")];
-    for (api_version, kind) in
-        kinds.into_iter().chain(["ToyCluster", "ToyMachine", "ToyMachineTemplate"].map(|kind| (API_VERSION, kind)))
+    let toy = Arc::new(Toy {
+        objects,
+        arguments,
+        cache,
+        changed,
+        made,
+    });
+    let kinds = [
+        (builders::API_VERSION, "Cluster"),
+        (builders::API_VERSION, "Machine"),
+    ];
+    for (api_version, kind) in kinds
+        .into_iter()
+        .chain(["ToyCluster", "ToyMachine", "ToyMachineTemplate"].map(|kind| (API_VERSION, kind)))
     {
         let (synced, wait) = tokio::sync::oneshot::channel();
         tokio::spawn(toy.clone().watch(api_version, kind, synced));
@@ -90,19 +102,36 @@ async fn serve(objects: Objects, arguments: String) -> ! {
     for tick in 0_u64.. {
         tokio::time::sleep(Duration::from_millis(50)).await;
         if tick % 10 == 0 {
-            let namespaces =
-                Vec::from_iter(toy.cache.lock().keys().filter(|key| key.1.starts_with("Toy")).map(|key| key.0.clone()));
+            let namespaces = Vec::from_iter(
+                toy.cache
+                    .lock()
+                    .keys()
+                    .filter(|key| key.1.starts_with("Toy"))
+                    .map(|key| key.0.clone()),
+            );
             toy.changed.lock().extend(namespaces);
         }
         passes.retain(|_, pass| !pass.is_finished());
-        let due = Vec::from_iter(toy.changed.lock().extract_if(.., |namespace| !passes.contains_key(namespace)));
-        passes.extend(due.into_iter().map(|namespace| (namespace.clone(), tokio::spawn(toy.clone().pass(namespace)))));
+        let due = Vec::from_iter(
+            toy.changed
+                .lock()
+                .extract_if(.., |namespace| !passes.contains_key(namespace)),
+        );
+        passes.extend(
+            due.into_iter()
+                .map(|namespace| (namespace.clone(), tokio::spawn(toy.clone().pass(namespace)))),
+        );
     }
     unreachable!()
 }
 
 impl Toy {
-    async fn watch(self: Arc<Self>, api_version: &str, kind: &str, synced: tokio::sync::oneshot::Sender<()>) {
+    async fn watch(
+        self: Arc<Self>,
+        api_version: &str,
+        kind: &str,
+        synced: tokio::sync::oneshot::Sender<()>,
+    ) {
         let mut synced = Some(synced);
         // Only a watch that `StopsWatching` made can end, and it stays ended once there has been an instance.
         while synced.is_some() || self.made.lock().is_empty() {
@@ -110,28 +139,47 @@ impl Toy {
         }
     }
 
-    async fn follow(&self, api_version: &str, kind: &str, synced: &mut Option<tokio::sync::oneshot::Sender<()>>) {
+    async fn follow(
+        &self,
+        api_version: &str,
+        kind: &str,
+        synced: &mut Option<tokio::sync::oneshot::Sender<()>>,
+    ) {
         let api = self.objects.api(api_version, kind, "").await.unwrap();
-        let mut events = if std::env::var("TOY_MISTAKE").is_ok_and(|mistake| mistake == "StopsWatching") {
-            let list = api.list(&Default::default()).await.unwrap();
-            let once = api.watch(&Default::default(), list.metadata.resource_version.as_ref().unwrap()).await.unwrap();
-            let once = once.filter_map(async |event| match event {
-                Ok(WatchEvent::Added(object) | WatchEvent::Modified(object)) => Some(watcher::Event::Apply(object)),
-                Ok(WatchEvent::Deleted(object)) => Some(watcher::Event::Delete(object)),
-                Ok(WatchEvent::Bookmark(_)) => None,
-                trouble => {
-                    eprintln!("watching: {trouble:?}");
-                    None
-                }
-            });
-            let listed = list.into_iter().map(watcher::Event::InitApply).chain([watcher::Event::InitDone]);
-            futures::stream::iter(listed).chain(once).map(Ok).boxed()
-        } else {
-            watcher(api, Default::default()).default_backoff().boxed()
-        };
+        let mut events =
+            if std::env::var("TOY_MISTAKE").is_ok_and(|mistake| mistake == "StopsWatching") {
+                let list = api.list(&Default::default()).await.unwrap();
+                let once = api
+                    .watch(
+                        &Default::default(),
+                        list.metadata.resource_version.as_ref().unwrap(),
+                    )
+                    .await
+                    .unwrap();
+                let once = once.filter_map(async |event| match event {
+                    Ok(WatchEvent::Added(object) | WatchEvent::Modified(object)) => {
+                        Some(watcher::Event::Apply(object))
+                    }
+                    Ok(WatchEvent::Deleted(object)) => Some(watcher::Event::Delete(object)),
+                    Ok(WatchEvent::Bookmark(_)) => None,
+                    trouble => {
+                        eprintln!("watching: {trouble:?}");
+                        None
+                    }
+                });
+                let listed = list
+                    .into_iter()
+                    .map(watcher::Event::InitApply)
+                    .chain([watcher::Event::InitDone]);
+                futures::stream::iter(listed).chain(once).map(Ok).boxed()
+            } else {
+                watcher(api, Default::default()).default_backoff().boxed()
+            };
         while let Some(event) = events.next().await {
             let (object, exists) = match event {
-                Ok(watcher::Event::Apply(object) | watcher::Event::InitApply(object)) => (object, true),
+                Ok(watcher::Event::Apply(object) | watcher::Event::InitApply(object)) => {
+                    (object, true)
+                }
                 Ok(watcher::Event::Delete(object)) => (object, false),
                 Ok(watcher::Event::InitDone) => {
                     synced.take().map(|synced| synced.send(()));
@@ -152,17 +200,24 @@ impl Toy {
             text(&object, "name").to_owned(),
         );
         self.changed.lock().insert(key.0.clone());
-        let (mut cache, version) =
-            (self.cache.lock(), |object: &Value| text(object, "resourceVersion").parse::<u64>().unwrap());
+        let (mut cache, version) = (self.cache.lock(), |object: &Value| {
+            text(object, "resourceVersion").parse::<u64>().unwrap()
+        });
         if !exists {
             cache.remove(&key);
-        } else if cache.get(&key).is_none_or(|old| version(old) < version(&object)) {
+        } else if cache
+            .get(&key)
+            .is_none_or(|old| version(old) < version(&object))
+        {
             cache.insert(key, Arc::new(object));
         }
     }
 
     fn all(&self, namespace: &str, kind: &str) -> Vec<Arc<Value>> {
-        let (cache, from) = (self.cache.lock(), (namespace.to_owned(), kind.to_owned(), String::new()));
+        let (cache, from) = (
+            self.cache.lock(),
+            (namespace.to_owned(), kind.to_owned(), String::new()),
+        );
         cache
             .range(from..)
             .take_while(|(key, _)| key.0 == namespace && key.1 == kind)
@@ -171,25 +226,44 @@ impl Toy {
     }
 
     fn find(&self, beside: &Value, kind: &str, name: &str) -> Option<Arc<Value>> {
-        self.cache.lock().get(&(text(beside, "namespace").to_owned(), kind.to_owned(), name.to_owned())).cloned()
+        self.cache
+            .lock()
+            .get(&(
+                text(beside, "namespace").to_owned(),
+                kind.to_owned(),
+                name.to_owned(),
+            ))
+            .cloned()
     }
 
     async fn pass(self: Arc<Self>, namespace: String) {
         for kind in ["ToyCluster", "ToyMachine", "ToyMachineTemplate"] {
-            for object in self.all(&namespace, kind).into_iter().filter(|object| self.serves(object)) {
+            for object in self
+                .all(&namespace, kind)
+                .into_iter()
+                .filter(|object| self.serves(object))
+            {
                 let outcome = match kind {
                     "ToyCluster" => cluster::reconcile(&self, &object).await,
                     "ToyMachine" => machine::reconcile(&self, &object).await,
                     _ if mistake(&object) == Mistake::NoCapacity => Ok(()),
-                    _ => self.report(&object, json!({"capacity": {"cpu": 2, "memory": "4Gi"}})).await,
+                    _ => {
+                        self.report(&object, json!({"capacity": {"cpu": 2, "memory": "4Gi"}}))
+                            .await
+                    }
                 };
-                outcome.unwrap_or_else(|error| eprintln!("{kind} {}: {error}", text(&object, "name")));
+                outcome
+                    .unwrap_or_else(|error| eprintln!("{kind} {}: {error}", text(&object, "name")));
             }
         }
     }
 
     fn serves(&self, object: &Value) -> bool {
-        let flag = |name: &str| self.arguments.split(' ').find_map(|argument| argument.strip_prefix(name));
+        let flag = |name: &str| {
+            self.arguments
+                .split(' ')
+                .find_map(|argument| argument.strip_prefix(name))
+        };
         let label = &object["metadata"]["labels"]["cluster.x-k8s.io/watch-filter"];
         (flag("--namespace=").is_none_or(|only| only == text(object, "namespace"))
             || mistake(object) == Mistake::IgnoresNamespaceFlag)
@@ -204,12 +278,21 @@ impl Toy {
     }
 
     async fn set_finalizer(&self, object: &Value, present: bool) -> Result<()> {
-        self.patch(object, json!({"metadata": {"finalizers": present.then_some([FINALIZER])}})).await
+        self.patch(
+            object,
+            json!({"metadata": {"finalizers": present.then_some([FINALIZER])}}),
+        )
+        .await
     }
 
     /// Merges into the status, if that changes it.
     async fn report(&self, object: &Value, status: Value) -> Result<()> {
-        if status.as_object().unwrap().iter().any(|(field, value)| object["status"][field] != *value) {
+        if status
+            .as_object()
+            .unwrap()
+            .iter()
+            .any(|(field, value)| object["status"][field] != *value)
+        {
             self.objects.patch_status(object, status).await?;
         }
         Ok(())
@@ -221,7 +304,9 @@ fn text<'a>(object: &'a Value, field: &str) -> &'a str {
 }
 
 fn mistake(object: &Value) -> Mistake {
-    let spec = object.pointer("/spec/template/spec").unwrap_or(&object["spec"]);
+    let spec = object
+        .pointer("/spec/template/spec")
+        .unwrap_or(&object["spec"]);
     Mistake::deserialize(&spec["mistake"]).unwrap()
 }
 
@@ -230,7 +315,11 @@ fn annotated(object: &Value, key: &str) -> bool {
 }
 
 fn owner<'a>(object: &'a Value, kind: &str) -> Option<&'a str> {
-    object["metadata"]["ownerReferences"].as_array()?.iter().find(|owner| owner["kind"] == kind)?["name"].as_str()
+    object["metadata"]["ownerReferences"]
+        .as_array()?
+        .iter()
+        .find(|owner| owner["kind"] == kind)?["name"]
+        .as_str()
 }
 
 fn is_deleting(object: &Value) -> bool {
