@@ -1,16 +1,8 @@
-//! The project's own tools. All of this is internal: the product is `cargo dev`.
+//! What puts Acme to the test: the rig, the simulation, the soak and the benchmark. All of this is internal.
 #![doc(hidden)]
 
-pub mod archive;
 pub mod bench;
-pub mod demo;
-pub mod dist;
-pub mod generate;
-pub mod kind;
-pub mod notices;
-pub mod reference;
 pub mod rig;
-pub mod scaffold;
 pub mod simulation;
 pub mod soak;
 

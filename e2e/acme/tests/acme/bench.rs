@@ -3,9 +3,9 @@
 
 use std::fs;
 
-use acme_dev::bench::results::{Results, Role, Scenario};
-use acme_dev::bench::{self, Options};
-use acme_dev::root;
+use acme_e2e::bench::results::{Results, Role, Scenario};
+use acme_e2e::bench::{self, Options};
+use acme_e2e::root;
 use capi_testbed::{Profile, Scratch, build_binaries};
 use clap::Parser;
 

@@ -359,8 +359,8 @@ async fn secrets_and_bootstrap_data_reach_no_log_event_or_status() -> Result<()>
     let mut text = manager.log() + &world.cloud.process.log() + &metrics(&manager).await?;
     for (version, kind) in [
         ("v1", "Event"),
-        (acme_dev::rig::API_VERSION, "AcmeMachine"),
-        (acme_dev::rig::API_VERSION, "AcmeCluster"),
+        (acme_e2e::rig::API_VERSION, "AcmeMachine"),
+        (acme_e2e::rig::API_VERSION, "AcmeCluster"),
     ] {
         text += &json!(world.kube.list(version, kind, &world.ns).await?).to_string();
     }

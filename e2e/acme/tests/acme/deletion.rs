@@ -281,7 +281,7 @@ async fn a_delete_that_overtakes_the_finalizer_leaks_nothing() -> Result<()> {
     scene.kube.create(&configuration).await?;
     let api = scene
         .kube
-        .api(acme_dev::rig::API_VERSION, "AcmeMachine", &scene.ns)
+        .api(acme_e2e::rig::API_VERSION, "AcmeMachine", &scene.ns)
         .await?;
     let dry_run = kube::api::DeleteParams::default().dry_run();
     let _in_force = loop {

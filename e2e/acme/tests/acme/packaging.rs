@@ -9,10 +9,11 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 
-use acme_dev::{archive, dist, notices, reference, root};
+use acme_dev::{archive, dist, notices, reference};
+use acme_e2e::root;
 use anyhow::Context;
 use capi_testbed::manifest::{self, Manifest, Variables};
-use capi_testbed::{Program, Scratch, free_port};
+use capi_testbed::{Profile, Program, Scratch, build_binaries, free_port};
 
 use crate::scene::*;
 
@@ -40,7 +41,8 @@ fn words(list: &Value) -> impl Iterator<Item = &str> {
 }
 
 fn dev(arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_acme-dev"));
+    let binaries = build_binaries(root(), Profile::Dev).unwrap();
+    let mut command = Command::new(binaries.path("acme-dev").unwrap());
     command.args(arguments);
     command
 }

@@ -94,7 +94,7 @@ impl Site<'static> {
 impl<'a> Site<'a> {
     async fn on(rig: &'a Rig, world: World) -> Result<Self> {
         let folder = rig.bed.folder().join(&world.ns);
-        dist::repository(acme_dev::root(), &folder, None)?;
+        dist::repository(acme_e2e::root(), &folder, None)?;
         let manager = rig
             .provider
             .start(rig.manager(&world.cloud)?.flag("--namespace", &world.ns))

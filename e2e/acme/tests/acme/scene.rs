@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-pub use acme_dev::rig::{PATIENCE, Pair, Rig, World, condition, instance_id};
+pub use acme_e2e::rig::{PATIENCE, Pair, Rig, World, condition, instance_id};
 pub use anyhow::{Result, ensure};
 pub use capi_testbed::proxy::{Moment, Proxy, When, Writes};
 pub use capi_testbed::{Manager, ManagerOptions, builders, wait_for};

@@ -185,7 +185,7 @@ async fn a_template_changes_only_in_a_topology_dry_run() -> Result<()> {
             .await?;
         let api = world
             .kube
-            .api(acme_dev::rig::API_VERSION, kind, &world.ns)
+            .api(acme_e2e::rig::API_VERSION, kind, &world.ns)
             .await?;
         let attempt = async |dry_run, annotated: bool| {
             let annotations = json!({"topology.cluster.x-k8s.io/dry-run": annotated.then_some("")});

@@ -1,6 +1,6 @@
 //! A quick batch of the deterministic simulation. `cargo dev simulate` runs more.
 
-use acme_dev::simulation::{Event, Options, Schedule, Simulator, Variant};
+use acme_e2e::simulation::{Event, Options, Schedule, Simulator, Variant};
 use fakecloud_sdk::{Effect, Fault, Operation};
 
 #[test]
@@ -91,12 +91,12 @@ fn rare_races_stay_closed() {
     // A second balancer after a cloud restart; a remembered first one; an old Machine of the same name in the cache;
     // an AcmeCluster in the cache that has no endpoint yet.
     for seed in [33963, 27727, 43728, 56370] {
-        let options = acme_dev::simulation::Options {
+        let options = acme_e2e::simulation::Options {
             schedules: 1,
             seed,
             jobs: None,
         };
-        acme_dev::simulation::Simulator::new()
+        acme_e2e::simulation::Simulator::new()
             .unwrap()
             .batch(&options)
             .unwrap();

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use acme_dev::soak::{self, Ledger, Violation};
+use acme_e2e::soak::{self, Ledger, Violation};
 use fakecloud_sdk::{Client, CreateInstance};
 
 use crate::scene::*;

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
-use acme_dev::root;
+use acme_e2e::root;
 use capi_testbed::{Profile, Scratch, build_binaries, cargo_in};
 use regex::Regex;
 

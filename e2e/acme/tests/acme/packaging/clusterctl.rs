@@ -3,7 +3,7 @@
 
 use std::path::PathBuf;
 
-use acme_dev::rig::API_VERSION;
+use acme_e2e::rig::API_VERSION;
 use capi_testbed::{Core, Options, Testbed};
 
 use super::kind::Laptop;
@@ -68,7 +68,7 @@ fn generate_provider_takes_the_release_and_its_variables() -> Result<()> {
     let mut generate = clusterctl.command("generate provider --infrastructure acme");
     let yaml = output(generate.env("ACME_CLOUD_ENDPOINT", "https://cloud.example.com"))?;
     let objects = manifest::parse("the output", yaml, &Variables::verbatim())?;
-    assert_eq!(objects.len(), acme_dev::rig::components()?.len());
+    assert_eq!(objects.len(), acme_e2e::rig::components()?.len());
     let arguments = &container(&objects, "acme-manager")["args"];
     assert!(
         words(arguments).any(|word| word == "--cloud-endpoint=https://cloud.example.com"),

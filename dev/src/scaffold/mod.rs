@@ -120,7 +120,7 @@ fn files(root: &Path, names: &Names, source: &Source) -> Result<BTreeMap<PathBuf
     for name in ["generate", "dist"] {
         ours.push((
             format!("dev/src/{name}.rs"),
-            read(&format!("e2e/acme/src/{name}.rs"))?,
+            read(&format!("dev/src/{name}.rs"))?,
         ));
     }
     ours.push((

@@ -4,17 +4,16 @@ use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use acme_e2e::rig::{PATIENCE, Pair, Rig, World, instance_id};
 use anyhow::{Context, Result, ensure};
 use capi_testbed::{Core, Manager, Options, Profile, build_binaries, builders, wait_for};
 use fakecloud_guest::sample::SampleCluster;
 use fakecloud_sdk::{Effect, Fault, Operation};
 use serde_json::{Value, json};
 
-use crate::rig::{PATIENCE, Pair, Rig, World, instance_id};
-
 /// With `once`, or with no terminal, it ends after the story.
 pub async fn run(once: bool) -> Result<()> {
-    build_binaries(crate::root(), Profile::Dev)?;
+    build_binaries(acme_e2e::root(), Profile::Dev)?;
     let stay = !once && std::io::stdout().is_terminal();
     // Whichever way this ends, dropping the demo ends its processes.
     let demo = async {

@@ -1,6 +1,7 @@
 use std::process::ExitCode;
 
-use acme_dev::{archive, generate, kind, reference, root, simulation};
+use acme_dev::{archive, demo, generate, kind, reference, scaffold};
+use acme_e2e::{bench, root, simulation, soak};
 use clap::{CommandFactory, Parser};
 
 /// The project's own tools.
@@ -14,7 +15,7 @@ enum Command {
         once: bool,
     },
     /// Start a provider of your own, from this one
-    NewProvider(acme_dev::scaffold::Args),
+    NewProvider(scaffold::Args),
     /// Write the CRDs, the components file and the reference pages from the source
     Generate {
         /// Write nothing, and fail if a file is out of date
@@ -34,9 +35,9 @@ enum Command {
     /// Run the reconcilers through seeded schedules of faults, in virtual time
     Simulate(simulation::Options),
     /// Measure Acme beside the API server's floor, and beside other providers
-    Bench(acme_dev::bench::Options),
+    Bench(bench::Options),
     /// Churn machines under faults, kills and a restart; fail if an instance is doubled, leaked or wrongly deleted
-    Soak(acme_dev::soak::Options),
+    Soak(soak::Options),
 }
 
 #[tokio::main]
@@ -52,8 +53,8 @@ async fn main() -> ExitCode {
 
 async fn run(command: Command) -> anyhow::Result<()> {
     match command {
-        Command::Demo { once } => acme_dev::demo::run(once).await,
-        Command::NewProvider(args) => acme_dev::scaffold::run(root(), &args),
+        Command::Demo { once } => demo::run(once).await,
+        Command::NewProvider(args) => scaffold::run(root(), &args),
         Command::Generate { check } => {
             let files = [
                 generate::manifests(root())?,
@@ -67,7 +68,7 @@ async fn run(command: Command) -> anyhow::Result<()> {
         Command::Simulate(options) => {
             tokio::task::spawn_blocking(move || simulation::main(&options)).await?
         }
-        Command::Bench(options) => acme_dev::bench::run(&options).await,
-        Command::Soak(options) => acme_dev::soak::run(&options).await,
+        Command::Bench(options) => bench::run(&options).await,
+        Command::Soak(options) => soak::run(&options).await,
     }
 }
