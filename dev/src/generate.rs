@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use capi_testbed::manifest;
 use cluster_api_provider_acme::api::*;
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
@@ -15,16 +16,16 @@ pub type File = (PathBuf, String);
 
 /// `crds/`, and the components file.
 pub fn manifests(root: &Path) -> Result<Vec<File>> {
-    let manager = fs::read_to_string(root.join("deploy/manager.yaml"))
-        .context("cannot read deploy/manager.yaml")?;
-    render(&manager, crds())
+    render(&read(root, "deploy/manager.yaml")?, crds())
+}
+
+/// The text of a file of the repository, however it was saved.
+pub fn read(root: &Path, path: &str) -> Result<String> {
+    let bytes = fs::read(root.join(path)).with_context(|| format!("cannot read {path}"))?;
+    Ok(manifest::decode(path, &bytes)?)
 }
 
 pub fn render(manager: &str, crds: Vec<Value>) -> Result<Vec<File>> {
-    let manager = manager
-        .trim_start_matches('\u{feff}')
-        .replace("\r\n", "\n")
-        .replace('\r', "\n");
     let manager = manager
         .lines()
         .filter(|line| !line.trim_start().starts_with("# EDIT"));

@@ -9,7 +9,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
 use names::Names;
-use serde_json::{Value, json};
+use serde_json::json;
+use toml_edit::{Array, DocumentMut, InlineTable, Item, value};
 
 use crate::generate;
 
@@ -97,9 +98,7 @@ pub fn run(root: &Path, args: &Args) -> Result<()> {
 }
 
 fn files(root: &Path, names: &Names, source: &Source) -> Result<BTreeMap<PathBuf, String>> {
-    let read = |path: &str| {
-        fs::read_to_string(root.join(path)).with_context(|| format!("cannot read {path}"))
-    };
+    let read = |path: &str| generate::read(root, path);
     let mut ours: Vec<(String, String)> = OWN_FILES
         .iter()
         .map(|&(path, text)| (path.into(), text.into()))
@@ -156,7 +155,7 @@ fn files(root: &Path, names: &Names, source: &Source) -> Result<BTreeMap<PathBuf
     // These two hold the source's address, which must not be renamed.
     files.insert(
         "Cargo.toml".into(),
-        workspace(&read("Cargo.toml")?, names, source),
+        workspace(&read("Cargo.toml")?, names, source)?,
     );
     files.insert("Cargo.lock".into(), read("Cargo.lock")?);
     Ok(files)
@@ -175,33 +174,36 @@ fn list_rust_files(root: &Path, folder: &str, found: &mut Vec<String>) -> Result
 }
 
 /// Our own manifest, with other members, and only the dependencies that those use.
-fn workspace(ours: &str, names: &Names, source: &Source) -> String {
-    let lines = ours.lines().chain(include_str!("files/dev.toml").lines());
-    let used: BTreeSet<_> = lines
-        .filter_map(|line| line.strip_suffix(".workspace = true"))
-        .collect();
-    let (mut section, mut text) = ("", String::new());
-    for line in ours.lines() {
-        section = if line.starts_with('[') { line } else { section };
-        let dependency = line
-            .split_once(" = ")
-            .map(|(name, _)| name)
-            .filter(|_| section == "[workspace.dependencies]");
-        text += &match (
-            dependency,
-            SHARED.iter().find(|(name, _)| dependency == Some(name)),
-        ) {
-            (_, Some((name, folder))) => format!("{name} = {{ {} }}", source.of(folder)),
-            (Some(name), _) if !used.contains(name) => continue,
-            _ if line.starts_with("members = ") => "members = [\"dev\"]".into(),
-            _ if line.starts_with("fakecloud-sdk.") => {
-                format!("{line} # EDIT: your cloud's SDK goes here.")
-            }
-            _ => names.apply(line),
-        };
-        text.push('\n');
+fn workspace(ours: &str, names: &Names, source: &Source) -> Result<String> {
+    let mut manifest: DocumentMut = names
+        .apply(ours)
+        .parse()
+        .context("cannot read Cargo.toml")?;
+    let dev: DocumentMut = names.apply(include_str!("files/dev.toml")).parse()?;
+    let used: BTreeSet<String> = dependencies(&manifest).chain(dependencies(&dev)).collect();
+
+    manifest["workspace"]["members"] = value(Array::from_iter(["dev"]));
+    let shared = manifest["workspace"]["dependencies"]
+        .as_table_mut()
+        .context("Cargo.toml has no [workspace.dependencies]")?;
+    shared.retain(|name, _| used.contains(name));
+    for (name, folder) in SHARED {
+        shared[name] = value(source.of(folder));
     }
-    text
+    let sdk = manifest["dependencies"]["fakecloud-sdk"]["workspace"]
+        .as_value_mut()
+        .context("Cargo.toml does not take fakecloud-sdk from the workspace")?;
+    sdk.decor_mut()
+        .set_suffix(" # EDIT: your cloud's SDK goes here.");
+    Ok(manifest.to_string())
+}
+
+/// The names of the packages that this one depends on.
+fn dependencies(manifest: &DocumentMut) -> impl Iterator<Item = String> {
+    ["dependencies", "dev-dependencies", "build-dependencies"]
+        .into_iter()
+        .filter_map(|section| manifest.get(section).and_then(Item::as_table))
+        .flat_map(|table| table.iter().map(|(name, _)| name.to_owned()))
 }
 
 enum Source {
@@ -234,14 +236,13 @@ impl Source {
         }
     }
 
-    /// A JSON string is a TOML string too.
-    fn of(&self, folder: &str) -> String {
+    /// The dependency on the package in this folder of the source.
+    fn of(&self, folder: &str) -> InlineTable {
         match self {
-            Self::Git(url) => format!("git = {}", Value::from(url.as_str())),
-            Self::Path(path) => format!(
-                "path = {}",
-                Value::from(path.join(folder).to_string_lossy())
-            ),
+            Self::Git(url) => InlineTable::from_iter([("git", url.as_str())]),
+            Self::Path(path) => {
+                InlineTable::from_iter([("path", path.join(folder).display().to_string())])
+            }
         }
     }
 }

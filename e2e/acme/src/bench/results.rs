@@ -5,6 +5,7 @@ use std::path::Path;
 use std::{fmt, fs};
 
 use anyhow::{Context, Result};
+use capi_testbed::manifest;
 use fakecloud_sdk::Operation;
 use serde::{Deserialize, Serialize};
 
@@ -216,9 +217,9 @@ pub struct Summary {
 
 impl Results {
     pub fn read(path: &Path) -> Result<Self> {
-        let text =
-            fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-        let results = serde_json::from_str(text.trim_start_matches('\u{feff}'));
+        let name = path.display().to_string();
+        let bytes = fs::read(path).with_context(|| format!("cannot read {name}"))?;
+        let results = serde_json::from_str(&manifest::decode(&name, &bytes)?);
         results.with_context(|| {
             format!(
                 "{} is not what `cargo dev bench --output` writes",

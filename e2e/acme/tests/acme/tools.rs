@@ -185,6 +185,11 @@ fn a_git_source_is_named_as_it_was_given() -> Result<()> {
         manifest.contains("name = \"cluster-api-provider-acme2\"")
             && !manifest.contains("fakecloud-guest")
     );
+    assert!(manifest.contains("\nmembers = [\"dev\"]\n"), "{manifest}");
+    assert!(
+        manifest.contains("\nfakecloud-sdk.workspace = true # EDIT: "),
+        "{manifest}"
+    );
     Ok(())
 }
 
@@ -207,14 +212,26 @@ fn generate_check_fails_on_drift_and_writes_nothing() -> Result<()> {
 #[test]
 fn the_components_are_the_same_however_their_source_was_saved() -> Result<()> {
     let source = fs::read_to_string(root().join("deploy/manager.yaml"))?;
-    let render = |text: &str| acme_dev::generate::render(text, Vec::new());
+    let scratch = Scratch::new()?;
+    fs::create_dir(scratch.path().join("deploy"))?;
+    let manifests = |saved: Vec<u8>| {
+        fs::write(scratch.path().join("deploy/manager.yaml"), saved)?;
+        acme_dev::generate::manifests(scratch.path())
+    };
+    let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect();
     for saved in [
-        format!("\u{feff}{source}"),
-        source.replace('\n', "\r\n"),
-        source.replace('\n', "\r"),
+        format!("\u{feff}{source}").into(),
+        source.replace('\n', "\r\n").into(),
+        source.replace('\n', "\r").into(),
+        utf16(&format!("\u{feff}{source}")),
     ] {
-        assert_eq!(render(&saved)?, render(&source)?);
+        assert_eq!(manifests(saved)?, acme_dev::generate::manifests(root())?);
     }
+    let error = manifests(utf16(&source)).unwrap_err().to_string();
+    assert!(
+        error.starts_with("deploy/manager.yaml:") && error.contains("save it as UTF-8"),
+        "{error}"
+    );
     Ok(())
 }
 
@@ -233,7 +250,10 @@ fn every_function_and_test_that_the_docs_name_exists() -> Result<()> {
             let (path, start) = if file.contains('/') {
                 (file.into(), "")
             } else {
-                (format!("e2e/acme/tests/acme/{file}.rs"), r"test.*\]\s+")
+                (
+                    format!("e2e/acme/tests/acme/{file}.rs"),
+                    r"test.*\]\s+(#\[.*\]\s+)*",
+                )
             };
             assert!(
                 Regex::new(&format!(r"{start}(async )?fn {name}\b"))?.is_match(&read(&path)),

@@ -1,8 +1,9 @@
 //! Reads YAML and JSON manifests as providers publish them.
 //!
-//! It takes UTF-8 and UTF-16, a BOM, CRLF, empty documents, `List`s and clusterctl's variables. Scalars mean what they
+//! It takes UTF-8, UTF-16 with a BOM, CRLF, empty documents, `List`s and clusterctl's variables. Scalars mean what they
 //! mean to kubectl (YAML 1.1: `yes` is true, `0644` is octal). Errors never quote a file's values.
 
+mod lines;
 mod variables;
 mod yaml;
 
@@ -15,8 +16,9 @@ use std::{
 
 use serde_json::Value;
 
+use lines::Lines;
 pub use variables::Variables;
-use yaml::{Lines, Node};
+use yaml::Node;
 
 /// The largest input that is read, before and after variables are filled in.
 pub const MAX_BYTES: usize = 32 << 20;
@@ -196,7 +198,7 @@ pub fn parse(
     variables: &Variables,
 ) -> Result<Vec<Manifest>, Error> {
     let parse = || {
-        let expanded = variables.expand(&decode(bytes.as_ref())?)?;
+        let expanded = variables.expand(&text_of(bytes.as_ref())?)?;
         let mut manifests = Vec::new();
         for document in yaml::documents(&expanded)? {
             flatten(file, document, &mut manifests)?;
@@ -206,43 +208,41 @@ pub fn parse(
     parse().map_err(|problem: Problem| problem.in_file(file))
 }
 
-fn decode(bytes: &[u8]) -> Result<String, Problem> {
+/// A file's bytes as text, with `\n` at the end of each line. It is UTF-8, unless a BOM says UTF-16.
+/// `file` names it in errors.
+pub fn decode(file: &str, bytes: &[u8]) -> Result<String, Error> {
+    text_of(bytes).map_err(|problem| problem.in_file(file))
+}
+
+fn text_of(bytes: &[u8]) -> Result<String, Problem> {
     if bytes.len() > MAX_BYTES {
         return Err(Problem::too_large());
     }
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        let (pairs, rest) = bytes.as_chunks();
-        let text =
-            char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<String, _>>();
-        text.ok()
-            .filter(|_| rest.is_empty())
-            .ok_or_else(|| Problem::whole("not valid UTF-16; save it as UTF-8"))
-    };
-    let text = match bytes {
-        [0xff, 0xfe, ..] | [1..0x80, 0, ..] => utf16(u16::from_le_bytes)?,
-        [0xfe, 0xff, ..] | [0, 1..0x80, ..] => utf16(u16::from_be_bytes)?,
-        _ => String::from_utf8(bytes.to_vec()).map_err(|error| {
-            let valid = &bytes[..error.utf8_error().valid_up_to()];
-            Problem::at(
-                1 + valid.iter().filter(|&&byte| byte == b'\n').count(),
-                "not UTF-8 text; save it as UTF-8",
-            )
-        })?,
-    };
+    let (text, encoding, is_damaged) = encoding_rs::UTF_8.decode(bytes);
     // Files that were joined with `cat` have a BOM in the middle too.
     let text = text
-        .trim_start_matches('\u{feff}')
         .replace("\r\n", "\n")
         .replace('\r', "\n")
         .replace("\n\u{feff}", "\n");
-    // The parser would take a NUL for the end, and lose the rest in silence.
-    match text.find('\0') {
-        Some(at) => Err(Problem::at(
-            1 + text[..at].matches('\n').count(),
-            "holds a NUL byte; is it a text file?",
-        )),
-        None => Ok(text),
+    let line_of = |found: char| {
+        1 + text
+            .chars()
+            .take_while(|&c| c != found)
+            .filter(|&c| c == '\n')
+            .count()
+    };
+    if is_damaged {
+        let cause = format!("not {} text; save it as UTF-8", encoding.name());
+        return Err(Problem::at(line_of(char::REPLACEMENT_CHARACTER), cause));
     }
+    // The parser would take a NUL for the end, and lose the rest in silence.
+    if text.contains('\0') {
+        return Err(Problem::at(
+            line_of('\0'),
+            "holds a NUL byte; save it as UTF-8 text",
+        ));
+    }
+    Ok(text)
 }
 
 fn flatten(

@@ -1,11 +1,13 @@
-//! Builds JSON values from the YAML parser's events. Serde would lose the lines, and quote values in its errors.
+//! Reads YAML as kubectl does, and keeps the line of each value.
 
-use std::collections::HashMap;
+use std::{fmt, panic, thread};
 
-use serde_json::{Map, Number, Value};
-use serde_saphyr::granit_parser::{Event, Options, Parser, ScalarStyle, StrInput, Tag};
+use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_json::{Map, Value};
+use serde_saphyr::budget::BudgetBreach;
+use serde_saphyr::{DuplicateKeyPolicy, Error, Location, NonFiniteFloatPolicy, Options, Spanned};
 
-use super::{Problem, variables::Expanded};
+use super::{Problem, lines::Lines, variables::Expanded};
 
 const MAX_DEPTH: usize = 128;
 /// Bounds the memory that anchors and aliases may add to a file.
@@ -14,74 +16,58 @@ const MAX_COPIED_BYTES: usize = 64 << 20;
 const MAX_NODES: usize = 4_000_000;
 /// About what one value costs in memory, its text aside.
 const NODE_BYTES: usize = 128;
+/// In a debug build, the library needs up to 8 MiB of stack for `MAX_DEPTH` levels, and the caller may have 2.
+const STACK_BYTES: usize = 32 << 20;
 
-#[derive(Clone)]
 pub(super) struct Node {
     pub value: Value,
     pub lines: Lines,
 }
 
-/// The line of a value, and of each value in it. A list's items have empty keys.
-#[derive(Clone)]
-pub(super) struct Lines {
-    pub line: usize,
-    children: Vec<(String, Lines)>,
-}
-
-impl Lines {
-    fn at(line: usize) -> Self {
-        Self {
-            line,
-            children: Vec::new(),
-        }
-    }
-
-    pub fn find(&self, pointer: &str) -> usize {
-        let mut here = self;
-        for step in pointer.split('/').skip(1) {
-            let step = step.replace("~1", "/").replace("~0", "~");
-            let by_key = here.children.iter().rfind(|(key, _)| *key == step);
-            let by_index = || {
-                here.children
-                    .get(step.parse::<usize>().ok()?)
-                    .filter(|(key, _)| key.is_empty())
-            };
-            let Some((_, child)) = by_key.or_else(by_index) else {
-                break;
-            };
-            here = child;
-        }
-        here.line
-    }
-
-    pub fn take(&mut self, key: &str) -> Self {
-        let at = self.children.iter().rposition(|(name, _)| name == key);
-        at.map_or(Self::at(self.line), |at| self.children.remove(at).1)
-    }
-
-    /// Never ends: items whose lines are not known get the list's.
-    pub fn into_items(self) -> impl Iterator<Item = Self> {
-        self.children
-            .into_iter()
-            .map(|(_, lines)| lines)
-            .chain(std::iter::repeat(Self::at(self.line)))
-    }
-}
-
 pub(super) fn documents(source: &Expanded) -> Result<Vec<Node>, Problem> {
-    let mut options = Options::default();
-    options.set_emit_comments(false);
-    let parser = Parser::new_from_str_with_options(&source.text, options);
-    let reader = Reader {
-        parser,
-        source,
-        anchors: HashMap::new(),
-        nodes: 0,
-        copied: 0,
-    };
-    reader
-        .all()
-        .or_else(|problem| json_stream(source).ok_or(problem))
+    thread::scope(|scope| {
+        let reader = thread::Builder::new().stack_size(STACK_BYTES);
+        let reader = reader
+            .spawn_scoped(scope, || read(source))
+            .map_err(Problem::whole)?;
+        reader.join().unwrap_or_else(|it| panic::resume_unwind(it))
+    })
+}
+
+fn read(source: &Expanded) -> Result<Vec<Node>, Problem> {
+    match serde_saphyr::from_multiple_with_options(&source.text, options(source)) {
+        Ok(documents) => Ok(documents.into_iter().map(|it| node(it, source)).collect()),
+        Err(error) => json_stream(source).ok_or_else(|| problem(&error, source)),
+    }
+}
+
+fn options(source: &Expanded) -> Options {
+    serde_saphyr::options! {
+        budget: serde_saphyr::budget! {
+            max_depth: MAX_DEPTH,
+            max_nodes: MAX_NODES,
+            max_total_scalar_bytes: source.text.len() + MAX_COPIED_BYTES,
+            max_recorded_anchor_bytes: MAX_COPIED_BYTES,
+            max_recorded_anchor_events: MAX_COPIED_BYTES / NODE_BYTES,
+            // The limits above bound all of these.
+            max_events: usize::MAX,
+            max_documents: usize::MAX,
+            max_aliases: usize::MAX,
+            max_anchors: usize::MAX,
+            max_merge_keys: usize::MAX,
+            enforce_alias_anchor_ratio: false,
+        },
+        alias_limits: serde_saphyr::alias_limits! {
+            max_total_replayed_events: MAX_COPIED_BYTES / NODE_BYTES,
+        },
+        duplicate_keys: DuplicateKeyPolicy::PassThrough,
+        legacy_octal_numbers: true,
+        null_as_string: true,
+        ignore_binary_tag_for_string: true,
+        non_finite_float_policy: NonFiniteFloatPolicy::PassThrough,
+        emit_comments: false,
+        with_snippet: false,
+    }
 }
 
 /// JSON objects one after another, as `jq` prints them, are not YAML.
@@ -103,225 +89,155 @@ fn json_stream(source: &Expanded) -> Option<Vec<Node>> {
     }
 }
 
-struct Reader<'a> {
-    parser: Parser<'a, StrInput<'a>>,
-    source: &'a Expanded,
-    anchors: HashMap<usize, Node>,
-    nodes: usize,
-    copied: usize,
+/// In our own words, since the library's may quote a value.
+fn problem(error: &Error, source: &Expanded) -> Problem {
+    let line = error.location().map(line_of);
+    let cause = cause(error);
+    let Some(line) = line else {
+        return Problem::whole(cause);
+    };
+    // Pasted from a web page, and invisible. The parser stumbles on that line or the next.
+    let mut near = source.text.lines().skip(line.saturating_sub(2)).take(2);
+    let hint = if near.any(|text| text.contains('\u{a0}')) {
+        "; replace the no-break space near it"
+    } else {
+        ""
+    };
+    Problem::at(source.source_line(line), cause + hint)
 }
 
-impl<'a> Reader<'a> {
-    fn all(mut self) -> Result<Vec<Node>, Problem> {
-        let mut documents = Vec::new();
-        loop {
-            match self.next()? {
-                (Event::StreamEnd, _) => return Ok(documents),
-                (event, line) if event.is_node() => documents.push(self.node(event, line, 0)?),
-                _ => {}
+fn cause(error: &Error) -> String {
+    let too_many_aliases = format!(
+        "aliases expand past the limit of {} MiB; use fewer of them",
+        MAX_COPIED_BYTES >> 20
+    );
+    match error {
+        Error::AliasError { error, .. } => cause(error),
+        Error::Budget { breach, .. } => match breach {
+            BudgetBreach::Depth { .. } => {
+                format!("nested deeper than the limit of {MAX_DEPTH} levels")
             }
-        }
-    }
-
-    fn next(&mut self) -> Result<(Event<'a>, usize), Problem> {
-        match self.parser.next_event() {
-            Some(Ok((event, span))) => Ok((event, self.source.source_line(span.start.line()))),
-            Some(Err(error)) => {
-                let line = error.marker().line();
-                // Pasted from a web page, and invisible. The parser stumbles on that line or the next.
-                let mut near = self
-                    .source
-                    .text
-                    .lines()
-                    .skip(line.saturating_sub(2))
-                    .take(2);
-                let hint = if near.any(|text| text.contains('\u{a0}')) {
-                    "; replace the no-break space near it"
-                } else {
-                    ""
-                };
-                Err(Problem::at(
-                    self.source.source_line(line),
-                    format!("bad YAML: {}{hint}", error.kind()),
-                ))
+            BudgetBreach::Nodes { .. } => {
+                format!("more than the limit of {MAX_NODES} values; split the file")
             }
-            None => Err(Problem::whole("bad YAML: it ends too early")),
+            _ => too_many_aliases,
+        },
+        Error::AliasReplayLimitExceeded { .. } => too_many_aliases,
+        // The parser's own, which names only the syntax.
+        Error::ExternalMessage { msg, .. } => format!("bad YAML: {msg}"),
+        Error::UnknownAnchor { .. } => {
+            "bad YAML: an alias names no anchor; quote it if it is text".into()
         }
+        Error::RecursiveReferencesRequireWeakTypes { .. } => {
+            "an alias stands in its own anchor".into()
+        }
+        Error::MergeValueNotMapOrSeqOfMaps { .. } => "`<<` can only merge maps".into(),
+        Error::Unexpected { .. } => {
+            "a key must be text; is this an unrendered {{ template }}?".into()
+        }
+        _ => "bad YAML: a value cannot be read; check its tag and its indentation".into(),
     }
+}
 
-    fn node(&mut self, event: Event<'a>, line: usize, depth: usize) -> Result<Node, Problem> {
-        self.nodes += 1;
-        if self.nodes > MAX_NODES {
-            return Err(Problem::at(
-                line,
-                format!("more than the limit of {MAX_NODES} values; split the file"),
-            ));
-        }
-        if depth > MAX_DEPTH {
-            return Err(too_deep(line));
-        }
-        let anchor = event.anchor_id();
-        let node = match event {
-            Event::Scalar(text, style, _, tag) => Node {
-                value: scalar(text.into_owned(), style, tag.as_deref()),
-                lines: Lines::at(line),
-            },
-            Event::SequenceStart(..) => self.sequence(line, depth)?,
-            Event::MappingStart(..) => self.mapping(line, depth)?,
-            Event::Alias(id) => {
-                let node = self
-                    .anchors
-                    .get(&id)
-                    .ok_or_else(|| Problem::at(line, "an alias stands in its own anchor"))?;
-                charge(&mut self.copied, &node.value, line, depth)?;
-                node.clone()
+fn line_of(location: Location) -> usize {
+    usize::try_from(location.line()).unwrap_or_default()
+}
+
+fn node(yaml: Spanned<Yaml>, source: &Expanded) -> Node {
+    let mut lines = Lines::at(source.source_line(line_of(yaml.referenced)));
+    let value = match yaml.value {
+        Yaml::Scalar(value) => value,
+        Yaml::NotFinite => spelling(yaml.defined, &source.text).into(),
+        Yaml::List(list) => {
+            let mut items = Vec::new();
+            for item in list {
+                let item = node(item, source);
+                items.push(item.value);
+                lines.children.push((String::new(), item.lines));
             }
-            _ => return Err(Problem::at(line, "bad YAML: expected a value")),
-        };
-        if let Some(anchor) = anchor {
-            charge(&mut self.copied, &node.value, line, depth)?;
-            self.anchors.insert(anchor, node.clone());
+            items.into()
         }
-        Ok(node)
-    }
-
-    fn sequence(&mut self, line: usize, depth: usize) -> Result<Node, Problem> {
-        let (mut items, mut lines) = (Vec::new(), Lines::at(line));
-        loop {
-            let item = match self.next()? {
-                (Event::SequenceEnd, _) => {
-                    return Ok(Node {
-                        value: items.into(),
-                        lines,
-                    });
-                }
-                (event, line) => self.node(event, line, depth + 1)?,
-            };
-            items.push(item.value);
-            lines.children.push((String::new(), item.lines));
-        }
-    }
-
-    fn mapping(&mut self, line: usize, depth: usize) -> Result<Node, Problem> {
-        let (mut fields, mut lines) = (Map::new(), Lines::at(line));
-        loop {
-            let (event, key_line) = self.next()?;
-            let merges = matches!(event.scalar(), Some(("<<", ScalarStyle::Plain)));
-            let key = match event {
-                Event::MappingEnd => {
-                    return Ok(Node {
-                        value: fields.into(),
-                        lines,
-                    });
-                }
-                Event::Scalar(text, _, 0, _) => text.into_owned(),
-                event => match self.node(event, key_line, depth + 1)?.value {
-                    Value::String(text) => text,
-                    _ => {
-                        return Err(Problem::at(
-                            key_line,
-                            "a key must be text; is this an unrendered {{ template }}?",
-                        ));
-                    }
-                },
-            };
-            let (event, line) = self.next()?;
-            let child = self.node(event, line, depth + 1)?;
-            if merges {
-                merge(&mut fields, child.value, key_line)?;
-            } else {
+        Yaml::Map(entries) => {
+            let mut fields = Map::new();
+            for (key, field) in entries {
+                let mut field = node(field, source);
+                field.lines.line = source.source_line(line_of(key.referenced));
                 // The last of two equal keys wins, as in kubectl and clusterctl.
-                fields.insert(key.clone(), child.value);
-                lines.children.push((
-                    key,
-                    Lines {
-                        line: key_line,
-                        ..child.lines
-                    },
-                ));
+                fields.insert(key.value.clone(), field.value);
+                lines.children.push((key.value, field.lines));
             }
+            fields.into()
         }
-    }
-}
-
-fn too_deep(line: usize) -> Problem {
-    Problem::at(
-        line,
-        format!("nested deeper than the limit of {MAX_DEPTH} levels"),
-    )
-}
-
-/// Counts a copy of `value` against the limits, before it is made.
-fn charge(copied: &mut usize, value: &Value, line: usize, depth: usize) -> Result<(), Problem> {
-    *copied += NODE_BYTES + value.as_str().map_or(0, str::len);
-    if *copied > MAX_COPIED_BYTES {
-        let limit = MAX_COPIED_BYTES >> 20;
-        return Err(Problem::at(
-            line,
-            format!("aliases expand past the limit of {limit} MiB; use fewer of them"),
-        ));
-    }
-    match value {
-        _ if depth > MAX_DEPTH => Err(too_deep(line)),
-        Value::Array(items) => items
-            .iter()
-            .try_for_each(|item| charge(copied, item, line, depth + 1)),
-        Value::Object(fields) => fields.iter().try_for_each(|(key, field)| {
-            *copied += 2 * key.len();
-            charge(copied, field, line, depth + 1)
-        }),
-        _ => Ok(()),
-    }
-}
-
-fn merge(fields: &mut Map<String, Value>, from: Value, line: usize) -> Result<(), Problem> {
-    match from {
-        Value::Array(maps) => maps
-            .into_iter()
-            .try_for_each(|map| merge(fields, map, line)),
-        Value::Object(map) => {
-            for (key, value) in map {
-                fields.entry(key).or_insert(value);
-            }
-            Ok(())
-        }
-        _ => Err(Problem::at(line, "`<<` can only merge maps")),
-    }
-}
-
-fn scalar(text: String, style: ScalarStyle, tag: Option<&Tag>) -> Value {
-    let typed = match tag {
-        Some(tag) => matches!(tag.core_suffix(), Some("int" | "float" | "bool" | "null")),
-        None => style == ScalarStyle::Plain,
     };
-    match text.as_str() {
-        _ if !typed => text.into(),
-        "" | "~" | "null" | "Null" | "NULL" => Value::Null,
-        "true" | "True" | "TRUE" | "yes" | "Yes" | "YES" | "y" | "Y" | "on" | "On" | "ON" => {
-            true.into()
-        }
-        "false" | "False" | "FALSE" | "no" | "No" | "NO" | "n" | "N" | "off" | "Off" | "OFF" => {
-            false.into()
-        }
-        _ => number(&text).map_or_else(|| text.into(), Value::Number),
+    Node { value, lines }
+}
+
+fn spelling(location: Location, text: &str) -> Option<&str> {
+    let span = location.span();
+    let start = usize::try_from(span.byte_offset()?).ok()?;
+    let length = usize::try_from(span.byte_len()?).ok()?;
+    text.get(start..start + length)
+}
+
+/// A value whose parts know where they stand.
+enum Yaml {
+    Scalar(Value),
+    /// Such as `.inf`, or the commit `1234e567`. JSON has no such number, so it stays as it was written.
+    NotFinite,
+    List(Vec<Spanned<Yaml>>),
+    Map(Vec<(Spanned<String>, Spanned<Yaml>)>),
+}
+
+impl<'de> Deserialize<'de> for Yaml {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(YamlVisitor)
     }
 }
 
-fn number(text: &str) -> Option<Number> {
-    if !text.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c)) {
-        return None;
+struct YamlVisitor;
+
+impl<'de> Visitor<'de> for YamlVisitor {
+    type Value = Yaml;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("any value")
     }
-    let text = text.replace('_', "");
-    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(&text);
-    let (radix, digits) = match unsigned.split_at_checked(2) {
-        Some(("0x", digits)) => (16, digits),
-        Some(("0o", digits)) => (8, digits),
-        Some(("0b", digits)) => (2, digits),
-        _ if unsigned.starts_with('0') => (8, unsigned),
-        _ => (10, unsigned),
-    };
-    match u64::from_str_radix(digits, radix).map(i128::from) {
-        Ok(whole) => Number::from_i128(if text.starts_with('-') { -whole } else { whole }),
-        Err(_) => Number::from_f64(text.parse().ok()?),
+
+    fn visit_unit<E>(self) -> Result<Yaml, E> {
+        Ok(Yaml::Scalar(Value::Null))
+    }
+
+    fn visit_bool<E>(self, value: bool) -> Result<Yaml, E> {
+        Ok(Yaml::Scalar(value.into()))
+    }
+
+    fn visit_i64<E>(self, value: i64) -> Result<Yaml, E> {
+        Ok(Yaml::Scalar(value.into()))
+    }
+
+    fn visit_u64<E>(self, value: u64) -> Result<Yaml, E> {
+        Ok(Yaml::Scalar(value.into()))
+    }
+
+    fn visit_str<E>(self, value: &str) -> Result<Yaml, E> {
+        Ok(Yaml::Scalar(value.into()))
+    }
+
+    fn visit_f64<E>(self, value: f64) -> Result<Yaml, E> {
+        Ok(if value.is_finite() {
+            Yaml::Scalar(value.into())
+        } else {
+            Yaml::NotFinite
+        })
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Yaml, A::Error> {
+        let items = std::iter::from_fn(|| list.next_element().transpose());
+        items.collect::<Result<_, _>>().map(Yaml::List)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Yaml, A::Error> {
+        let entries = std::iter::from_fn(|| map.next_entry().transpose());
+        entries.collect::<Result<_, _>>().map(Yaml::Map)
     }
 }

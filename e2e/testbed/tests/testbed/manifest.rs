@@ -29,7 +29,6 @@ fn every_way_of_saving_a_file_gives_the_same_objects() {
         format!("---\n# nothing\n---\n{plain}---\n...\n").into(),
         utf16(&format!("\u{feff}{plain}"), u16::to_le_bytes),
         utf16(&format!("\u{feff}{plain}"), u16::to_be_bytes),
-        utf16(plain, u16::to_le_bytes),
         format!("{:#}", json!({"kind": "List", "items": [a, b]}))
             .replace("  ", "\t")
             .into(),
@@ -46,6 +45,38 @@ fn every_way_of_saving_a_file_gives_the_same_objects() {
             String::from_utf8_lossy(&saved)
         );
     }
+}
+
+#[test]
+fn text_in_another_encoding_is_refused_with_the_fix() {
+    for saved in [
+        &b"a\0:\0 \x001\0"[..],
+        b"\0a\0:\0 \x001",
+        b"\xff\xfea\0:\0 \x001",
+        b"\xff\xfe\0\0a\0\0\0",
+        b"a: caf\xe9",
+    ] {
+        let error = error(saved);
+        assert!(
+            error.starts_with("f:1: ") && error.contains("save it as UTF-8"),
+            "{error}"
+        );
+    }
+}
+
+#[test]
+fn keys_and_numbers_that_json_cannot_hold_stay_as_they_were_written() {
+    let text = "é: &c 1234e567\nb: [*c, .Inf]\non: 1\nnull: 2\n010: 3\nd: 4\nd: 5\n";
+    let expected =
+        json!({"é": "1234e567", "b": ["1234e567", ".Inf"], "on": 1, "null": 2, "010": 3, "d": 5});
+    assert_eq!(values(text, &Variables::strict()), [expected]);
+}
+
+#[test]
+fn a_file_at_the_limit_of_depth_is_read() {
+    let text = "{a: ".repeat(128) + "1" + &"}".repeat(128);
+    let found = values(text, &Variables::strict());
+    assert_eq!(found[0].pointer(&"/a".repeat(128)), Some(&json!(1)));
 }
 
 #[test]
@@ -123,6 +154,10 @@ fn errors_give_the_line_and_never_the_content() {
         "token: *hunter2",
         "token: ${hunter2!}",
         "t: hunter2\0",
+        "token: !!int hunter2",
+        "token: {{ hunter2 }}",
+        "<<: hunter2",
+        "token: &hunter2 [*hunter2]",
     ] {
         let error = error(format!("kind: Secret\nstringData:\n  {broken}\n"));
         assert!(
@@ -135,6 +170,7 @@ fn errors_give_the_line_and_never_the_content() {
         "f:2: not UTF-8 text; save it as UTF-8"
     );
     assert!(error("a:\u{a0}1\nb: 2\n").contains("no-break space"));
+    assert!(error("a: {{ .Values.a }}").contains("unrendered {{ template }}"));
     assert!(error("a: 1\n---\nhunter2").starts_with("f:3: expected an object"));
 }
 
@@ -147,6 +183,8 @@ fn input_past_a_limit_is_refused() {
         tower += &format!("a{level}: &a{level} [*a{}]\n", level - 1);
     }
     assert!(error(bomb).contains("aliases expand past the limit"));
+    let long = format!("a: &a {}\nb: [{}]", "x".repeat(1 << 20), "*a, ".repeat(70));
+    assert!(error(long).contains("aliases expand past the limit"));
     assert!(error(tower).contains("nested deeper"));
     assert!(error("[".repeat(200) + &"]".repeat(200)).contains("nested deeper"));
     let endless =
