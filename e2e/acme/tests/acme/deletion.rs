@@ -76,11 +76,12 @@ async fn deletion_needs_no_machine_cluster_or_bootstrap_secret() -> Result<()> {
 }
 
 #[tokio::test]
+#[ignore = "needs kube-controller-manager"]
 async fn deleting_the_namespace_ends_every_instance_and_the_namespace() -> Result<()> {
-    if !rig().await.bed.has_controller_manager() {
-        skip("it needs kube-controller-manager");
-        return Ok(());
-    }
+    ensure!(
+        rig().await.bed.has_controller_manager(),
+        "the testbed has no kube-controller-manager; see docs/testbed.md"
+    );
     let world = world(&[]).await?;
     let _manager = start(options(&world).await?.without("--cloud-token-file")).await?;
     world.credentials("token", &world.cloud.token).await?;

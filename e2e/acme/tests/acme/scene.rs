@@ -245,13 +245,3 @@ pub async fn proxied(cloud_flags: &[&str]) -> Result<(Scene, Proxy, Writes)> {
         writes,
     ))
 }
-
-/// Says so past the test runner's capture, which would hide it.
-pub fn skip(why: &str) {
-    let test = std::thread::current().name().unwrap_or_default().to_owned();
-    std::io::Write::write_all(
-        &mut std::io::stderr(),
-        format!("SKIPPED {test}: {why}\n").as_bytes(),
-    )
-    .ok();
-}

@@ -6,10 +6,12 @@ use serde_json::json;
 use crate::fixtures::{TIMEOUT, bed, config_map, in_namespace, infra};
 
 #[tokio::test]
+#[ignore = "needs kube-controller-manager"]
 async fn garbage_is_collected_for_a_new_kind_and_namespaces_end() {
-    if !bed().await.has_controller_manager() {
-        return eprintln!("skipped: there is no kube-controller-manager");
-    }
+    assert!(
+        bed().await.has_controller_manager(),
+        "the testbed has no kube-controller-manager; see docs/testbed.md"
+    );
     let objects = in_namespace("garbage").await;
     let mut owner = infra("NewMachine", "garbage", "owner");
     owner["metadata"]["finalizers"].take();

@@ -47,20 +47,11 @@ impl<'a> Member<'a> {
     }
 }
 
-async fn tools_with_etcdctl(site: &Site) -> Option<Tools> {
-    let tools = Some(Tools::new(site).await).filter(|tools| tools.programs.etcdctl.is_some());
-    if tools.is_none() {
-        eprintln!("skipped: the testbed's programs have no etcdctl");
-    }
-    tools
-}
-
 #[tokio::test]
+#[ignore = "needs etcdctl"]
 async fn etcdctl_lists_members_moves_the_leader_and_removes_a_member() {
     let site = Site::with(3, 1);
-    let Some(tools) = tools_with_etcdctl(&site).await else {
-        return;
-    };
+    let tools = Tools::new(&site).await;
     let (first, second) = (
         Member::on(&tools, "cp-1").await,
         Member::on(&tools, "cp-2").await,
@@ -91,11 +82,10 @@ async fn etcdctl_lists_members_moves_the_leader_and_removes_a_member() {
 }
 
 #[tokio::test]
+#[ignore = "needs etcdctl"]
 async fn etcd_has_a_leader_only_while_most_members_run() {
     let site = Site::with(3, 0);
-    let Some(tools) = tools_with_etcdctl(&site).await else {
-        return;
-    };
+    let tools = Tools::new(&site).await;
     // The port-forward must not pass through a machine that will stop.
     ["cp-1", "cp-2"]
         .iter()
@@ -121,11 +111,10 @@ async fn etcd_has_a_leader_only_while_most_members_run() {
 }
 
 #[tokio::test]
+#[ignore = "needs etcdctl"]
 async fn etcd_refuses_a_certificate_from_the_clusters_other_ca() {
     let site = Site::with(1, 0);
-    let Some(tools) = tools_with_etcdctl(&site).await else {
-        return;
-    };
+    let tools = Tools::new(&site).await;
     let member = Member::on(&tools, "cp-1").await;
     assert_eq!(member.members().await.0, ["cp-1"]);
     tools

@@ -40,7 +40,8 @@ impl Tools {
     }
 
     fn command(&self, program: Option<&std::path::Path>, arguments: &str) -> Command {
-        let mut command = Command::new(program.expect("the testbed's programs include it"));
+        let mut command =
+            Command::new(program.expect("the testbed lacks this program; see docs/testbed.md"));
         command
             .env_clear()
             .env("HOME", self.folder.path())
