@@ -21,3 +21,4 @@ mod schema;
 mod simulation;
 mod soak;
 mod tools;
+mod upgrade;
