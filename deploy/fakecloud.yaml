@@ -14,6 +14,7 @@ metadata:
   name: fakecloud
   namespace: fakecloud
 spec:
+  ipFamilyPolicy: PreferDualStack
   selector: {app.kubernetes.io/name: fakecloud}
   ports:
     - {name: api, port: 8080, targetPort: api}
@@ -26,6 +27,7 @@ metadata:
   namespace: fakecloud
 spec:
   clusterIP: None
+  ipFamilyPolicy: PreferDualStack
   publishNotReadyAddresses: true
   selector: {app.kubernetes.io/name: fakecloud}
 ---
@@ -58,8 +60,9 @@ spec:
           command: [fakecloud]
           args:
             - serve
-            - --listen=0.0.0.0:8080
-            - --balancer-bind=0.0.0.0
+            # Every address of both families, or of IPv4 alone on a node with no IPv6.
+            - "--listen=[::]:8080"
+            - "--balancer-bind=::"
             - --balancer-host=balancers.fakecloud.svc
           # Not a flag, so that the client finds it too, under `kubectl exec`.
           env:

@@ -13,7 +13,7 @@ use crate::model::{Boot, Guests, Refusal};
 #[derive(Debug, clap::Args)]
 #[group(id = "guests")]
 pub struct Options {
-    /// The address that load balancers listen on
+    /// The address that load balancers listen on. `::` is every IPv6 and IPv4 address
     #[arg(long, value_name = "IP", default_value = "127.0.0.1")]
     balancer_bind: IpAddr,
     /// The host that load balancers advertise [default: the address that they listen on]

@@ -36,10 +36,9 @@ impl Balancer {
         address: SocketAddr,
         world: Weak<Mutex<World>>,
     ) -> io::Result<(Self, u16)> {
-        let listener = std::net::TcpListener::bind(address)?;
-        listener.set_nonblocking(true)?;
+        let listener = crate::listen(address)?;
         let port = listener.local_addr()?.port();
-        let socket = Arc::new(Mutex::new(Some(TcpListener::from_std(listener)?)));
+        let socket = Arc::new(Mutex::new(Some(listener)));
         let acceptor = tokio::spawn(accept(id.to_owned(), socket.clone(), world)).abort_handle();
         Ok((
             Self {

@@ -14,6 +14,7 @@ mod console;
 mod etcd;
 mod pki;
 pub mod sample;
+mod socket;
 pub mod spdy;
 mod world;
 
@@ -26,6 +27,7 @@ use parking_lot::Mutex;
 pub use crate::api::selector::Selector;
 use crate::balancer::Balancer;
 use crate::boot::Endpoint;
+pub use crate::socket::listen;
 use crate::world::World;
 
 /// What an instance knows about itself, as a metadata service would tell it.

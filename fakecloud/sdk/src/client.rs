@@ -1,14 +1,17 @@
 //! The HTTP client.
 
+use std::fmt;
 use std::time::Duration;
 
 use reqwest::{Method, RequestBuilder, Url, header};
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::{DeserializeOwned, IgnoredAny};
 
+use crate::pages::Trail;
+use crate::reply::{self, Failure, Reply, root_cause};
 use crate::{
-    Account, ApiError, Catalogue, CreateInstance, CreateLoadBalancer, Error, Instance,
-    LoadBalancer, Logs, Page, UpdateTags,
+    Account, Catalogue, CreateInstance, CreateLoadBalancer, Error, Instance, LoadBalancer, Logs,
+    Page, UpdateTags,
 };
 
 /// Names the account that the caller expects. A token for another gets `WrongAccount`.
@@ -20,8 +23,12 @@ pub const OPERATOR_HEADER: &str = "operator";
 /// On every reply.
 pub const REQUEST_ID_HEADER: &str = "request-id";
 
+const USER_AGENT: &str = concat!("fakecloud-sdk/", env!("CARGO_PKG_VERSION"));
+
 /// A client for one cloud. Clones are cheap, and share connections.
-#[derive(Clone, Debug)]
+///
+/// What it reads of a reply, and of a list's pages, is bounded: see [`limits`](crate::limits).
+#[derive(Clone)]
 pub struct Client {
     http: reqwest::Client,
     endpoint: Url,
@@ -29,6 +36,18 @@ pub struct Client {
     account: Option<String>,
     operator: bool,
     timeout: Duration,
+    user_agent: String,
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client")
+            .field("endpoint", &self.shown_endpoint())
+            .field("account", &self.account)
+            .field("operator", &self.operator)
+            .field("timeout", &self.timeout)
+            .finish_non_exhaustive()
+    }
 }
 
 impl Client {
@@ -47,7 +66,7 @@ impl Client {
         }
         let http = http
             .build()
-            .map_err(|error| Error::Usage(format!("cannot set up TLS: {}", root_cause(&error))))?;
+            .map_err(|error| Error::Usage(format!("cannot set up TLS: {}", root_cause(error))))?;
         Ok(Self {
             http,
             endpoint,
@@ -55,6 +74,7 @@ impl Client {
             account: None,
             operator: false,
             timeout: Duration::from_secs(30),
+            user_agent: USER_AGENT.into(),
         })
     }
 
@@ -85,6 +105,14 @@ impl Client {
     /// The deadline for each request: 30 s unless set.
     pub fn with_timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
+    }
+
+    /// Names the caller in each request, as in `acme-manager/0.1.0`. Unless set, this SDK names itself.
+    pub fn with_user_agent(self, user_agent: impl Into<String>) -> Self {
+        Self {
+            user_agent: user_agent.into(),
+            ..self
+        }
     }
 
     /// Succeeds if the cloud is there. Needs no token.
@@ -126,7 +154,7 @@ impl Client {
         tags: &[(&str, &str)],
         page: Option<&str>,
     ) -> Result<Page<Instance>, Error> {
-        self.page("instances", tags, page).await
+        self.send(self.page_request("instances", tags, page)).await
     }
 
     /// Every instance that has all of these tags, from as many pages as it takes.
@@ -181,6 +209,16 @@ impl Client {
             .await
     }
 
+    /// One page of the load balancers that have all of these tags.
+    pub async fn load_balancers_page(
+        &self,
+        tags: &[(&str, &str)],
+        page: Option<&str>,
+    ) -> Result<Page<LoadBalancer>, Error> {
+        self.send(self.page_request("load-balancers", tags, page))
+            .await
+    }
+
     /// Every load balancer that has all of these tags.
     pub async fn load_balancers(&self, tags: &[(&str, &str)]) -> Result<Vec<LoadBalancer>, Error> {
         self.list("load-balancers", tags).await
@@ -215,31 +253,35 @@ impl Client {
         kind: &str,
         tags: &[(&str, &str)],
     ) -> Result<Vec<T>, Error> {
-        let Page {
-            mut items,
-            mut next_page_token,
-        } = self.page(kind, tags, None).await?;
-        while let Some(token) = next_page_token {
-            let page = self.page(kind, tags, Some(&token)).await?;
-            items.extend(page.items);
-            next_page_token = page.next_page_token;
+        let mut items = Vec::new();
+        let mut trail = Trail::default();
+        let mut token = None;
+        loop {
+            let request = self.page_request(kind, tags, token.as_deref());
+            let page: Reply<Page<T>> = self.exchange(request).await?;
+            items.extend(page.value.items);
+            let Some(next) = page.value.next_page_token else {
+                return Ok(items);
+            };
+            trail
+                .follow(page.bytes, &next)
+                .map_err(|cause| self.unusable(cause))?;
+            token = Some(next);
         }
-        Ok(items)
     }
 
-    async fn page<T: DeserializeOwned>(
+    fn page_request(
         &self,
         kind: &str,
         tags: &[(&str, &str)],
         page: Option<&str>,
-    ) -> Result<Page<T>, Error> {
+    ) -> RequestBuilder {
         let mut query: Vec<_> = tags
             .iter()
             .map(|(key, value)| (format!("tag.{key}"), *value))
             .collect();
         query.extend(page.map(|token| ("pageToken".to_owned(), token)));
-        self.send(self.request(Method::GET, &[kind]).query(&query))
-            .await
+        self.request(Method::GET, &[kind]).query(&query)
     }
 
     /// Each segment is escaped, so an id cannot reach another route.
@@ -257,6 +299,7 @@ impl Client {
             path.pop_if_empty().push("v1").extend(segments);
         }
         let mut request = self.http.request(method, url).timeout(self.timeout);
+        request = request.header(header::USER_AGENT, &self.user_agent);
         if let Some(token) = &self.token {
             request = request.bearer_auth(token.expose_secret());
         }
@@ -273,38 +316,37 @@ impl Client {
         &self,
         request: RequestBuilder,
     ) -> Result<T, Error> {
-        let unusable = |cause| Error::Transport {
-            endpoint: self.endpoint.to_string(),
-            cause,
-        };
-        let failed = |error: reqwest::Error| match error.is_builder() {
-            true => Error::Usage(format!("cannot form the request: {}", root_cause(&error))),
-            false => unusable(root_cause(&error)),
-        };
-        let response = request.send().await.map_err(failed)?;
-        let status = response.status();
-        let seconds = response
-            .headers()
-            .get(header::RETRY_AFTER)
-            .and_then(|value| value.to_str().ok()?.parse().ok());
-        let body = response.bytes().await.map_err(failed)?;
-        // A proxy's own 404 must never pass for the cloud's `NotFound`.
-        let foreign = |_| unusable(format!("HTTP {status} with a body that is not the cloud's"));
-        if status.is_success() {
-            return serde_json::from_slice(&body).map_err(foreign);
-        }
-        let error: ApiError = serde_json::from_slice(&body).map_err(foreign)?;
-        Err(ApiError {
-            retry_after: seconds.map(Duration::from_secs),
-            ..error
-        }
-        .into())
+        Ok(self.exchange(request).await?.value)
     }
-}
 
-fn root_cause(mut error: &dyn std::error::Error) -> String {
-    while let Some(source) = error.source() {
-        error = source;
+    pub(crate) async fn exchange<T: DeserializeOwned>(
+        &self,
+        request: RequestBuilder,
+    ) -> Result<Reply<T>, Error> {
+        let response = request
+            .send()
+            .await
+            .map_err(|error| match error.is_builder() {
+                true => Error::Usage(format!("cannot form the request: {}", root_cause(error))),
+                false => self.unusable(root_cause(error)),
+            })?;
+        reply::read(response)
+            .await
+            .map_err(|failure| match failure {
+                Failure::Refused(error) => error.into(),
+                Failure::Unusable(cause) => self.unusable(cause),
+            })
     }
-    error.to_string()
+
+    pub(crate) fn unusable(&self, cause: String) -> Error {
+        Error::Transport {
+            endpoint: self.shown_endpoint(),
+            cause,
+        }
+    }
+
+    /// Without its user and its query, either of which may be a secret.
+    fn shown_endpoint(&self) -> String {
+        self.endpoint.origin().ascii_serialization() + self.endpoint.path()
+    }
 }

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The cloud said no. After a 5xx the call may still have taken effect.
+    /// The cloud said no, or a proxy in front of it asked us to wait. After a 5xx the call may still have taken
+    /// effect.
     #[error(transparent)]
     Api(#[from] ApiError),
     /// No answer, or one that is not the cloud's. The call may have taken effect.

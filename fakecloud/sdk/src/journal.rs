@@ -6,6 +6,8 @@ use std::fmt;
 use reqwest::Method;
 use serde::{Deserialize, Serialize};
 
+use crate::pages::Trail;
+use crate::reply::Reply;
 use crate::{Client, Code, Error};
 
 /// A kind of call.
@@ -158,16 +160,23 @@ impl Client {
     /// The entries after this sequence number, and the counters. `u64::MAX` asks for the counters alone.
     pub async fn journal_after(&self, mut sequence: u64) -> Result<Journal, Error> {
         let mut entries = Vec::new();
+        let mut trail = Trail::default();
         loop {
             let request = self
                 .request(Method::GET, &["journal"])
                 .query(&[("after", sequence)]);
-            let mut page: Journal = self.send(request).await?;
+            let Reply {
+                value: mut page,
+                bytes,
+            } = self.exchange::<Journal>(request).await?;
             sequence = page.entries.last().map_or(u64::MAX, |entry| entry.sequence);
             entries.append(&mut page.entries);
             if sequence >= page.last_sequence {
                 return Ok(Journal { entries, ..page });
             }
+            trail
+                .follow(bytes, &sequence.to_string())
+                .map_err(|cause| self.unusable(cause))?;
         }
     }
 }

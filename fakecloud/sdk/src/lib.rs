@@ -5,14 +5,18 @@
 mod client;
 mod error;
 mod faults;
+mod inspect;
 mod journal;
 pub mod limits;
+mod pages;
+mod reply;
 mod token;
 mod types;
 
 pub use client::{ACCOUNT_HEADER, Client, IDEMPOTENCY_HEADER, OPERATOR_HEADER, REQUEST_ID_HEADER};
 pub use error::{ApiError, Code, Error};
 pub use faults::{ActiveFault, Effect, Fault};
+pub use inspect::UserDataDigest;
 pub use journal::{Actor, Counter, Entry, Journal, Operation, Outcome};
 pub use token::{TokenError, decode, parse_token, read_token_file};
 pub use types::*;

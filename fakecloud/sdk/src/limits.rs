@@ -1,4 +1,5 @@
-//! What the cloud accepts. Anything larger gets a typed 4xx.
+//! What the cloud accepts, and what the client reads. A larger request gets a typed 4xx, and a larger reply is an
+//! [`Error::Transport`](crate::Error::Transport).
 
 /// Bytes in a request's body.
 pub const BODY_BYTES: usize = 1024 * 1024;
@@ -24,3 +25,12 @@ pub const DISK_GIB: std::ops::RangeInclusive<u32> = 8..=4096;
 pub const FAULTS: usize = 100;
 /// The longest delay that a fault may have, in milliseconds.
 pub const FAULT_MS: u64 = 60 * 60 * 1000;
+
+/// Bytes that the client reads of one reply. The cloud ends a page early rather than pass this.
+pub const REPLY_BYTES: usize = 16 * 1024 * 1024;
+/// Pages that the client follows for one list, or for the journal.
+pub const LIST_PAGES: usize = 10_000;
+/// Bytes that the client reads of all those pages together.
+pub const LIST_BYTES: usize = 256 * 1024 * 1024;
+/// The longest `Retry-After` that the client reports, in seconds. A longer one is reported as this.
+pub const RETRY_AFTER_SECONDS: u64 = 60 * 60;

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use encoding_rs::UTF_8;
 use secrecy::SecretString;
 
 use crate::limits;
@@ -13,9 +14,13 @@ use crate::limits;
 #[error("{0}")]
 pub struct TokenError(String);
 
-/// The first word of the first line that is not blank or a `#` comment. A BOM, UTF-16 and CRLF are fine.
+/// The first word of the first line that is not blank or a `#` comment. The text is UTF-8, unless a
+/// byte order mark says that it is UTF-16. CRLF is fine.
 pub fn parse_token(bytes: &[u8]) -> Result<SecretString, TokenError> {
-    let text = decode(bytes);
+    let (text, _, malformed) = UTF_8.decode(bytes);
+    if malformed {
+        return Err(TokenError("it is not valid text; save it as UTF-8".into()));
+    }
     let mut lines = text
         .split(['\n', '\r'])
         .map(str::trim)
@@ -26,9 +31,9 @@ pub fn parse_token(bytes: &[u8]) -> Result<SecretString, TokenError> {
             "its token is longer than {} bytes",
             limits::TOKEN_BYTES
         ))),
-        Some(token) if !token.bytes().all(|byte| byte.is_ascii_graphic()) => {
-            Err(TokenError("its token is not printable ASCII".into()))
-        }
+        Some(token) if !token.bytes().all(|byte| byte.is_ascii_graphic()) => Err(TokenError(
+            "its token is not printable ASCII; save it as plain UTF-8".into(),
+        )),
         Some(token) => Ok(token.into()),
     }
 }
@@ -48,23 +53,8 @@ pub fn read_token_file(path: &Path) -> Result<SecretString, TokenError> {
         })
 }
 
-/// Windows PowerShell's `>` writes UTF-16. Internal: public for the server, whose token file has many lines.
+/// Text by its byte order mark, with what cannot be read replaced. Internal.
 #[doc(hidden)]
 pub fn decode(bytes: &[u8]) -> String {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(
-            &rest
-                .as_chunks()
-                .0
-                .iter()
-                .copied()
-                .map(unit)
-                .collect::<Vec<_>>(),
-        )
-    };
-    match bytes {
-        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xEF, 0xBB, 0xBF, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
-    }
+    UTF_8.decode(bytes).0.into_owned()
 }

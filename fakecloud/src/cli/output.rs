@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::time::{Duration, SystemTime};
 
-use fakecloud_sdk::{ActiveFault, Entry, Instance, Journal, LoadBalancer, Logs};
+use fakecloud_sdk::{ActiveFault, Entry, Instance, Journal, LoadBalancer};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -24,6 +24,8 @@ pub struct Format {
 enum Output {
     Table,
     Json,
+    /// Only the first column, with no heading
+    Id,
 }
 
 pub trait Row: Serialize {
@@ -34,14 +36,19 @@ pub trait Row: Serialize {
 
 impl Format {
     pub fn one<T: Row>(self, item: &T) -> anyhow::Result<String> {
-        self.either(item, || table(T::HEADINGS, [item.cells()]))
+        self.either(item, || self.table(T::HEADINGS, [item.cells()]))
     }
 
     pub fn many<T: Row>(self, items: &[T]) -> anyhow::Result<String> {
-        self.either(&items, || table(T::HEADINGS, items.iter().map(T::cells)))
+        self.either(&items, || {
+            self.table(T::HEADINGS, items.iter().map(T::cells))
+        })
     }
 
     pub fn with_tags(self, instance: &Instance) -> anyhow::Result<String> {
+        if matches!(self.output, Output::Id) {
+            return self.one(instance);
+        }
         let tags = instance
             .tags
             .iter()
@@ -51,10 +58,15 @@ impl Format {
         })
     }
 
-    pub fn logs(self, logs: &Logs) -> anyhow::Result<String> {
-        self.either(logs, || {
-            logs.lines
-                .iter()
+    /// For a value that is no table.
+    pub fn lines<'a>(
+        self,
+        value: &impl Serialize,
+        lines: impl IntoIterator<Item = &'a String>,
+    ) -> anyhow::Result<String> {
+        self.either(value, || {
+            lines
+                .into_iter()
                 .map(|line| printable(line) + "\n")
                 .collect()
         })
@@ -70,8 +82,18 @@ impl Format {
             ]
         });
         self.either(&journal.counters, || {
-            table(&["OPERATION", "CALLS", "CHANGES", "FAILURES"], rows)
+            self.table(&["OPERATION", "CALLS", "CHANGES", "FAILURES"], rows)
         })
+    }
+
+    fn table(self, headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+        match self.output {
+            Output::Id => rows
+                .into_iter()
+                .map(|row| printable(&row[0]) + "\n")
+                .collect(),
+            Output::Table | Output::Json => table(headings, rows),
+        }
     }
 
     fn either(

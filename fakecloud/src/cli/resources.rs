@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use clap::{Args, Subcommand};
-use fakecloud_sdk::{Client, CreateInstance, CreateLoadBalancer, UserData, limits};
+use fakecloud_sdk::{Client, CreateInstance, CreateLoadBalancer, State, UserData, limits};
 
 use super::output::Format;
 
@@ -26,6 +26,8 @@ pub enum Instances {
     Terminate { id: String },
     /// Print what an instance wrote to its console
     Logs { id: String },
+    /// Print the SHA-256 of the user data that an instance was given
+    UserDataDigest { id: String },
 }
 
 #[derive(Debug, Subcommand)]
@@ -44,6 +46,15 @@ pub enum LoadBalancers {
     Register { balancer: String, instance: String },
     /// Take an instance out of a load balancer's targets
     Deregister { balancer: String, instance: String },
+    /// Print the ids of the instances behind an endpoint, one on a line. With no load balancer there, print nothing
+    Targets {
+        /// The load balancer's host
+        #[arg(long)]
+        host: String,
+        /// The load balancer's port
+        #[arg(long)]
+        port: u16,
+    },
     /// Close a load balancer for good
     Delete { id: String },
 }
@@ -53,6 +64,9 @@ pub struct Filter {
     /// Only those with this tag. Repeat it to require several
     #[arg(long = "tag", value_name = "KEY=VALUE", value_parser = tag)]
     tags: Vec<(String, String)>,
+    /// Leave out what is terminated
+    #[arg(long)]
+    live: bool,
 }
 
 #[derive(Debug, Args)]
@@ -100,8 +114,19 @@ pub struct Launch {
 impl Instances {
     pub async fn run(self, client: &Client, format: Format) -> anyhow::Result<String> {
         let instance = match self {
-            Self::List(filter) => return format.many(&client.instances(&filter.pairs()).await?),
-            Self::Logs { id } => return format.logs(&client.instance_logs(&id).await?),
+            Self::List(filter) => {
+                let mut instances = client.instances(&filter.pairs()).await?;
+                instances.retain(|instance| filter.admits(&instance.state));
+                return format.many(&instances);
+            }
+            Self::UserDataDigest { id } => {
+                let digest = client.user_data_digest(&id).await?;
+                return format.lines(&digest, [&digest.sha256]);
+            }
+            Self::Logs { id } => {
+                let logs = client.instance_logs(&id).await?;
+                return format.lines(&logs, &logs.lines);
+            }
             Self::Get { id } => return format.with_tags(&client.instance(&id).await?),
             Self::Create(launch) => {
                 client
@@ -120,7 +145,22 @@ impl LoadBalancers {
     pub async fn run(self, client: &Client, format: Format) -> anyhow::Result<String> {
         let balancer = match self {
             Self::List(filter) => {
-                return format.many(&client.load_balancers(&filter.pairs()).await?);
+                let mut balancers = client.load_balancers(&filter.pairs()).await?;
+                balancers.retain(|balancer| filter.admits(&balancer.state));
+                return format.many(&balancers);
+            }
+            Self::Targets { host, port } => {
+                // A terminated balancer has no targets, so an earlier one on the same port adds none.
+                let host = host.trim_matches(['[', ']']);
+                let balancers = client.load_balancers(&[]).await?;
+                let targets: Vec<_> = balancers
+                    .into_iter()
+                    .filter(|balancer| {
+                        balancer.host.eq_ignore_ascii_case(host) && balancer.port == port
+                    })
+                    .flat_map(|balancer| balancer.targets)
+                    .collect();
+                return format.lines(&targets, &targets);
             }
             Self::Create { new, port } => {
                 let key = new.key();
@@ -142,6 +182,10 @@ impl LoadBalancers {
 }
 
 impl Filter {
+    fn admits(&self, state: &State) -> bool {
+        !self.live || *state != State::Terminated
+    }
+
     fn pairs(&self) -> Vec<(&str, &str)> {
         self.tags
             .iter()

@@ -30,6 +30,10 @@ impl Resource for Balancer {
         self.state != State::Terminated
     }
 
+    fn weight(&self) -> usize {
+        self.tags.size() + self.targets.iter().map(String::len).sum::<usize>()
+    }
+
     fn to_wire(&self, id: String, _: Serial) -> LoadBalancer {
         let Self {
             name,

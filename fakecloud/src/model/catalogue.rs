@@ -1,6 +1,7 @@
 //! What can be launched, and the checks on a request's values.
 
 use fakecloud_sdk::{Catalogue, Code, CreateInstance, InstanceType, limits};
+use sha2::{Digest, Sha256};
 
 use super::call::{Refusal, excerpt};
 use super::tags;
@@ -75,6 +76,7 @@ pub struct Shape {
     pub disk_gib: u32,
     pub public_ip: bool,
     pub spot: bool,
+    pub user_data_sha256: [u8; 32],
 }
 
 impl Shape {
@@ -130,6 +132,7 @@ impl Shape {
             disk_gib,
             public_ip,
             spot,
+            user_data_sha256: Sha256::digest(&request.user_data.0).into(),
         })
     }
 }

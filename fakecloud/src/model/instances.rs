@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use fakecloud_sdk::{
     Address, AddressKind, Code, CreateInstance, Effect, Instance, Operation, State, UpdateTags,
-    UserData,
+    UserData, UserDataDigest,
 };
 
 use super::catalogue::Shape;
@@ -38,6 +38,13 @@ impl Machine {
             State::Terminating | State::Terminated => Err(self.wrong_state(id)),
             _ => Ok(()),
         }
+    }
+
+    pub fn user_data_digest(&self) -> UserDataDigest {
+        let bytes = self.shape.user_data_sha256.iter();
+        let mut digest = UserDataDigest::default();
+        digest.sha256 = bytes.map(|byte| format!("{byte:02x}")).collect();
+        digest
     }
 
     fn wrong_state(&self, id: &str) -> Refusal {

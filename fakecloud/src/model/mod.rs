@@ -19,7 +19,9 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::time::Duration;
 
-use fakecloud_sdk::{ActiveFault, Actor, Fault, Instance, Journal, LoadBalancer, Operation};
+use fakecloud_sdk::{
+    ActiveFault, Actor, Fault, Instance, Journal, LoadBalancer, Operation, UserDataDigest,
+};
 
 pub use call::{Call, Caller, Delivery, Query, Refusal, Reply, Verdict};
 pub use guests::{Boot, Guests};
@@ -212,6 +214,12 @@ impl<G: Guests> Cloud<G> {
             .get(account)
             .map(|account| account.log.page(after))
             .unwrap_or_default()
+    }
+
+    pub fn user_data_digest(&mut self, account: &str, id: &str) -> Result<UserDataDigest, Refusal> {
+        let scope = self.scope(Time::ZERO, account, Actor::Operator);
+        let (_, machine) = scope.account.instances.find(id)?;
+        Ok(machine.user_data_digest())
     }
 
     /// The truth, as of the last call or advance.

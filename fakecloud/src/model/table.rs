@@ -13,6 +13,9 @@ use super::{Time, hash};
 /// The part of an id that counts up.
 pub type Serial = u64;
 
+/// The weight at which a page ends early. JSON can spend six bytes on one, and the last item goes over.
+const PAGE_WEIGHT: usize = limits::REPLY_BYTES / 8;
+
 pub trait Resource: Clone {
     const PREFIX: &str;
     const NOUN: &str;
@@ -21,6 +24,11 @@ pub trait Resource: Clone {
     fn tags(&self) -> &Packed;
     fn is_live(&self) -> bool;
     fn to_wire(&self, id: String, serial: Serial) -> Self::Wire;
+
+    /// The bytes in those of its parts that a user can make large.
+    fn weight(&self) -> usize {
+        self.tags().size()
+    }
 }
 
 pub struct Table<T> {
@@ -185,6 +193,7 @@ impl<T: Resource> Table<T> {
             .ok_or_else(stale)?;
         let hashes: Vec<u64> = query.tags.iter().map(hash).collect();
         let mut items = Vec::new();
+        let mut weight = 0;
         while let Some((serial, row)) = self.candidate(&hashes, from) {
             from = serial + 1;
             let matches = |version: &&T| {
@@ -200,12 +209,13 @@ impl<T: Resource> Table<T> {
             else {
                 continue;
             };
-            if items.len() == size {
+            if items.len() == size || weight > PAGE_WEIGHT {
                 return Ok(Page {
                     items,
                     next_page_token: Some(self.id(serial)),
                 });
             }
+            weight += version.weight();
             items.push(version.to_wire(self.id(serial), serial));
         }
         Ok(Page {

@@ -32,6 +32,10 @@ impl Packed {
         std::iter::from_fn(move || texts.next().zip(texts.next()))
     }
 
+    pub fn size(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn has(&self, key: &str, value: &str) -> bool {
         self.iter().any(|tag| tag == (key, value))
     }

@@ -62,9 +62,18 @@ pub async fn serve(options: Options, token_file: &Path) -> anyhow::Result<()> {
 }
 
 async fn listen(address: &str) -> anyhow::Result<TcpListener> {
-    TcpListener::bind(address).await.map_err(|error| match error.kind() {
-        ErrorKind::AddrInUse => anyhow!("{address} is in use; stop what listens there, or give --listen another port"),
-        _ => anyhow!("cannot listen on {address}: {error}; give --listen an address such as 127.0.0.1:8080"),
+    let bound = match address.parse() {
+        Ok(address) => fakecloud_guest::listen(address),
+        // A name, such as localhost:8080.
+        Err(_) => TcpListener::bind(address).await,
+    };
+    bound.map_err(|error| match error.kind() {
+        ErrorKind::AddrInUse => {
+            anyhow!("{address} is in use; stop what listens there, or give --listen another port")
+        }
+        _ => anyhow!(
+            "cannot listen on {address}: {error}; give --listen an address such as 127.0.0.1:8080"
+        ),
     })
 }
 

@@ -11,7 +11,7 @@ use crate::model::Config;
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
-    /// The address to serve on. Port 0 takes a free one. The URL is the first line of output
+    /// The address to serve on. Port 0 takes a free one, and `[::]` is every IPv6 and IPv4 address. The URL is the first line of output
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080")]
     pub listen: String,
     /// How long a create takes to answer. It takes effect at once

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use encoding_rs::UTF_8;
 use fakecloud_sdk::{Code, IDEMPOTENCY_HEADER, limits};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::{Body, Incoming};
@@ -141,8 +142,11 @@ impl Request {
             Ok(Err(error)) if error.is::<LengthLimitError>() => return Err(too_large()),
             _ => return Err(malformed("the body did not arrive whole")),
         };
-        serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes))
-            .map_err(describe)
+        let (text, _, is_malformed) = UTF_8.decode(&bytes);
+        if is_malformed {
+            return Err(malformed("the body is not valid text; send it as UTF-8"));
+        }
+        serde_json::from_str(&text).map_err(describe)
     }
 
     /// Closing on a client that is still sending would reset the connection, and it would never see its error.

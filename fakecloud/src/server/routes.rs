@@ -74,7 +74,10 @@ async fn route(server: &Server, request: &mut Request) -> Result<(Answer, Delive
             "the token is not in the cloud's token file",
         )
     })?;
-    if matches!(path[..], ["faults" | "journal", ..]) {
+    if matches!(
+        path[..],
+        ["faults" | "journal", ..] | ["instances", _, "user-data-digest"]
+    ) {
         Refusal::unless_account(&account, request.header(ACCOUNT_HEADER))?;
         return Ok(at_once(control(server, &account, route, request).await));
     }
@@ -154,7 +157,7 @@ async fn parse(route: (&str, &[&str]), request: &mut Request) -> Option<Call> {
     })
 }
 
-/// Faults and the journal, which are themselves never faulted or journaled.
+/// Faults, the journal and the inside of an instance, which are themselves never faulted or journaled.
 async fn control(
     server: &Server,
     account: &str,
@@ -181,6 +184,9 @@ async fn control(
                 .lock()
                 .journal(account, request.journal_query()?);
             json(&journal)
+        }
+        ("GET", ["instances", id, "user-data-digest"]) => {
+            json(&server.cloud.lock().user_data_digest(account, id)?)
         }
         _ => Err(unknown_route()),
     }

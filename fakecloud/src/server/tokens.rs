@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::anyhow;
-use fakecloud_sdk::{decode, limits, parse_token};
+use encoding_rs::UTF_8;
+use fakecloud_sdk::{limits, parse_token};
 
 pub struct TokenFile {
     /// `None` for a pipe, which can be read only once.
@@ -77,8 +78,12 @@ fn parse(bytes: &[u8]) -> (HashMap<String, Arc<str>>, Vec<String>) {
             vec![format!("it is larger than {} bytes", limits::BODY_BYTES)],
         );
     }
-    // Old Mac editors end lines with a lone CR, and joined files have a BOM in the middle.
-    let text = decode(bytes).replace("\r\n", "\n").replace('\u{feff}', "");
+    let (text, _, malformed) = UTF_8.decode(bytes);
+    if malformed {
+        problems.push("it is not valid text; save it as UTF-8".into());
+    }
+    // Old Mac editors end lines with a lone CR.
+    let text = text.replace("\r\n", "\n");
     for (index, line) in text.split(['\n', '\r']).enumerate() {
         if let Err(problem) = add_line(&mut accounts, line) {
             problems.push(format!("line {} is unusable: {problem}", index + 1));

@@ -60,6 +60,48 @@ fn the_client_drives_instances_and_balancers() {
 }
 
 #[test]
+fn scripts_get_digests_live_ids_and_targets_one_on_a_line() {
+    let server = Server::instant();
+    let run = |line: &str| server.run(&line.split_whitespace().collect::<Vec<_>>());
+    let data = server.token_file.with_file_name("data");
+    std::fs::write(&data, "abc").unwrap();
+    let id = run(&format!(
+        "instances create m -o id --user-data-file {}",
+        data.display()
+    ));
+    assert_eq!(
+        run(&format!("instances user-data-digest {id}")),
+        "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad\n"
+    );
+    assert!(run("instances list -o json").contains(r#""zone": "zone-a""#));
+
+    let other = run("load-balancers create other -o id");
+    let made: LoadBalancer =
+        serde_json::from_str(&run("load-balancers create api -o json")).unwrap();
+    run(&format!(
+        "load-balancers register {other} {}",
+        run("instances create n -o id")
+    ));
+    run(&format!("load-balancers register {} {id}", made.id));
+    let targets = |host| {
+        run(&format!(
+            "load-balancers targets --host {host} --port {}",
+            made.port
+        ))
+    };
+    assert_eq!(targets("127.0.0.1"), id);
+    assert_eq!(targets("elsewhere.test"), "");
+
+    run(&format!("load-balancers delete {}", made.id));
+    assert_eq!(targets("127.0.0.1"), "");
+    assert_eq!(run("load-balancers list --live -o id"), other);
+    assert_eq!(
+        run("load-balancers list -o id"),
+        format!("{other}{}\n", made.id)
+    );
+}
+
+#[test]
 fn connection_flags_go_before_or_after_the_subcommand() {
     let server = Server::instant();
     let flags = [
@@ -142,6 +184,8 @@ fn a_bad_start_is_one_line_with_the_cause_and_the_fix() {
     ] {
         std::fs::write(folder.path().join(name), text).unwrap();
     }
+    std::fs::write(folder.path().join("latin"), b"# caf\xe9\nsecret").unwrap();
+    std::fs::write(folder.path().join("unmarked"), "t\0\n\0").unwrap();
     let busy = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = busy.local_addr().unwrap();
     // It hangs up on its one caller, and keeps the port.
@@ -159,6 +203,21 @@ fn a_bad_start_is_one_line_with_the_cause_and_the_fix() {
             format!("{serve} --token-file empty"),
             "holds no token",
             "TOKEN [ACCOUNT]",
+        ),
+        (
+            format!("{serve} --token-file latin"),
+            "not valid text",
+            "UTF-8",
+        ),
+        (
+            format!("{serve} --token-file unmarked"),
+            "not printable",
+            "UTF-8",
+        ),
+        (
+            format!("instances list --token-file latin --endpoint http://{address}"),
+            "not valid text",
+            "UTF-8",
         ),
         (
             format!("{serve} --token-file wordy"),

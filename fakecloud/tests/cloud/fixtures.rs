@@ -175,9 +175,10 @@ impl Server {
         let token_file = folder.path().join("tokens");
         std::fs::write(&token_file, "one\ntwo other\n").unwrap();
         let mut command = fakecloud();
-        command
-            .args(["serve", "--listen", "127.0.0.1:0", "--token-file"])
-            .arg(&token_file);
+        command.args(["serve", "--token-file"]).arg(&token_file);
+        if !flags.contains("--listen") {
+            command.args(["--listen", "127.0.0.1:0"]);
+        }
         let mut process = command
             .args(flags.split_whitespace())
             .stdout(Stdio::piped())

@@ -5,4 +5,5 @@ mod faults;
 mod fixtures;
 mod guests;
 mod model;
+mod sdk;
 mod server;

@@ -304,6 +304,44 @@ async fn a_balancer_listens_on_its_port_and_a_busy_port_is_refused() {
 }
 
 #[tokio::test]
+async fn the_unspecified_ipv6_address_serves_every_family_that_the_host_has() {
+    let server = Server::start("--listen [::]:0 --balancer-bind :: --balancer-host cloud.test");
+    let (_, port) = server.url.rsplit_once(':').unwrap();
+    let has_ipv6 = TcpListener::bind("[::1]:0").is_ok();
+    for host in ["127.0.0.1"].into_iter().chain(has_ipv6.then_some("[::1]")) {
+        let client = fakecloud_sdk::Client::new(&format!("http://{host}:{port}")).unwrap();
+        let request = CreateLoadBalancer {
+            name: "api".into(),
+            ..Default::default()
+        };
+        let made = client
+            .with_token("one".into())
+            .create_load_balancer(host, &request)
+            .await;
+        TcpStream::connect(format!("{host}:{}", made.unwrap().port)).unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_body_is_read_by_its_byte_order_mark_or_refused() {
+    let server = Server::instant();
+    let text = "\u{feff}{\"name\": \"caf\u{e9}\"}";
+    for (body, reply) in [
+        (text.into(), "caf\u{e9}"),
+        (
+            text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            "caf\u{e9}",
+        ),
+        (b"{\"name\": \"caf\xe9\"}".to_vec(), "send it as UTF-8"),
+    ] {
+        let post = http().post(format!("{}/v1/load-balancers", server.url));
+        let response = post.bearer_auth("one").body(body).send().await.unwrap();
+        let text = response.text().await.unwrap();
+        assert!(text.contains(reply), "{text}");
+    }
+}
+
+#[tokio::test]
 async fn sigterm_ends_it_cleanly_and_the_next_run_repeats_no_id() {
     let mut ids = Vec::new();
     for _ in 0..2 {

@@ -117,7 +117,7 @@ fn the_managers_default_endpoint_is_the_clouds_service() -> Result<()> {
 
     let served = &container(&cloud, "fakecloud")["ports"][0];
     assert_eq!(port["targetPort"], served["name"]);
-    let listen = format!("--listen=0.0.0.0:{}", served["containerPort"]);
+    let listen = format!("--listen=[::]:{}", served["containerPort"]);
     assert!(words(&container(&cloud, "fakecloud")["args"]).any(|word| word == listen));
     let labels = &find(&cloud, "Deployment", "fakecloud")["spec"]["template"]["metadata"]["labels"];
     for name in ["fakecloud", "balancers"] {
@@ -142,7 +142,8 @@ async fn the_cloud_run_as_its_deployment_says_passes_its_probe_and_advertises_it
     );
     let (program, tokens) = (rig.program(program)?, scratch.write("tokens", "a-token\n")?);
     let on_loopback = |word: &str| {
-        word.replace("0.0.0.0", "127.0.0.1")
+        word.replace("[::]", "127.0.0.1")
+            .replace("=::", "=127.0.0.1")
             .replace(":8080", &format!(":{port}"))
     };
     let serve = Program::new(&program)

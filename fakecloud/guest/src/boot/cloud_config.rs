@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::io::Read;
 
 use base64::prelude::*;
+use encoding_rs::UTF_8;
 use flate2::read::GzDecoder;
 use serde_json::Value;
 
@@ -28,14 +29,18 @@ impl CloudConfig {
             user_data.into()
         };
         check_size(data.len(), WHAT)?;
-        let text = String::from_utf8_lossy(&data);
-        let text = text.trim_start_matches('\u{feff}').trim_start();
+        let (text, _, malformed) = UTF_8.decode(&data);
+        let text = text.trim_start();
         let (templated, body) = match text.split_once('\n') {
             Some((first, rest)) if first.starts_with(JINJA_HEADER) => (true, rest.trim_start()),
             _ => (false, text),
         };
         if !body.starts_with(HEADER) {
             return explain(text).map_or(Ok(None), |problem| Err(problem.to_owned()));
+        }
+        // Only now: data of another kind need not be text.
+        if malformed {
+            return Err(not_text(WHAT));
         }
         let text = if templated {
             Cow::Owned(render(text, instance)?)
@@ -68,6 +73,15 @@ impl CloudConfig {
         items(&self.0["write_files"]).filter_map(|file| file["path"].as_str())
     }
 
+    pub fn text_file(&self, path: &str) -> Result<String, String> {
+        let bytes = self.file(path)?;
+        let (text, _, malformed) = UTF_8.decode(&bytes);
+        if malformed {
+            return Err(not_text(path));
+        }
+        Ok(text.into_owned())
+    }
+
     pub fn file(&self, path: &str) -> Result<Vec<u8>, String> {
         let mut written: Option<Vec<u8>> = None;
         let mut total = 0;
@@ -97,6 +111,10 @@ impl CloudConfig {
         }
         written.ok_or_else(|| format!("write_files has no {path}"))
     }
+}
+
+fn not_text(what: &str) -> String {
+    format!("{what} is not valid text; save it as UTF-8")
 }
 
 /// Names the mistake, if data without a cloud-config header was plainly meant to form a cluster.

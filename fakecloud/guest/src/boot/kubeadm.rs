@@ -19,7 +19,7 @@ pub fn plan(config: &CloudConfig, instance: &Instance) -> Result<Option<Plan>, S
     let path = path.ok_or_else(|| {
         format!("kubeadm {verb} is run without --config, and only that form is simulated")
     })?;
-    let documents = yaml(&String::from_utf8_lossy(&config.file(path)?), path)?;
+    let documents = yaml(&config.text_file(path)?, path)?;
     let document = |kind: &str| {
         documents
             .iter()

@@ -104,6 +104,10 @@ async fn data_works_gzipped_and_as_editors_save_it() {
     let forms = [
         gzip(&data),
         format!("\u{feff}{data}").into(),
+        format!("\u{feff}{data}")
+            .encode_utf16()
+            .flat_map(u16::to_be_bytes)
+            .collect(),
         data.replace('\n', "\r\n").into(),
         format!("\n\n{data}---\n").into(),
         data.replace("#cloud-config\n", "#cloud-config\n---\n")
@@ -154,6 +158,7 @@ async fn bad_data_is_named_on_the_console_and_never_quoted() {
             join.replace("\"token\":", "\"token\"").into(),
             "kubeadm.yaml is not valid YAML",
         ),
+        ([init.as_bytes(), b"# caf\xe9"].concat(), "save it as UTF-8"),
         ("#cloud-config\n- a".into(), "not a YAML mapping"),
         (BASE64_STANDARD.encode(&init).into(), "encode it once"),
         (BASE64_STANDARD.encode(gzip(&init)).into(), "encode it once"),
