@@ -4,7 +4,7 @@ use std::{fmt, panic, thread};
 
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
-use serde_saphyr::budget::BudgetBreach;
+use serde_saphyr::budget::{BudgetBreach, EnforcingPolicy, check_yaml_budget};
 use serde_saphyr::{DuplicateKeyPolicy, Error, Location, NonFiniteFloatPolicy, Options, Spanned};
 
 use super::{Problem, lines::Lines, variables::Expanded};
@@ -35,7 +35,16 @@ pub(super) fn documents(source: &Expanded) -> Result<Vec<Node>, Problem> {
 }
 
 fn read(source: &Expanded) -> Result<Vec<Node>, Problem> {
-    match serde_saphyr::from_multiple_with_options(&source.text, options(source)) {
+    let options = options(source);
+    // Counting is several times quicker than reading, so a file that may hold too many values is counted first.
+    if source.text.len() > MAX_NODES
+        && let Some(budget) = options.budget.clone()
+        && let Ok(report) = check_yaml_budget(&source.text, budget, EnforcingPolicy::AllContent)
+        && matches!(report.breached, Some(BudgetBreach::Nodes { .. }))
+    {
+        return Err(Problem::whole(too_many_values()));
+    }
+    match serde_saphyr::from_multiple_with_options(&source.text, options) {
         Ok(documents) => Ok(documents.into_iter().map(|it| node(it, source)).collect()),
         Err(error) => json_stream(source).ok_or_else(|| problem(&error, source)),
     }
@@ -117,9 +126,7 @@ fn cause(error: &Error) -> String {
             BudgetBreach::Depth { .. } => {
                 format!("nested deeper than the limit of {MAX_DEPTH} levels")
             }
-            BudgetBreach::Nodes { .. } => {
-                format!("more than the limit of {MAX_NODES} values; split the file")
-            }
+            BudgetBreach::Nodes { .. } => too_many_values(),
             _ => too_many_aliases,
         },
         Error::AliasReplayLimitExceeded { .. } => too_many_aliases,
@@ -137,6 +144,10 @@ fn cause(error: &Error) -> String {
         }
         _ => "bad YAML: a value cannot be read; check its tag and its indentation".into(),
     }
+}
+
+fn too_many_values() -> String {
+    format!("more than the limit of {MAX_NODES} values; split the file")
 }
 
 fn line_of(location: Location) -> usize {
