@@ -5,7 +5,10 @@
 use std::io::ErrorKind;
 use std::net::IpAddr;
 
-use fakecloud_sdk::{AddressKind, Code, CreateLoadBalancer, Instance, State};
+use fakecloud_guest::{Stage, descriptors};
+use fakecloud_sdk::{
+    AddressKind, Code, CreateLoadBalancer, Instance, NodeReport, NodeState, State,
+};
 
 use crate::model::{Boot, Guests, Refusal};
 
@@ -119,6 +122,34 @@ impl Guests for Host {
         lines
     }
 
+    fn node(&self, instance: &str) -> NodeReport {
+        let progress = self.guests.progress(instance);
+        let mut report = NodeReport::default();
+        report.state = match progress.stage {
+            Stage::Booting => NodeState::Booting,
+            Stage::Held => NodeState::Held,
+            Stage::Waiting => NodeState::Waiting,
+            Stage::Failed => NodeState::Failed,
+            Stage::Plain => NodeState::Plain,
+            Stage::Ready => NodeState::Ready,
+            Stage::NotReady => NodeState::NotReady,
+            Stage::Deleted => NodeState::Deleted,
+        };
+        report.name = progress.node;
+        report.control_plane = progress.control_plane;
+        report.endpoint = progress.endpoint;
+        report.reason = progress.reason;
+        report
+    }
+
+    fn hold(&mut self, instance: &str) -> bool {
+        self.guests.hold(instance)
+    }
+
+    fn release(&mut self, instance: &str) {
+        self.guests.release(instance);
+    }
+
     fn open_balancer(
         &mut self,
         _: &str,
@@ -133,6 +164,14 @@ impl Guests for Host {
                 ErrorKind::AddrInUse => Refusal::new(
                     Code::PortInUse,
                     format!("port {wanted} is in use; choose another"),
+                ),
+                ErrorKind::QuotaExceeded => Refusal::new(
+                    Code::QuotaExceeded,
+                    format!(
+                        "the cloud may open only {} files, and keeps the last for its API; \
+                         delete a load balancer, or start the cloud under a higher `ulimit -Hn`",
+                        descriptors::limit()
+                    ),
                 ),
                 ErrorKind::PermissionDenied => {
                     Refusal::invalid("port", format!("the cloud may not listen on port {wanted}"))

@@ -15,6 +15,7 @@ use tokio::task::AbortHandle;
 use tokio_util::sync::CancellationToken;
 
 use crate::api::{self, Link};
+use crate::descriptors;
 use crate::world::World;
 
 /// Counts forwarded ports too. It keeps one cluster's clients from using up the whole process.
@@ -37,6 +38,9 @@ impl Balancer {
         world: Weak<Mutex<World>>,
     ) -> io::Result<(Self, u16)> {
         let listener = crate::listen(address)?;
+        if !descriptors::may_listen(&listener) {
+            return Err(io::ErrorKind::QuotaExceeded.into());
+        }
         let port = listener.local_addr()?.port();
         let socket = Arc::new(Mutex::new(Some(listener)));
         let acceptor = tokio::spawn(accept(id.to_owned(), socket.clone(), world)).abort_handle();
@@ -98,6 +102,9 @@ async fn accept(id: String, socket: Socket, world: Weak<Mutex<World>>) {
                 continue;
             }
         };
+        if !descriptors::may_serve(&stream) {
+            continue;
+        }
         // With no backend, it hangs up, as a TCP balancer does.
         let Some(backend) = world
             .upgrade()

@@ -15,13 +15,7 @@ impl Console {
     /// Adds a line, unless it repeats the last: a retry that fails as before is no news.
     pub fn write(&mut self, line: impl Into<Cow<'static, str>>) {
         let line = match line.into() {
-            // These quote user data, which must not drive the reader's terminal.
-            Cow::Owned(text) => Cow::Owned(
-                text.chars()
-                    .take(MAX_LINE_CHARS)
-                    .map(|c| if c.is_control() { ' ' } else { c })
-                    .collect(),
-            ),
+            Cow::Owned(text) => Cow::Owned(printable(&text)),
             constant => constant,
         };
         if self.0.last().is_some_and(|(_, last)| *last == line) {
@@ -40,4 +34,12 @@ impl Console {
             .map(|(time, line)| format!("{time:.0} {line}"))
             .collect()
     }
+}
+
+/// For text that quotes user data, which must not drive the reader's terminal.
+pub fn printable(text: &str) -> String {
+    text.chars()
+        .take(MAX_LINE_CHARS)
+        .map(|c| if c.is_control() { ' ' } else { c })
+        .collect()
 }

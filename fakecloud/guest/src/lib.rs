@@ -11,8 +11,10 @@ mod balancer;
 mod boot;
 mod cluster;
 mod console;
+pub mod descriptors;
 mod etcd;
 mod pki;
+mod progress;
 pub mod sample;
 mod socket;
 pub mod spdy;
@@ -27,6 +29,7 @@ use parking_lot::Mutex;
 pub use crate::api::selector::Selector;
 use crate::balancer::Balancer;
 use crate::boot::Endpoint;
+pub use crate::progress::{Progress, Stage};
 pub use crate::socket::listen;
 use crate::world::World;
 
@@ -70,7 +73,8 @@ impl Guests {
 
     /// Listens on `port`, or on any free port for 0, and returns the port. Call it inside a Tokio runtime.
     ///
-    /// A port that is taken gives [`io::ErrorKind::AddrInUse`].
+    /// A port that is taken gives [`io::ErrorKind::AddrInUse`], and too few free file descriptors give
+    /// [`io::ErrorKind::QuotaExceeded`].
     pub fn open_balancer(&self, id: &str, port: u16) -> io::Result<u16> {
         let (balancer, port) =
             Balancer::open(id, (self.bind, port).into(), Arc::downgrade(&self.world))?;
@@ -102,6 +106,20 @@ impl Guests {
     pub fn boot(&self, instance: Instance, user_data: &[u8]) {
         let plan = boot::read(user_data, &instance);
         self.world.lock().boot(instance, plan);
+    }
+
+    /// Keeps kubeadm from running on the instance, before or after it boots. False if it has joined already.
+    pub fn hold(&self, instance: &str) -> bool {
+        self.world.lock().hold(instance)
+    }
+
+    pub fn release(&self, instance: &str) {
+        self.world.lock().release(instance);
+    }
+
+    /// How far the instance is on its way to a Node.
+    pub fn progress(&self, instance: &str) -> Progress {
+        self.world.lock().progress(instance)
     }
 
     pub fn stop(&self, instance: &str) {

@@ -2,16 +2,18 @@
 //!
 //! The world's lock is always taken before a cluster's.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use crate::Instance;
 use crate::balancer::Balancer;
 use crate::boot::{Command, Endpoint, Plan};
 use crate::cluster::{Cluster, Member, Running};
-use crate::console::Console;
+use crate::console::{Console, printable};
+use crate::{Instance, Progress, Stage};
+
+const HELD: &str = "an operator holds its boot; `fakecloud instances release ID` lets it go on";
 
 #[derive(Default)]
 pub struct World {
@@ -19,12 +21,16 @@ pub struct World {
     balancers: HashMap<Endpoint, Balancer>,
     /// The running machines whose kubeadm has not succeeded yet, by the endpoint that they try.
     waiting: HashMap<Endpoint, BTreeSet<String>>,
+    /// The instances on which kubeadm may not run. They need not have booted.
+    held: HashSet<String>,
 }
 
 struct Machine {
     console: Console,
     /// A plain machine has none.
     guest: Option<Box<Guest>>,
+    /// What last kept it from having a ready Node.
+    problem: Option<Box<str>>,
 }
 
 struct Guest {
@@ -113,14 +119,18 @@ impl World {
         let mut machine = Machine {
             console: Console::default(),
             guest: None,
+            problem: None,
         };
         match plan {
             Ok(None) => machine
                 .console
                 .write("cloud-init: the user data does not run kubeadm: this is a plain machine"),
-            Err(problem) => machine.console.write(format!(
-                "cloud-init: failed, so there will be no Node: {problem}"
-            )),
+            Err(problem) => {
+                machine.console.write(format!(
+                    "cloud-init: failed, so there will be no Node: {problem}"
+                ));
+                machine.problem = Some(problem.into());
+            }
             Ok(Some(plan)) => {
                 machine.console.write(format!(
                     "cloud-init: running {} against {}",
@@ -150,6 +160,7 @@ impl World {
     pub fn end(&mut self, id: &str) {
         self.log(id, "system: terminated");
         self.power_off(id);
+        self.held.remove(id);
         if let Some(machine) = self.machines.get_mut(id) {
             machine.guest = None;
         }
@@ -158,6 +169,54 @@ impl World {
     pub fn forget(&mut self, id: &str) {
         self.power_off(id);
         self.machines.remove(id);
+    }
+
+    pub fn hold(&mut self, id: &str) -> bool {
+        if self.progress(id).node.is_some() {
+            return false;
+        }
+        self.held.insert(id.to_owned());
+        self.retry_for(id);
+        true
+    }
+
+    pub fn release(&mut self, id: &str) {
+        if self.held.remove(id) {
+            self.log(id, "system: an operator released the boot");
+            self.retry_for(id);
+        }
+    }
+
+    pub fn progress(&self, id: &str) -> Progress {
+        let mut progress = Progress::default();
+        let machine = self.machines.get(id);
+        let guest = machine.and_then(|machine| machine.guest.as_ref());
+        let problem = machine.and_then(|machine| machine.problem.as_deref());
+        progress.endpoint = guest.map(|guest| guest.endpoint.to_string());
+        let (stage, reason) = match guest.map(|guest| &guest.phase) {
+            None if problem.is_some() => (Stage::Failed, problem),
+            None if machine.is_some() => (Stage::Plain, Some("its user data does not run kubeadm")),
+            None | Some(Phase::Waiting(_)) if self.held.contains(id) => (Stage::Held, Some(HELD)),
+            None => (Stage::Booting, Some("the instance has not booted yet")),
+            Some(Phase::Waiting(_)) => (Stage::Waiting, problem),
+            Some(Phase::Joined(cluster, member)) => {
+                progress.node = Some(member.kubelet.name.clone());
+                progress.control_plane = member.control_plane.is_some();
+                let cluster = cluster.lock();
+                if !cluster.has_node(&member.kubelet.name) {
+                    let reason =
+                        "its Node was deleted; it returns when the instance is stopped and started";
+                    (Stage::Deleted, Some(reason))
+                } else if cluster.running(member).is_some() {
+                    (Stage::Ready, None)
+                } else {
+                    (Stage::NotReady, problem)
+                }
+            }
+        };
+        progress.stage = stage;
+        progress.reason = reason.map(printable);
+        progress
     }
 
     pub fn console(&self, id: &str) -> Vec<String> {
@@ -177,6 +236,7 @@ impl World {
         let Some(Machine {
             console,
             guest: Some(guest),
+            problem: last_problem,
         }) = self.machines.get_mut(id)
         else {
             return;
@@ -191,7 +251,10 @@ impl World {
             }
             Phase::Joined(cluster, member) => match cluster.lock().power_on(member) {
                 Ok(()) => console.write(format!("kubelet: Node {} is ready", member.kubelet.name)),
-                Err(problem) => console.write(format!("kubelet: {problem}")),
+                Err(problem) => {
+                    console.write(format!("kubelet: {problem}"));
+                    *last_problem = Some(problem.into());
+                }
             },
         }
         self.retry(&endpoint);
@@ -199,11 +262,14 @@ impl World {
 
     fn power_off(&mut self, id: &str) {
         let Some(Machine {
-            guest: Some(guest), ..
-        }) = self.machines.get(id)
+            guest: Some(guest),
+            problem,
+            ..
+        }) = self.machines.get_mut(id)
         else {
             return;
         };
+        *problem = Some("the instance is stopped".into());
         if let Phase::Joined(cluster, member) = &guest.phase {
             cluster.lock().power_off(member);
         }
@@ -212,6 +278,15 @@ impl World {
             waiting.remove(id);
         }
         self.retry(&endpoint);
+    }
+
+    fn retry_for(&mut self, id: &str) {
+        if let Some(Machine {
+            guest: Some(guest), ..
+        }) = self.machines.get(id)
+        {
+            self.retry(&guest.endpoint.clone());
+        }
     }
 
     /// Runs kubeadm again on every machine that waits for `endpoint`, because something there has changed.
@@ -245,6 +320,7 @@ impl World {
         let Some(Machine {
             console,
             guest: Some(guest),
+            problem: last_problem,
         }) = self.machines.get_mut(id)
         else {
             return true;
@@ -265,6 +341,7 @@ impl World {
             }
             Err(problem) => {
                 console.write(format!("kubeadm: no Node yet: {problem}"));
+                *last_problem = Some(problem.into());
                 false
             }
         }
@@ -275,6 +352,9 @@ impl World {
         instance: &Instance,
         plan: &Plan,
     ) -> Result<(Arc<Cluster>, Arc<Member>), String> {
+        if self.held.contains(&instance.id) {
+            return Err(HELD.into());
+        }
         let endpoint = &plan.endpoint;
         let balancer = self.balancers.get(endpoint).ok_or_else(|| {
             format!(

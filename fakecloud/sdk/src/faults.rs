@@ -1,13 +1,14 @@
 //! Making the cloud misbehave. Faults belong to the caller's account, and these calls are never faulted.
 
 use reqwest::Method;
+use schemars::JsonSchema;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use crate::{Client, Code, Error, Operation, Page};
+use crate::{Client, Code, Error, Operation, Page, Tags};
 
 /// What goes wrong, and with which calls. `Fault::new(Effect::LoseReply).on(Operation::CreateInstance).times(1)`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Fault {
@@ -62,7 +63,7 @@ impl Fault {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "kebab-case", deny_unknown_fields)]
 #[non_exhaustive]
 pub enum Effect {
@@ -98,7 +99,17 @@ pub enum Effect {
     RevokeToken,
     /// This running instance, or every one, is reported as `migrating`: a state that no client knows.
     UnknownState { instance: Option<String> },
+    /// The new instance, if it has all of these tags, runs no kubeadm until an operator releases it.
+    HoldBoot {
+        #[serde(default, skip_serializing_if = "Tags::is_empty")]
+        #[schemars(with = "RequiredTags")]
+        tags: Tags,
+    },
 }
+
+// Only a name for the schema: some client generators fail on a nameless map inside a union.
+#[derive(JsonSchema)]
+struct RequiredTags(#[expect(dead_code)] Tags);
 
 impl Effect {
     /// Its `type` on the wire.
@@ -120,12 +131,13 @@ impl Effect {
             Self::ReclaimSpot { .. } => "reclaim-spot",
             Self::RevokeToken => "revoke-token",
             Self::UnknownState { .. } => "unknown-state",
+            Self::HoldBoot { .. } => "hold-boot",
         }
     }
 }
 
 /// A fault that is set. It stays listed when its count is spent.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ActiveFault {
     pub id: String,
     pub fault: Fault,

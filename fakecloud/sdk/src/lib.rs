@@ -16,7 +16,7 @@ mod types;
 pub use client::{ACCOUNT_HEADER, Client, IDEMPOTENCY_HEADER, OPERATOR_HEADER, REQUEST_ID_HEADER};
 pub use error::{ApiError, Code, Error};
 pub use faults::{ActiveFault, Effect, Fault};
-pub use inspect::UserDataDigest;
+pub use inspect::{NodeReport, NodeState, UserDataDigest};
 pub use journal::{Actor, Counter, Entry, Journal, Operation, Outcome};
 pub use token::{TokenError, decode, parse_token, read_token_file};
 pub use types::*;

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 pub type Tags = BTreeMap<String, String>;
 
 /// The account that a token belongs to.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Account {
     pub id: String,
@@ -20,7 +21,7 @@ pub struct Account {
 }
 
 /// What can be launched, and where.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Catalogue {
     /// The first is the default.
@@ -29,7 +30,7 @@ pub struct Catalogue {
     pub images: Vec<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct InstanceType {
     pub name: String,
@@ -41,8 +42,13 @@ pub struct InstanceType {
 }
 
 /// Where an instance or a load balancer is in its life. A balancer is never `Stopped`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+// A string and no enumeration, so that generated clients take a newer state too.
+#[schemars(
+    with = "String",
+    description = "pending, running, stopped, terminating or terminated. Expect others too."
+)]
 #[non_exhaustive]
 pub enum State {
     #[default]
@@ -64,7 +70,7 @@ impl fmt::Display for State {
 }
 
 /// An instance. Its user data is never returned.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Instance {
     pub id: String,
@@ -84,7 +90,7 @@ pub struct Instance {
     pub tags: Tags,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Address {
     #[serde(rename = "type")]
     pub kind: AddressKind,
@@ -92,14 +98,14 @@ pub struct Address {
 }
 
 /// An instance has one private IP address, and a public one if it asked.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum AddressKind {
     Private,
     Public,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct CreateInstance {
     /// Also its host name. Names need not be unique.
@@ -118,6 +124,7 @@ pub struct CreateInstance {
     #[serde(default)]
     pub spot: bool,
     #[serde(default)]
+    #[schemars(with = "String", extend("format" = "byte"))]
     pub user_data: UserData,
     #[serde(default)]
     pub tags: Tags,
@@ -150,14 +157,14 @@ impl<'de> Deserialize<'de> for UserData {
 }
 
 /// Applied as one change. Tags that it does not name stay.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct UpdateTags {
     pub set: Tags,
     pub remove: Vec<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct LoadBalancer {
     pub id: String,
@@ -170,7 +177,7 @@ pub struct LoadBalancer {
     pub tags: Tags,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct CreateLoadBalancer {
     pub name: String,
@@ -182,8 +189,9 @@ pub struct CreateLoadBalancer {
 }
 
 /// One page of a list, oldest first.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(rename = "{T}Page")]
 pub struct Page<T> {
     pub items: Vec<T>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -191,7 +199,7 @@ pub struct Page<T> {
 }
 
 /// What an instance wrote to its console.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Logs {
     pub lines: Vec<String>,
 }

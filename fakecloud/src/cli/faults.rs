@@ -8,6 +8,7 @@ use fakecloud_sdk::{Client, Code, Effect, Fault, Operation};
 use serde::de::DeserializeOwned;
 
 use super::output::Format;
+use super::resources::tag;
 
 pub const EXAMPLES: &str = "Examples:
   fakecloud faults add error --probability 0.2
@@ -94,6 +95,12 @@ pub enum Kind {
     RevokeToken,
     /// Running instances are reported in a state that no client knows
     UnknownState(Victim),
+    /// New instances run, but start no kubeadm until `instances release`
+    HoldBoot {
+        /// Only those with this tag. Repeat it to require several
+        #[arg(long = "tag", value_name = "KEY=VALUE", value_parser = tag)]
+        tags: Vec<(String, String)>,
+    },
 }
 
 #[derive(Debug, Args)]
@@ -155,6 +162,9 @@ impl From<Kind> for Effect {
             Kind::ReclaimSpot(Victim { instance }) => Self::ReclaimSpot { instance },
             Kind::RevokeToken => Self::RevokeToken,
             Kind::UnknownState(Victim { instance }) => Self::UnknownState { instance },
+            Kind::HoldBoot { tags } => Self::HoldBoot {
+                tags: tags.into_iter().collect(),
+            },
         }
     }
 }

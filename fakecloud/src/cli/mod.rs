@@ -5,7 +5,7 @@ mod output;
 mod resources;
 
 use std::ffi::OsString;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -140,7 +140,11 @@ pub fn main(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> Exit
         Some(error) if error.code() == Some(Code::Unauthorized) => "; check --token-file",
         _ => "",
     };
-    eprintln!("fakecloud: {}{fix}", printable(&format!("{error:#}")));
+    let _ = writeln!(
+        io::stderr(),
+        "fakecloud: {}{fix}",
+        printable(&format!("{error:#}"))
+    );
     ExitCode::FAILURE
 }
 
@@ -162,11 +166,7 @@ impl Cli {
         };
         match self.command {
             Command::Serve(options) => {
-                // A wrapper may have set up logging already.
-                let _ = tracing_subscriber::fmt()
-                    .with_writer(io::stderr)
-                    .with_ansi(io::stderr().is_terminal())
-                    .try_init();
+                server::log::start().context("cannot start threads")?;
                 server::serve(options, token_file()?)
                     .await
                     .map(|()| String::new())

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::time::{Duration, SystemTime};
 
-use fakecloud_sdk::{ActiveFault, Entry, Instance, Journal, LoadBalancer};
+use fakecloud_sdk::{ActiveFault, Entry, Instance, Journal, LoadBalancer, NodeReport};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -236,6 +236,19 @@ impl Row for LoadBalancer {
             host.clone(),
             port.to_string(),
             joined(targets),
+        ]
+    }
+}
+
+impl Row for NodeReport {
+    const HEADINGS: &[&str] = &["NODE", "STATE", "ENDPOINT", "REASON"];
+
+    fn cells(&self) -> Vec<String> {
+        vec![
+            spelled(&self.name),
+            spelled(&self.state),
+            spelled(&self.endpoint),
+            spelled(&self.reason),
         ]
     }
 }

@@ -26,6 +26,12 @@ pub enum Instances {
     Terminate { id: String },
     /// Print what an instance wrote to its console
     Logs { id: String },
+    /// Say whether an instance has a Kubernetes Node, and why not
+    Node { id: String },
+    /// Keep kubeadm from running on an instance that has not joined yet. The fault hold-boot holds new ones
+    Hold { id: String },
+    /// Let a held instance run kubeadm
+    Release { id: String },
     /// Print the SHA-256 of the user data that an instance was given
     UserDataDigest { id: String },
 }
@@ -127,6 +133,9 @@ impl Instances {
                 let logs = client.instance_logs(&id).await?;
                 return format.lines(&logs, &logs.lines);
             }
+            Self::Node { id } => return format.one(&client.instance_node(&id).await?),
+            Self::Hold { id } => return format.one(&client.hold_boot(&id).await?),
+            Self::Release { id } => return format.one(&client.release_boot(&id).await?),
             Self::Get { id } => return format.with_tags(&client.instance(&id).await?),
             Self::Create(launch) => {
                 client
@@ -236,7 +245,7 @@ fn read_user_data(path: &Path) -> anyhow::Result<UserData> {
     Ok(UserData(bytes))
 }
 
-fn tag(text: &str) -> Result<(String, String), &'static str> {
+pub fn tag(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=')
         .map(|(key, value)| (key.into(), value.into()))
         .ok_or("a tag is KEY=VALUE")

@@ -1,24 +1,31 @@
-// @ts-check
 // The cloud's API, called as an operator: no fault applies, and reads stay out of the journal.
 
 /**
  * @typedef {Record<string, string>} Tags
  * @typedef {{id: string, name: string, state: string, stateReason?: string, zone: string, instanceType: string,
- *   spot: boolean, addresses: {address: string}[], tags: Tags}} Instance
- * @typedef {{id: string, name: string, state: string, host: string, port: number, targets: string[], tags: Tags}} Balancer
+ *   image: string, diskGiB: number, spot: boolean, addresses: {address: string}[], tags: Tags}} Instance
+ * @typedef {{state: string, name?: string, controlPlane: boolean, endpoint?: string, reason?: string}} NodeReport
+ * @typedef {{instance: Instance, cluster: string, node: NodeReport}} FoundInstance
+ * @typedef {{id: string, name: string, state: string, targets: string[], tags: Tags}} Balancer
+ * @typedef {{loadBalancer: Balancer, endpoint: string, cluster: string, runningTargets: number}} FoundBalancer
+ * @typedef {{id: string, name?: string, state?: string, node?: NodeReport}} Target
  * @typedef {{effect: {type: string} & Record<string, unknown>, operations?: string[], skip?: number, count?: number,
  *   probability?: number}} Fault
  * @typedef {{id: string, fault: Fault, fired: number}} ActiveFault
  * @typedef {{sequence: number, timeMs: number, actor: string, operation: string, resource?: string, outcome: string,
  *   code?: string, changed: boolean, faults?: string[]}} Entry
- * @typedef {{entries: Entry[], lastSequence: number, dropped: number,
- *   counters: Record<string, {calls: number, changes: number, failures: number}>}} Journal
+ * @typedef {{entry: Entry, name?: string}} FoundEntry
+ * @typedef {{items: FoundEntry[], matching: number, older?: number, newer?: number,
+ *   totals: {calls: number, changes: number, failures: number}}} FoundEntries
+ * @typedef {Record<string, string | number | undefined>} Query
  */
 
 /**
  * @template T
- * @typedef {{items: T[], nextPageToken?: string}} Page
+ * @typedef {{items: T[], offset: number, matching: number, total: number}} Found
  */
+
+/** @typedef {Found<FoundInstance> & {lackingNode: number, clusters: Record<string, number>}} FoundInstances */
 
 /** The cloud said no. */
 export class Refusal extends Error {
@@ -62,3 +69,21 @@ export async function call(method, path, body) {
   if (!response.ok) throw new Refusal(reply);
   return reply;
 }
+
+/**
+ * Leaves out the parameters that are empty.
+ * @param {Query} query
+ */
+export function queryString(query) {
+  const given = Object.entries(query).filter(([, value]) => value);
+  return new URLSearchParams(given.map(([name, value]) => [name, String(value)])).toString();
+}
+
+/** @type {(query: Query) => Promise<FoundInstances>} */
+export const searchInstances = (query) => call("GET", `search/instances?${queryString(query)}`);
+
+/** @type {(query: Query) => Promise<Found<FoundBalancer>>} */
+export const searchBalancers = (query) => call("GET", `search/load-balancers?${queryString(query)}`);
+
+/** @type {(query: Query) => Promise<FoundEntries>} */
+export const searchJournal = (query) => call("GET", `search/journal?${queryString(query)}`);

@@ -1,18 +1,20 @@
-// @ts-check
-// Building the page. Strings only ever become text nodes.
+// Building the page, and bringing it up to date. Strings only ever become text nodes.
 
 /** @typedef {Node | string | false | undefined} Child */
-/** Runs a user's change, and shows how it went. @typedef {(what: string, change: () => Promise<unknown>) => void} Act */
+/** An attribute that is false or undefined is left out. @typedef {Record<string, string | false | undefined>} Attributes */
+/** Puts on the page what a panel has loaded. @typedef {() => void} Draw */
 
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
  * @param {Tag} tag
- * @param {Record<string, string>} attributes
+ * @param {Attributes} attributes
  * @param {...Child} children
  */
 export function element(tag, attributes, ...children) {
   const node = document.createElement(tag);
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  for (const [name, value] of Object.entries(attributes)) {
+    if (typeof value === "string") node.setAttribute(name, value);
+  }
   for (const child of children) if (child) node.append(child);
   return node;
 }
@@ -36,73 +38,98 @@ export function setText(node, text) {
   if (node.textContent !== text) node.textContent = text;
 }
 
+/** @type {WeakMap<Node, (event: MouseEvent) => void>} */
+const clickHandlers = new WeakMap();
+
 /**
- * @param {string} text
- * @param {Record<string, string>} attributes
- * @param {() => void} action
+ * Unlike a listener, this handler passes to the node on the page when `show` keeps that in place of this one.
+ * @template {HTMLElement} T
+ * @param {T} node
+ * @param {(event: MouseEvent) => void} handler
  */
-export function button(text, attributes, action) {
-  const node = element("button", { type: "button", ...attributes }, text);
-  // A button that is really disabled would drop the keyboard's place.
-  node.addEventListener("click", () => node.ariaDisabled === "true" || action());
+export function onClick(node, handler) {
+  clickHandlers.set(node, handler);
   return node;
 }
 
-/**
- * @param {string} kind
- * @param {string} [text]
- */
-export function badge(kind, text = kind) {
-  return element("span", { class: `badge ${kind}` }, text);
-}
-
-/** What each child was built from. @type {WeakMap<Element, {key: string, json: string}>} */
-const sources = new WeakMap();
+document.addEventListener("click", (event) => {
+  const control = event.target instanceof Element ? event.target.closest("a, button, input") : null;
+  // A button that is really disabled would drop the keyboard's place.
+  if (control && control.ariaDisabled !== "true") clickHandlers.get(control)?.(event);
+});
 
 /**
- * Shows a list, and rebuilds only the items that changed, so that focus and selection survive a refresh.
- * @template T
- * @param {HTMLElement} list
- * @param {T[]} items
- * @param {(item: T) => string} keyOf
- * @param {(item: T) => HTMLElement} build
+ * Makes `parent` hold these children, by changing the nodes that are there and not by replacing them. A click needs
+ * the same node under its press and its release, and the focus and a selection live in nodes too.
+ * @param {HTMLElement} parent
+ * @param {...Child} children Each item of a list needs a `data-key`, so that its node never comes to mean another.
  */
-export function show(list, items, keyOf, build) {
-  const old = new Map([...list.children].map((child) => [sources.get(child)?.key, child]));
-  const focused = [...old].find(([, child]) => child.contains(document.activeElement));
-  const nodes = items.map((item) => {
-    const source = { key: keyOf(item), json: JSON.stringify(item) };
-    const kept = old.get(source.key);
-    if (kept && sources.get(kept)?.json === source.json) return kept;
-    const node = build(item);
-    sources.set(node, source);
-    return node;
-  });
-  const control = document.activeElement?.getAttribute("name");
-  for (const child of old.values()) if (!nodes.includes(child)) child.remove();
-  nodes.forEach((node, index) => list.children[index] === node || list.insertBefore(node, list.children[index] ?? null));
-  if (focused && !focused[1].isConnected) {
-    const heir = nodes.find((node) => sources.get(node)?.key === focused[0]);
-    const target = heir?.querySelector(`[name="${control}"]`) ?? heir ?? list.closest("section");
-    if (target instanceof HTMLElement) target.focus({ preventScroll: true });
+export function show(parent, ...children) {
+  const focused = parent.contains(document.activeElement) ? document.activeElement : null;
+  const surroundings = [];
+  for (let node = focused; node; node = node.parentElement) surroundings.push(node);
+
+  updateChildren(parent, element("div", {}, ...children));
+
+  if (focused && focused !== document.activeElement) {
+    const heir = surroundings.find((node) => node.isConnected && (node === focused || node.hasAttribute("tabindex")));
+    if (heir instanceof HTMLElement) heir.focus({ preventScroll: true });
   }
 }
 
 /**
- * Two buttons and a label. Returns the function that updates them.
- * @param {HTMLElement} place
- * @param {[string, () => void]} back
- * @param {[string, () => void]} forth
- * @returns {(label: string, canGoBack: boolean, canGoForth: boolean) => void}
+ * @param {Node} shown
+ * @param {Node} wanted
  */
-export function pager(place, back, forth) {
-  const [first, second] = [back, forth].map(([text, action]) => button(text, { name: text.toLowerCase() }, action));
-  const text = element("span", { class: "quiet" });
-  place.append(first, text, second);
-  return (label, canGoBack, canGoForth) => {
-    setText(text, label);
-    first.ariaDisabled = String(!canGoBack);
-    second.ariaDisabled = String(!canGoForth);
-    place.hidden = !canGoBack && !canGoForth;
-  };
+function updateChildren(shown, wanted) {
+  const old = childrenByKey(shown);
+  const next = childrenByKey(wanted);
+  // Removing first means that the nodes that stay need not move.
+  for (const [key, child] of old) if (!next.has(key)) child.remove();
+  let place = shown.firstChild;
+  for (const [key, child] of next) {
+    const kept = old.get(key);
+    if (kept) update(kept, child);
+    if (kept && kept === place) place = kept.nextSibling;
+    else shown.insertBefore(kept ?? child, place);
+  }
+}
+
+/**
+ * @param {Node} shown
+ * @param {Node} wanted
+ */
+function update(shown, wanted) {
+  if (!(shown instanceof Element && wanted instanceof Element)) {
+    if (shown.nodeValue !== wanted.nodeValue) shown.nodeValue = wanted.nodeValue;
+    return;
+  }
+  for (const name of shown.getAttributeNames()) if (!wanted.hasAttribute(name)) shown.removeAttribute(name);
+  for (const { name, value } of wanted.attributes) {
+    if (shown.getAttribute(name) !== value) shown.setAttribute(name, value);
+  }
+  if (shown instanceof HTMLInputElement) shown.checked = wanted.hasAttribute("checked");
+  const handler = clickHandlers.get(wanted);
+  if (handler) clickHandlers.set(shown, handler);
+  else clickHandlers.delete(shown);
+  updateChildren(shown, wanted);
+}
+
+/**
+ * A child with no key or name is known by its tag, and by how many such came before it.
+ * @param {Node} parent
+ */
+function childrenByKey(parent) {
+  /** @type {Map<string, ChildNode>} */
+  const children = new Map();
+  /** @type {Map<string, number>} */
+  const counts = new Map();
+  for (const child of parent.childNodes) {
+    const given = child instanceof Element ? (child.getAttribute("data-key") ?? child.getAttribute("name")) : null;
+    const key = `${child.nodeName} ${given}`;
+    const count = counts.get(key) ?? 0;
+    counts.set(key, count + 1);
+    children.set(`${count} ${key}`, child);
+  }
+  return children;
 }

@@ -1,14 +1,15 @@
-// @ts-check
 // A switch for each common fault, and the list of those that are set, from here or from anywhere else.
 
-/** @import { ActiveFault, Fault, Page } from "./api.js" */
-/** @import { Act } from "./dom.js" */
+/** @import { ActiveFault, Fault } from "./api.js" */
+/** @import { Draw } from "./dom.js" */
 import { call } from "./api.js";
-import { button, byId, element, show } from "./dom.js";
+import { act, changeButton, isRunning } from "./changes.js";
+import { byId, element, onClick, show } from "./dom.js";
+import { nothingYet } from "./parts.js";
 
 const creates = ["create-instance"];
 
-/** One for each type of effect, at most. @type {[string, Fault][]} */
+/** @type {[string, Fault][]} */
 const SWITCHES = [
   ["30% of calls fail", { effect: { type: "error", code: "Internal" }, probability: 0.3 }],
   ["30% of replies are lost", { effect: { type: "lose-reply" }, probability: 0.3 }],
@@ -19,6 +20,7 @@ const SWITCHES = [
   ["Creates fail, then land", { effect: { type: "land-late", ms: 5000 }, operations: creates }],
   ["zone-a has no capacity", { effect: { type: "no-capacity", zone: "zone-a" } }],
   ["New instances fail to boot", { effect: { type: "fail-boot" } }],
+  ["New instances wait to boot", { effect: { type: "hold-boot" } }],
   ["Spot instances are reclaimed", { effect: { type: "reclaim-spot" } }],
   ["States are unknown", { effect: { type: "unknown-state" } }],
   ["Addresses are shuffled", { effect: { type: "shuffle-addresses" } }],
@@ -26,52 +28,82 @@ const SWITCHES = [
   ["The token is revoked", { effect: { type: "revoke-token" } }],
 ];
 
-/**
- * @param {Act} act
- * @returns {() => Promise<void>} What brings the switches and the list up to date.
- */
-export function faults(act) {
-  /** @returns {Promise<Page<ActiveFault>>} */
-  const list = () => call("GET", "faults");
-  /** @param {ActiveFault} active */
-  const remove = ({ id }) => call("DELETE", `faults/${id}`);
-  const switches = SWITCHES.map(([label, fault]) => {
-    const box = element("input", { type: "checkbox", role: "switch", name: fault.effect.type });
-    const off = async () => Promise.all((await list()).items.filter((it) => isOn(it, box.name)).map(remove));
-    box.addEventListener("change", () => act(label, box.checked ? () => call("POST", "faults", fault) : off));
-    byId("switches").append(element("li", {}, element("label", {}, box, label)));
-    return box;
-  });
-  byId("clear-faults").addEventListener("click", () => act("Clear all faults", () => call("DELETE", "faults")));
+/** @type {() => Promise<{items: ActiveFault[]}>} */
+const list = () => call("GET", "faults");
 
-  return async () => {
-    const { items } = await list();
-    for (const box of switches) box.checked = items.some((it) => isOn(it, box.name));
-    show(byId("fault-list"), items, (it) => it.id, (it) => faultCard(it, () => act(`Remove ${it.id}`, () => remove(it))));
+/** @param {ActiveFault} active */
+const remove = ({ id }) => call("DELETE", `faults/${id}`);
+
+onClick(byId("clear-faults"), (event) =>
+  act(event, { subject: "faults", title: "Clear all faults", run: () => call("DELETE", "faults") }),
+);
+
+/** @returns {Promise<Draw>} */
+export async function faults() {
+  const { items } = await list();
+  return () => {
+    show(byId("switches"), ...SWITCHES.map(([label, fault]) => faultSwitch(label, fault, items)));
+    show(byId("fault-list"), ...items.map(faultCard));
+    const advice = "None: the cloud behaves. Use a switch, or set a fault of your own:";
+    show(byId("no-faults"), items.length === 0 && nothingYet(advice, "faults add error --count 3"));
   };
 }
 
 /**
- * @param {ActiveFault} active
- * @param {string} type
+ * @param {string} label
+ * @param {Fault} fault
+ * @param {ActiveFault[]} active
  */
-function isOn({ fault, fired }, type) {
-  return fault.effect.type === type && fired < (fault.count ?? Infinity);
+function faultSwitch(label, fault, active) {
+  /** @param {ActiveFault} other */
+  const isOwn = (other) => meaning(other.fault) === meaning(fault);
+  const name = fault.effect.type;
+  // Until the cloud has answered, the switch stays where the user put it.
+  const isOn = isRunning(label) ? document.querySelector(`#switches [name=${name}]:checked`) !== null : active.some(isOwn);
+  const box = element("input", { type: "checkbox", role: "switch", name, checked: isOn && "" });
+  /** @param {boolean} on */
+  const turn = async (on) => {
+    // The list on the page may be a second old.
+    const own = (await list()).items.filter(isOwn);
+    if (!on) await Promise.all(own.map(remove));
+    else if (own.length === 0) await call("POST", "faults", fault);
+  };
+  onClick(box, (event) => {
+    const { checked } = /** @type {HTMLInputElement} */ (event.target);
+    act(event, { subject: label, title: label, run: () => turn(checked) });
+  });
+  return element("li", {}, element("label", {}, box, label));
 }
 
 /**
- * @param {ActiveFault} active
- * @param {() => void} remove
+ * The same for two faults exactly when they do the same, however their defaults are spelled.
+ * @param {Fault} fault
  */
-function faultCard({ fault, fired }, remove) {
-  const { type, ...settings } = fault.effect;
+function meaning({ effect, operations = [], skip = 0, count = Infinity, probability = 1 }) {
+  return [effect.type, ...settings(effect), operations.toSorted().join(), skip, count, probability].join("\n");
+}
+
+/** @param {Fault["effect"]} effect */
+function settings(effect) {
+  return Object.entries(effect)
+    .filter(([name, value]) => name !== "type" && value !== null)
+    .map(([name, value]) => `${name} ${typeof value === "object" ? JSON.stringify(value) : value}`)
+    .sort();
+}
+
+/** @param {ActiveFault} active */
+function faultCard(active) {
+  const { id, fault, fired } = active;
+  const { type } = fault.effect;
   const details = [
-    ...Object.entries(settings).map(([name, value]) => value !== null && `${name} ${value}`),
+    ...settings(fault.effect),
     fault.operations?.join(", "),
+    fault.skip && `after ${fault.skip}`,
     fault.probability && `${Number((fault.probability * 100).toPrecision(3))}%`,
     `fired ${fired}${fault.count ? ` of ${fault.count}` : ""}`,
   ];
-  const action = button("Remove", { name: "remove", "aria-label": `Remove the fault ${type}` }, remove);
-  const title = element("div", { class: "line" }, element("h4", {}, type), action);
-  return element("li", {}, title, element("p", { class: "quiet" }, details.filter(Boolean).join(" · ")));
+  const change = { subject: id, title: `Remove the fault ${type}`, run: () => remove(active) };
+  const title = element("div", { class: "line" }, element("h4", {}, type), changeButton("Remove", { name: "remove" }, change));
+  const summary = element("p", { class: "quiet" }, details.filter(Boolean).join(" · "));
+  return element("li", { "data-key": id, "data-id": id }, title, summary);
 }

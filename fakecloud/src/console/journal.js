@@ -1,55 +1,65 @@
-// @ts-check
-// The journal, newest first.
+// The journal, newest first. While a resource is open, only its own entries.
 
-/** @import { Entry, Journal } from "./api.js" */
-import { call } from "./api.js";
-import { badge, byId, element, pager, setText, show } from "./dom.js";
+/** @import { FoundEntry } from "./api.js" */
+/** @import { Child, Draw } from "./dom.js" */
+/** @import { Place } from "./place.js" */
+import { searchJournal } from "./api.js";
+import { byId, element, setText, show } from "./dom.js";
+import { badge, counted, goButton, nothingYet } from "./parts.js";
+import { link, linkTo } from "./place.js";
 
-const PAGE = 10;
+const PER_PAGE = 10;
 
 /**
- * @param {() => void} refresh
- * @returns {() => Promise<void>} What brings the table up to date.
+ * @param {Place} place
+ * @returns {Promise<Draw>}
  */
-export function journal(refresh) {
-  /** The newest entry to show. Infinity follows the journal as it grows. */
-  let wanted = Infinity;
-  let top = 0;
-  /** @param {number} to */
-  const go = (to) => ((wanted = to), refresh());
-  const update = pager(byId("journal-pages"), ["Newer", () => go(top + PAGE)], ["Older", () => go(top - PAGE)]);
-  /**
-   * @param {number} sequence
-   * @returns {Promise<Journal>}
-   */
-  const after = (sequence) => call("GET", `journal?after=${sequence}`);
-
-  return async () => {
-    const { lastSequence, dropped, counters } = await after(Number.MAX_SAFE_INTEGER);
-    if (wanted >= lastSequence) wanted = Infinity;
-    top = Math.min(Math.max(wanted, dropped + 1), lastSequence);
-    const { entries } = await after(Math.max(top - PAGE, 0));
-    const page = entries.filter((entry) => entry.sequence <= top).reverse();
-    show(byId("entries"), page, (entry) => String(entry.sequence), row);
-    update(top < lastSequence ? `From ${top}` : "Live", top < lastSequence, top - PAGE > dropped);
-    /** @param {"calls" | "changes" | "failures"} name */
-    const total = (name) => Object.values(counters).reduce((sum, counter) => sum + counter[name], 0);
-    setText(byId("totals"), `Clients' calls: ${total("calls")} · changes: ${total("changes")} · failures: ${total("failures")}`);
+export async function journal(place) {
+  const { open, resource, failed, before } = place;
+  const { items, matching, older, newer, totals } = await searchJournal({ q: open || resource, failed, before, limit: PER_PAGE });
+  return () => {
+    setText(byId("journal-title"), open ? "Its journal" : "Journal");
+    byId("resource").hidden = open !== "";
+    const calls = `Clients: ${counted(totals.calls, "call")}, ${counted(totals.changes, "change")}, ${totals.failures} failed`;
+    setText(byId("totals"), open || resource || failed ? `${matching} matching` : calls);
+    show(
+      byId("journal-pages"),
+      goButton("Back to live", before > 0 && { before: 0 }),
+      goButton("Newer", before > 0 && { before: newer ?? 0 }),
+      goButton("Older", older !== undefined && { before: older }),
+    );
+    show(byId("entries"), ...items.map(row));
+    byId("journal-table").hidden = items.length === 0;
+    show(byId("no-entries"), items.length === 0 && emptiness(place));
   };
 }
 
-/** @param {Entry} entry */
-function row(entry) {
+/**
+ * @param {Place} place
+ * @returns {Child}
+ */
+function emptiness({ open, resource, failed }) {
+  if (open || resource || failed) {
+    const showAll = link({ open: "", resource: "", failed: "", before: 0 }, {}, "Show the whole journal");
+    return element("div", { class: "empty" }, element("p", {}, "No entry matches. ", showAll));
+  }
+  const advice = "No calls yet. Every call that a provider makes shows here. To make one as a provider would:";
+  return nothingYet(advice, "instances list --as-client");
+}
+
+/** @param {FoundEntry} found */
+function row({ entry, name }) {
+  const id = entry.resource;
+  const notes = [entry.changed && "changed", ...(entry.faults ?? []).map((fault) => `fault ${fault}`)];
   return element(
     "tr",
-    {},
-    element("td", { class: "quiet" }, String(entry.sequence)),
-    element("td", { class: "quiet" }, new Date(entry.timeMs).toLocaleTimeString()),
-    element("td", {}, entry.actor),
-    element("td", {}, entry.operation),
-    element("td", { class: "mono" }, entry.resource),
+    { "data-key": String(entry.sequence) },
     element("td", {}, badge(entry.outcome, entry.code)),
-    element("td", {}, entry.changed && "changed"),
-    element("td", {}, entry.faults?.join(", ")),
+    element("td", {}, entry.operation),
+    element("td", { class: "resource" }, id && name && linkTo(id, name), id && " ", id && element("span", { class: "mono quiet" }, id)),
+    element("td", {}, entry.actor),
+    element("td", {}, notes.filter(Boolean).join(", ")),
+    element("td", { class: "quiet" }, new Date(entry.timeMs).toLocaleTimeString()),
+    element("td", { class: "quiet" }, `#${entry.sequence}`),
   );
 }

@@ -1,66 +1,115 @@
-// @ts-check
 // Signing in, and keeping the page live. The cloud has no watch, so the page polls.
 
+/** @import { Draw } from "./dom.js" */
+/** @import { Place } from "./place.js" */
 import { Refusal, call, hasToken, setToken } from "./api.js";
+import { explain, loaded } from "./changes.js";
+import { details } from "./details.js";
 import { byId, input, setText } from "./dom.js";
 import { faults } from "./faults.js";
 import { journal } from "./journal.js";
+import { go, here } from "./place.js";
 import { resources } from "./resources.js";
 
 const POLL_MS = 1000;
 
-/** Loads and changes take turns, so that an old reply never overwrites a newer one. */
-let turn = Promise.resolve();
-let queued = false;
+let isLoading = false;
+/** Something has changed since the present load began. */
+let isOutdated = false;
+let isPressed = false;
+/** The resource that the page shows, or "" for the lists. @type {string | undefined} */
+let opened;
 
-const panels = [resources(act, refresh), faults(act), journal(refresh)];
-
-function refresh() {
-  if (queued) return;
-  queued = true;
-  turn = turn.then(() => ((queued = false), load()));
-}
-
-/** @type {import("./dom.js").Act} */
-function act(what, change) {
-  setText(byId("refusal"), "");
-  turn = turn.then(change).then(
-    () => setText(byId("done"), `${what}: done`),
-    (error) => setText(byId("refusal"), `${what}: ${explain(error)}`),
-  );
-  turn.then(refresh);
-}
-
-async function load() {
-  if (!hasToken()) return showSignIn(true);
+/** One load runs at a time, and is not shown if it was overtaken. So an old reply never undoes a newer change. */
+async function refresh() {
+  isOutdated = true;
+  if (isLoading) return;
+  isLoading = true;
   try {
-    /** @type {{id: string}} */
-    const account = await call("GET", "account");
-    for (const update of panels) await update();
-    setText(byId("account"), `account ${account.id}`);
-    setText(byId("problem"), "");
-    showSignIn(false);
-  } catch (error) {
-    setText(byId("problem"), explain(error));
-    if (error instanceof Refusal && error.code === "Unauthorized") {
-      setToken("");
-      showSignIn(true);
+    while (isOutdated) {
+      isOutdated = false;
+      const draw = await load().catch((error) => () => drawFailure(error));
+      // Drawing can move a button, which must not happen between a click's press and its release.
+      if (!isOutdated && !isPressed) draw();
     }
+  } finally {
+    isLoading = false;
   }
 }
 
+/** @returns {Promise<Draw>} */
+async function load() {
+  if (!hasToken()) return () => showSignIn(true);
+  const place = here();
+  /** @type {{id: string}} */
+  const account = await call("GET", "account");
+  const panels = await Promise.all([place.open ? details(place.open) : resources(place), journal(place), faults()]);
+  return () => {
+    loaded(true);
+    for (const draw of panels) draw();
+    setText(byId("account"), `account ${account.id}`);
+    setText(byId("problem"), "");
+    showSignIn(false);
+    showOpened(place.open);
+  };
+}
+
 /** @param {unknown} error */
-function explain(error) {
-  if (error instanceof Refusal) return `The cloud refused: ${error.message}.`;
-  return "The cloud does not answer, so this page is out of date. Is `fakecloud serve` still running?";
+function drawFailure(error) {
+  loaded(false);
+  setText(byId("problem"), explain(error));
+  if (error instanceof Refusal && error.code === "Unauthorized") {
+    setToken("");
+    showSignIn(true);
+  }
 }
 
 /** @param {boolean} needed */
 function showSignIn(needed) {
   const appears = needed && byId("sign-in").hidden;
   byId("sign-in").hidden = !needed;
-  for (const id of ["cloud", "sections", "account"]) byId(id).hidden = needed;
+  for (const id of ["cloud", "session", "filter"]) byId(id).hidden = needed;
   if (appears) input("token").focus();
+}
+
+/** @param {string} id */
+function showOpened(id) {
+  byId("details").hidden = !id;
+  for (const list of ["instances", "balancers"]) byId(list).hidden = Boolean(id);
+  // The link that was followed is gone, and the keyboard needs a place. Somebody who is typing has one.
+  if (opened !== undefined && opened !== id && document.activeElement !== byId("filter")) {
+    byId(id ? "details" : "instances").focus({ preventScroll: true });
+    scrollTo(0, 0);
+  }
+  opened = id;
+}
+
+/**
+ * Ties a control to its part of the address, both ways.
+ * @param {string} id
+ * @param {"q" | "live" | "lackingNode" | "resource" | "failed"} field
+ * @param {Partial<Place>} rewind What else to change with it.
+ */
+function bind(id, field, rewind) {
+  const control = input(id);
+  const isBox = control.type === "checkbox";
+  const fill = () => {
+    const value = here()[field];
+    if (isBox) control.checked = value !== "";
+    else if (control.value !== value) control.value = value;
+  };
+  control.addEventListener("input", () => {
+    const ticked = control.checked ? "true" : "";
+    go({ ...rewind, [field]: isBox ? ticked : control.value });
+  });
+  addEventListener("popstate", fill);
+  fill();
+}
+
+function endPress() {
+  if (!isPressed) return;
+  isPressed = false;
+  refresh();
 }
 
 /** A fragment never reaches a server. Taking it out of the address keeps it from a shared screen too. */
@@ -72,8 +121,15 @@ function takeTokenFromLink() {
   } catch {
     setToken(text);
   }
-  history.replaceState(null, "", location.pathname);
+  history.replaceState(null, "", location.pathname + location.search);
 }
+
+const firstPages = { instances: 0, balancers: 0, open: "" };
+bind("filter", "q", firstPages);
+bind("live", "live", firstPages);
+bind("lacking-node", "lackingNode", firstPages);
+bind("resource", "resource", { before: 0 });
+bind("failed", "failed", { before: 0 });
 
 byId("sign-in").addEventListener("submit", (event) => {
   event.preventDefault();
@@ -81,7 +137,24 @@ byId("sign-in").addEventListener("submit", (event) => {
   input("token").value = "";
   refresh();
 });
-addEventListener("hashchange", () => (takeTokenFromLink(), refresh()));
-setInterval(() => document.hidden || refresh(), POLL_MS);
+byId("sign-out").addEventListener("click", () => {
+  setToken("");
+  history.replaceState(null, "", location.pathname);
+  showSignIn(true);
+  // Nothing of the account stays, even in hidden parts of the page.
+  for (const part of document.querySelectorAll("[data-loaded]")) part.replaceChildren();
+  dispatchEvent(new PopStateEvent("popstate"));
+});
+addEventListener("pointerdown", () => (isPressed = true));
+// A menu or another window can take the release, so later events end a press too.
+for (const type of ["pointerup", "pointercancel", "contextmenu", "keydown"]) addEventListener(type, endPress);
+addEventListener("pointermove", (event) => event.buttons === 0 && endPress());
+addEventListener("hashchange", () => {
+  takeTokenFromLink();
+  refresh();
+});
+addEventListener("popstate", refresh);
+addEventListener("cloudchanged", refresh);
+setInterval(() => document.hidden || isLoading || refresh(), POLL_MS);
 takeTokenFromLink();
 refresh();

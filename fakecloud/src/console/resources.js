@@ -1,136 +1,146 @@
-// @ts-check
-// Instances by zone, and load balancers.
+// Instances by cluster, and load balancers: one page of each, of those that match the search.
 
-/** @import { Balancer, Instance, Page, Tags } from "./api.js" */
-/** @import { Act } from "./dom.js" */
-import { Refusal, call } from "./api.js";
-import { badge, button, byId, element, input, pager, show } from "./dom.js";
+/** @import { Balancer, Found, FoundBalancer, FoundInstance, FoundInstances, Instance } from "./api.js" */
+/** @import { Child, Draw } from "./dom.js" */
+/** @import { Place } from "./place.js" */
+import { searchBalancers, searchInstances } from "./api.js";
+import { byId, element, show } from "./dom.js";
+import { badge, counted, goButton, instanceActions, nodeLine, nothingYet, tagList } from "./parts.js";
+import { link, linkTo } from "./place.js";
+
+const INSTANCES_PER_PAGE = 30;
+const BALANCERS_PER_PAGE = 6;
 
 /**
- * @param {Act} act
- * @param {() => void} refresh
- * @returns {() => Promise<void>} What brings both lists up to date.
+ * @param {Place} place
+ * @returns {Promise<Draw>}
  */
-export function resources(act, refresh) {
-  /** @type {ReturnType<typeof pages<Instance>>} */
-  const instances = pages("instances", 30, byId("instance-pages"), refresh);
-  /** @type {ReturnType<typeof pages<Balancer>>} */
-  const balancers = pages("load-balancers", 6, byId("balancer-pages"), refresh);
-  /** @type {Map<string, HTMLElement>} */
-  const zones = new Map();
-  for (const id of ["filter", "live"]) input(id).addEventListener("input", () => (instances.rewind(), refresh()));
-
-  return async () => {
-    if (zones.size === 0) {
-      /** @type {{zones: string[]}} */
-      const catalogue = await call("GET", "catalogue");
-      for (const zone of catalogue.zones) {
-        const list = element("ul", { class: "cards", "aria-label": zone, "data-empty": "None on this page." });
-        byId("zones").append(element("div", { "data-zone": zone }, element("h3", {}, zone), list));
-        zones.set(zone, list);
-      }
-    }
-    const live = { live: String(input("live").checked) };
-    const [, key, value] = /^([^=]+)=(.*)$/.exec(input("filter").value.trim()) ?? [];
-    input("filter").setCustomValidity(key || !input("filter").value ? "" : "Write the tag as key=value.");
-    const fleet = await instances.load(key ? { ...live, [`tag.${key}`]: value } : live);
-    for (const [zone, list] of zones) {
-      show(list, fleet.filter((it) => it.zone === zone), (it) => it.id, (it) => instanceCard(it, act));
-    }
-    show(byId("balancer-list"), await balancers.load(live), (it) => it.id, balancerCard);
+export async function resources(place) {
+  const { q, live, lackingNode } = place;
+  const [instances, balancers] = await Promise.all([
+    searchInstances({ q, live, lackingNode, offset: place.instances, limit: INSTANCES_PER_PAGE }),
+    searchBalancers({ q, live, offset: place.balancers, limit: BALANCERS_PER_PAGE }),
+  ]);
+  return () => {
+    drawInstances(instances, q);
+    drawBalancers(balancers, q);
   };
 }
 
 /**
- * One page of a list at a time, so that a large fleet costs no more than a small one.
- * @template T
- * @param {string} path
+ * @param {FoundInstances} found
+ * @param {string} search
+ */
+function drawInstances(found, search) {
+  const lacking = `${found.lackingNode.toLocaleString("en")} without a ready Node`;
+  const toLacking = link({ q: "", lackingNode: "true", instances: 0 }, { class: "reason" }, lacking);
+  show(byId("instance-totals"), totals(found, "instance"), ...(found.lackingNode > 0 ? [" · ", toLacking] : []));
+  show(byId("instance-pages"), ...pager(found, "instances", INSTANCES_PER_PAGE));
+
+  const groups = Object.keys(found.clusters).map((cluster) => {
+    const members = found.items.filter((item) => item.cluster === cluster);
+    const size = element("span", { class: "quiet" }, ` · ${counted(found.clusters[cluster] ?? 0, "instance")}`);
+    const title = element("h3", {}, cluster ? `Cluster ${cluster}` : "In no cluster", size);
+    const cards = element("ul", { class: "cards" }, ...members.map((member) => instanceCard(member, search)));
+    const group = element("div", { "data-key": cluster, "data-cluster": cluster }, title, cards);
+    return { group, position: found.items.findIndex((item) => item.cluster === cluster) };
+  });
+  groups.sort((a, b) => a.position - b.position);
+  const advice = "No instances yet. A provider launches one for each Machine. To launch one by hand:";
+  const empty = emptiness(found, "instance", nothingYet(advice, "instances create web-1"));
+  show(byId("clusters"), ...groups.map(({ group }) => group), empty);
+}
+
+/**
+ * @param {Found<FoundBalancer>} found
+ * @param {string} search
+ */
+function drawBalancers(found, search) {
+  show(byId("balancer-totals"), totals(found, "load balancer"));
+  show(byId("balancer-pages"), ...pager(found, "balancers", BALANCERS_PER_PAGE));
+  const cards = element("ul", { class: "cards" }, ...found.items.map((item) => balancerCard(item, search)));
+  const advice = "No load balancers yet. A provider opens one for each cluster's API server. To open one by hand:";
+  show(byId("balancer-list"), cards, emptiness(found, "load balancer", nothingYet(advice, "load-balancers create api")));
+}
+
+/**
+ * @param {Found<unknown>} found
+ * @param {string} noun
+ */
+function totals({ matching, total }, noun) {
+  return matching === total ? counted(total, noun) : `${matching.toLocaleString("en")} of ${counted(total, noun)}`;
+}
+
+/**
+ * @param {Found<unknown>} found
+ * @param {"instances" | "balancers"} list
  * @param {number} size
- * @param {HTMLElement} place
- * @param {() => void} refresh
+ * @returns {Child[]}
  */
-function pages(path, size, place, refresh) {
-  /** The token of each page from the second to this one. @type {string[]} */
-  let trail = [];
-  /** @type {string | undefined} */
-  let next;
-  /** @param {string[]} to */
-  const go = (to) => ((trail = to), (next = undefined), refresh());
-  const update = pager(place, ["Previous", () => go(trail.slice(0, -1))], ["Next", () => next && go([...trail, next])]);
-  return {
-    rewind: () => void (trail = []),
-    /**
-     * @param {Record<string, string>} filter
-     * @returns {Promise<T[]>}
-     */
-    async load(filter) {
-      const [asked, pageToken] = [trail, trail.at(-1)];
-      const query = new URLSearchParams({ ...filter, pageSize: String(size), ...(pageToken && { pageToken }) });
-      try {
-        /** @type {Page<T>} */
-        const page = await call("GET", `${path}?${query}`);
-        if (asked === trail) next = page.nextPageToken;
-        update(`Page ${asked.length + 1}`, asked.length > 0, page.nextPageToken !== undefined);
-        return page.items;
-      } catch (error) {
-        // The cloud has restarted.
-        if (!(error instanceof Refusal && error.field === "pageToken")) throw error;
-        trail = [];
-        return this.load(filter);
-      }
-    },
-  };
+function pager({ items, offset, matching }, list, size) {
+  const end = offset + items.length;
+  if (offset === 0 && end === matching) return [];
+  return [
+    goButton("Previous", offset > 0 && { [list]: Math.max(offset - size, 0) }),
+    element("span", { class: "quiet" }, `${offset + 1}–${end}`),
+    goButton("Next", end < matching && { [list]: end }),
+  ];
 }
 
 /**
- * @param {Instance} instance
- * @param {Act} act
+ * @param {Found<unknown>} found
+ * @param {string} noun
+ * @param {Child} whenNone
+ * @returns {Child}
  */
-function instanceCard(instance, act) {
-  const { id, name, state } = instance;
-  const verb = state === "stopped" ? "Start" : "Stop";
-  const toggle = () => act(`${verb} ${name}`, () => call("POST", `instances/${id}/${verb.toLowerCase()}`));
-  const terminate = () => {
-    if (confirm(`Terminate ${name} for good?`)) act(`Terminate ${name}`, () => call("DELETE", `instances/${id}`));
-  };
-  const actions = element(
-    "div",
-    { class: "actions" },
-    button(verb, { name: "toggle", "aria-label": `${verb} ${name}`, "aria-disabled": `${state === "pending"}` }, toggle),
-    button("Terminate", { name: "terminate", class: "danger", "aria-label": `Terminate ${name}` }, terminate),
-  );
+function emptiness({ matching, total }, noun, whenNone) {
+  if (total === 0) return whenNone;
+  const showAll = link({ q: "", live: "", lackingNode: "" }, {}, "Show all");
+  return matching === 0 && element("div", { class: "empty" }, element("p", {}, `No ${noun} matches. `, showAll));
+}
+
+/**
+ * @param {FoundInstance} found
+ * @param {string} search
+ */
+function instanceCard(found, search) {
+  const { instance, node } = found;
+  const facts = [instance.id, instance.zone, instance.instanceType, instance.spot && "spot"];
   return card(
     instance,
-    [id, instance.instanceType, instance.spot && "spot"].filter(Boolean).join(" · "),
-    element("p", { class: "mono" }, instance.addresses.map((it) => it.address).sort().join(" · ")),
+    search,
+    element("p", { class: "mono quiet" }, facts.filter(Boolean).join(" · ")),
+    node.state !== "ended" && nodeLine(node),
     instance.stateReason && element("p", { class: "reason" }, instance.stateReason),
-    tagList(instance.tags),
-    !state.startsWith("terminat") && actions,
+    instanceActions(found),
   );
 }
 
-/** @param {Balancer} balancer */
-function balancerCard(balancer) {
-  const { id, host, port, targets } = balancer;
-  const shown = targets.slice(0, 9).join(", ") + (targets.length > 9 ? ` and ${targets.length - 9} more` : "");
-  const endpoint = `${host.includes(":") ? `[${host}]` : host}:${port}`;
-  const route = element("p", { class: "mono" }, `${endpoint} → ${shown || "no targets"}`);
-  return card(balancer, id, route, tagList(balancer.tags));
+/**
+ * @param {FoundBalancer} found
+ * @param {string} search
+ */
+function balancerCard({ loadBalancer, endpoint, runningTargets }, search) {
+  const isDark = loadBalancer.state === "running" && runningTargets === 0;
+  const targets = `${counted(loadBalancer.targets.length, "target")}, ${runningTargets} running`;
+  return card(
+    loadBalancer,
+    search,
+    element("p", { class: "mono quiet" }, `${loadBalancer.id} · ${endpoint}`),
+    element("p", { class: isDark && "reason" }, isDark ? `${targets}, so nothing answers here` : targets),
+  );
 }
 
 /**
+ * Of its tags, it shows those that the search has found.
  * @param {Instance | Balancer} resource
- * @param {string} subtitle
- * @param {...import("./dom.js").Child} rest
+ * @param {string} search
+ * @param {...Child} body
  */
-function card({ id, name, state }, subtitle, ...rest) {
-  const title = element("div", { class: "line" }, element("h4", {}, name), badge(state));
-  const attributes = { "data-id": id, "data-state": state, tabindex: "-1" };
-  return element("li", attributes, title, element("p", { class: "mono quiet" }, subtitle), ...rest);
-}
-
-/** @param {Tags} tags */
-function tagList(tags) {
-  const rows = Object.entries(tags).map(([key, value]) => element("div", {}, element("dt", {}, key), element("dd", {}, value)));
-  return rows.length > 0 && element("dl", { "aria-label": "Tags" }, ...rows);
+function card({ id, name, state, tags }, search, ...body) {
+  const words = search.toLowerCase().split(/\s+/).filter(Boolean);
+  const found = Object.entries(tags).filter((tag) => words.some((word) => tag.join("=").toLowerCase().includes(word)));
+  const title = element("div", { class: "line" }, element("h4", {}, linkTo(id, name)), badge(state));
+  const attributes = { "data-key": id, "data-id": id, "data-state": state, tabindex: "-1" };
+  return element("li", attributes, title, ...body, tagList(Object.fromEntries(found)));
 }

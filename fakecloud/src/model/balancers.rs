@@ -9,12 +9,23 @@ use super::{Guests, Refusal, Scope, catalogue};
 /// One version of a load balancer.
 #[derive(Clone)]
 pub struct Balancer {
-    name: String,
+    pub name: String,
     state: State,
     host: String,
     port: u16,
-    targets: Vec<String>,
+    pub targets: Vec<String>,
     tags: Packed,
+}
+
+impl Balancer {
+    /// As kubeadm is given it.
+    pub fn endpoint(&self) -> String {
+        let host = self.host.to_ascii_lowercase();
+        match host.contains(':') {
+            true => format!("[{host}]:{}", self.port),
+            false => format!("{host}:{}", self.port),
+        }
+    }
 }
 
 impl Resource for Balancer {
@@ -34,7 +45,7 @@ impl Resource for Balancer {
         self.tags.size() + self.targets.iter().map(String::len).sum::<usize>()
     }
 
-    fn to_wire(&self, id: String, _: Serial) -> LoadBalancer {
+    fn to_wire(&self, id: String) -> LoadBalancer {
         let Self {
             name,
             state,

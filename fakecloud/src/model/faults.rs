@@ -5,7 +5,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
 use super::call::{Refusal, excerpt};
-use super::catalogue;
+use super::{catalogue, tags};
 
 pub struct Faults {
     armed: Vec<Armed>,
@@ -121,7 +121,9 @@ fn applies(effect: &Effect, operation: Operation) -> bool {
             GetInstance | ListInstances | GetLoadBalancer | ListLoadBalancers
         ),
         Effect::LandLate { .. } => operation.is_write(),
-        Effect::NoCapacity { .. } | Effect::FailBoot => operation == CreateInstance,
+        Effect::NoCapacity { .. } | Effect::FailBoot | Effect::HoldBoot { .. } => {
+            operation == CreateInstance
+        }
         Effect::ShuffleAddresses | Effect::ForeignTags | Effect::UnknownState { .. } => matches!(
             operation,
             CreateInstance
@@ -189,6 +191,7 @@ fn check(fault: &Fault) -> Result<(), Refusal> {
             ));
         }
         Effect::NoCapacity { zone: Some(zone) } => return catalogue::zone(zone).map(drop),
+        Effect::HoldBoot { tags } => return tags::check(tags),
         Effect::Latency { ms } | Effect::Lag { ms } | Effect::LandLate { ms } => *ms,
         Effect::Throttle { seconds } => seconds.saturating_mul(1000),
         _ => 0,

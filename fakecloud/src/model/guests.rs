@@ -1,6 +1,6 @@
 //! How the model tells the world outside what its instances and load balancers do.
 
-use fakecloud_sdk::{CreateLoadBalancer, Instance, InstanceType, UserData};
+use fakecloud_sdk::{CreateLoadBalancer, Instance, InstanceType, NodeReport, UserData};
 
 use super::Refusal;
 
@@ -34,6 +34,18 @@ pub trait Guests {
     fn logs(&mut self, _instance: &Instance) -> Vec<String> {
         Vec::new()
     }
+
+    /// For an instance that is not terminated.
+    fn node(&self, _instance: &str) -> NodeReport {
+        NodeReport::default()
+    }
+
+    /// Keeps kubeadm from running on the instance, which may still be pending. False if it is too late.
+    fn hold(&mut self, _instance: &str) -> bool {
+        true
+    }
+
+    fn release(&mut self, _instance: &str) {}
 
     /// Returns the balancer's host and port. A refusal, such as `PortInUse`, fails the create.
     fn open_balancer(

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use fakecloud_sdk::{
     Address, AddressKind, Code, CreateInstance, Effect, Instance, Operation, State, UpdateTags,
-    UserData, UserDataDigest,
+    UserData,
 };
 
+use super::addresses::Lease;
 use super::catalogue::Shape;
 use super::table::{Claim, Resource, Serial};
 use super::tags::{self, Packed};
@@ -16,8 +17,10 @@ use super::{Boot, Guests, Refusal, Scope, Timer};
 /// One version of an instance.
 #[derive(Clone)]
 pub struct Machine {
-    shape: Arc<Shape>,
-    state: State,
+    pub shape: Arc<Shape>,
+    pub state: State,
+    /// Another instance may have these once this one is terminated.
+    lease: Lease,
     reason: Option<&'static str>,
     tags: Packed,
 }
@@ -38,13 +41,6 @@ impl Machine {
             State::Terminating | State::Terminated => Err(self.wrong_state(id)),
             _ => Ok(()),
         }
-    }
-
-    pub fn user_data_digest(&self) -> UserDataDigest {
-        let bytes = self.shape.user_data_sha256.iter();
-        let mut digest = UserDataDigest::default();
-        digest.sha256 = bytes.map(|byte| format!("{byte:02x}")).collect();
-        digest
     }
 
     fn wrong_state(&self, id: &str) -> Refusal {
@@ -68,22 +64,18 @@ impl Resource for Machine {
         self.state != State::Terminated
     }
 
-    fn to_wire(&self, id: String, serial: Serial) -> Instance {
-        let address = |kind, network: [u8; 4], hosts: u64| {
-            let address = u32::from_be_bytes(network) + (serial % hosts) as u32;
-            Address {
-                kind,
-                address: Ipv4Addr::from(address).to_string(),
-            }
+    fn to_wire(&self, id: String) -> Instance {
+        let address = |kind, address: Ipv4Addr| Address {
+            kind,
+            address: address.to_string(),
         };
         let mut addresses = Vec::new();
         if self.is_live() {
-            addresses.push(address(AddressKind::Private, [10, 0, 0, 0], 1 << 24));
-            // The range for benchmarks, which leads nowhere.
+            addresses.push(address(AddressKind::Private, self.lease.private));
             addresses.extend(
-                self.shape
-                    .public_ip
-                    .then(|| address(AddressKind::Public, [198, 18, 0, 0], 1 << 17)),
+                self.lease
+                    .public
+                    .map(|public| address(AddressKind::Public, public)),
             );
         }
         Instance {
@@ -126,6 +118,7 @@ impl<G: Guests> Scope<'_, G> {
                 format!("{} has no capacity for now", shape.zone),
             ));
         }
+        let lease = self.shared.addresses.lease(shape.public_ip)?;
         let launch = match self.draw(|effect| *effect == Effect::FailBoot) {
             Some(_) => Launch::Fail,
             None => Launch::Boot {
@@ -138,6 +131,7 @@ impl<G: Guests> Scope<'_, G> {
         let machine = Machine {
             shape: Arc::new(shape),
             state: State::Pending,
+            lease,
             reason: None,
             tags,
         };
@@ -146,6 +140,12 @@ impl<G: Guests> Scope<'_, G> {
             .insert(self.now, serial, claim, machine);
         self.account.launches.insert(serial, launch);
         self.changed = true;
+        let has = |(key, value): (&String, &String)| request.tags.get(key) == Some(value);
+        let holds =
+            |effect: &Effect| matches!(effect, Effect::HoldBoot { tags } if tags.iter().all(has));
+        if self.draw(holds).is_some() {
+            self.shared.guests.hold(&self.account.instances.id(serial));
+        }
         match self.shared.config.boot_time {
             time if time.is_zero() => self.boot(serial),
             time => self.schedule(time, Timer::Boot(serial)),
@@ -170,7 +170,7 @@ impl<G: Guests> Scope<'_, G> {
             state: State::Running,
             ..machine
         };
-        let instance = machine.to_wire(self.account.instances.id(serial), serial);
+        let instance = machine.to_wire(self.account.instances.id(serial));
         let instance_type = machine.shape.instance_type.to_wire();
         self.put_machine(serial, machine);
         self.shared.guests.booted(Boot {
@@ -221,6 +221,7 @@ impl<G: Guests> Scope<'_, G> {
         let Some(machine) = self.machine(serial) else {
             return;
         };
+        self.shared.addresses.release(machine.lease);
         self.put_machine(
             serial,
             Machine {

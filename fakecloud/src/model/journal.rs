@@ -39,6 +39,11 @@ impl Log {
         }
     }
 
+    /// Oldest first.
+    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.iter()
+    }
+
     pub fn page(&self, after: u64) -> Journal {
         let start = self
             .entries

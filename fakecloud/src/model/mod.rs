@@ -3,14 +3,17 @@
 //! It does no I/O and has no clock: each call is told the time, and the same seed and calls give the same verdicts.
 //! The server runs it in real time, and the simulation in virtual time.
 
+mod addresses;
 mod balancers;
 mod call;
 mod catalogue;
 mod faults;
 mod guests;
+mod inspect;
 mod instances;
 mod journal;
 mod pipeline;
+pub(crate) mod search;
 mod table;
 mod tags;
 
@@ -19,13 +22,12 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::time::Duration;
 
-use fakecloud_sdk::{
-    ActiveFault, Actor, Fault, Instance, Journal, LoadBalancer, Operation, UserDataDigest,
-};
+use fakecloud_sdk::{ActiveFault, Actor, Fault, Instance, Journal, LoadBalancer, Operation};
 
 pub use call::{Call, Caller, Delivery, Query, Refusal, Reply, Verdict};
 pub use guests::{Boot, Guests};
 
+use self::addresses::{Addresses, PUBLIC_ADDRESSES};
 use self::balancers::Balancer;
 use self::faults::Faults;
 use self::instances::{Launch, Machine};
@@ -55,6 +57,8 @@ pub struct Config {
     pub rate_limit: Option<u32>,
     /// Journal entries for each account.
     pub journal_size: usize,
+    /// For all accounts together.
+    pub public_addresses: u32,
 }
 
 /// A cloud with no delays.
@@ -73,6 +77,7 @@ impl Default for Config {
             quota: 20_000,
             rate_limit: None,
             journal_size: 10_000,
+            public_addresses: PUBLIC_ADDRESSES,
         }
     }
 }
@@ -89,6 +94,7 @@ struct Shared<G> {
     timers: BTreeMap<(Time, u64), (Arc<str>, Timer)>,
     timers_set: u64,
     last_serial: Serial,
+    addresses: Addresses,
 }
 
 struct Account {
@@ -114,7 +120,7 @@ enum Timer {
 }
 
 /// One account, at one moment.
-struct Scope<'a, G> {
+pub(crate) struct Scope<'a, G> {
     now: Time,
     actor: Actor,
     account: &'a mut Account,
@@ -128,6 +134,7 @@ struct Scope<'a, G> {
 impl<G: Guests> Cloud<G> {
     pub fn new(config: Config, guests: G) -> Self {
         let shared = Shared {
+            addresses: Addresses::new(config.public_addresses),
             config,
             guests,
             timers: BTreeMap::new(),
@@ -216,12 +223,6 @@ impl<G: Guests> Cloud<G> {
             .unwrap_or_default()
     }
 
-    pub fn user_data_digest(&mut self, account: &str, id: &str) -> Result<UserDataDigest, Refusal> {
-        let scope = self.scope(Time::ZERO, account, Actor::Operator);
-        let (_, machine) = scope.account.instances.find(id)?;
-        Ok(machine.user_data_digest())
-    }
-
     /// The truth, as of the last call or advance.
     pub fn instances(&self, account: &str) -> impl Iterator<Item = Instance> {
         self.accounts
@@ -240,6 +241,11 @@ impl<G: Guests> Cloud<G> {
 
     pub fn guests(&mut self) -> &mut G {
         &mut self.shared.guests
+    }
+
+    /// An account as it is now, for calls that are never faulted or journaled.
+    pub(crate) fn inspect(&mut self, account: &str) -> Scope<'_, G> {
+        self.scope(Time::ZERO, account, Actor::Operator)
     }
 
     fn scope(&mut self, now: Time, account: &str, actor: Actor) -> Scope<'_, G> {

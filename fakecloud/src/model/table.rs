@@ -23,7 +23,7 @@ pub trait Resource: Clone {
 
     fn tags(&self) -> &Packed;
     fn is_live(&self) -> bool;
-    fn to_wire(&self, id: String, serial: Serial) -> Self::Wire;
+    fn to_wire(&self, id: String) -> Self::Wire;
 
     /// The bytes in those of its parts that a user can make large.
     fn weight(&self) -> usize {
@@ -135,6 +135,18 @@ impl<T: Resource> Table<T> {
         self.rows.get(&serial).map(|row| &row.present)
     }
 
+    /// The truth, for an operator.
+    pub fn by_id(&self, id: &str) -> Option<&T> {
+        self.present(self.serial(id)?)
+    }
+
+    /// The truth, oldest first, each with its id.
+    pub fn rows(&self) -> impl Iterator<Item = (String, &T)> {
+        self.rows
+            .iter()
+            .map(|(serial, row)| (self.id(*serial), &row.present))
+    }
+
     /// The truth, for a write.
     pub fn find(&self, id: &str) -> Result<(Serial, T), Refusal> {
         let found = self
@@ -149,24 +161,15 @@ impl<T: Resource> Table<T> {
         Ok(self
             .present(serial)
             .ok_or_else(|| Self::missing(&id))?
-            .to_wire(id, serial))
+            .to_wire(id))
     }
 
     pub fn truth(&self) -> impl Iterator<Item = T::Wire> {
-        self.rows
-            .iter()
-            .map(|(serial, row)| row.present.to_wire(self.id(*serial), *serial))
+        self.rows().map(|(id, resource)| resource.to_wire(id))
     }
 
     pub fn get(&self, id: &str, view: View) -> Result<T::Wire, Refusal> {
-        let seen = |serial| {
-            Some(
-                self.rows
-                    .get(&serial)?
-                    .seen(view)?
-                    .to_wire(id.to_owned(), serial),
-            )
-        };
+        let seen = |serial| Some(self.rows.get(&serial)?.seen(view)?.to_wire(id.to_owned()));
         self.serial(id)
             .and_then(seen)
             .ok_or_else(|| Self::missing(id))
@@ -216,7 +219,7 @@ impl<T: Resource> Table<T> {
                 });
             }
             weight += version.weight();
-            items.push(version.to_wire(self.id(serial), serial));
+            items.push(version.to_wire(self.id(serial)));
         }
         Ok(Page {
             items,

@@ -1,5 +1,8 @@
 //! The model, in real time and behind HTTP.
 
+mod control;
+pub mod log;
+mod openapi;
 mod options;
 mod request;
 mod routes;
@@ -40,6 +43,7 @@ struct Server {
 /// Serves until SIGTERM or SIGINT.
 pub async fn serve(options: Options, token_file: &Path) -> anyhow::Result<()> {
     let config = options.config()?;
+    fakecloud_guest::descriptors::raise_limit();
     let tokens = Mutex::new(TokenFile::open(token_file)?);
     let cloud = Mutex::new(Cloud::new(config, Host::new(options.guests)?));
     let server = Arc::new(Server {

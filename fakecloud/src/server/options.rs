@@ -69,6 +69,7 @@ impl Options {
             quota: self.quota,
             rate_limit: self.rate_limit,
             journal_size: self.journal_size,
+            ..Config::default()
         })
     }
 }

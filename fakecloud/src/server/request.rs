@@ -112,6 +112,11 @@ impl Request {
         Ok(query)
     }
 
+    pub fn query<T: DeserializeOwned>(&self) -> Result<T, Refusal> {
+        serde_urlencoded::from_str(self.head.uri.query().unwrap_or_default())
+            .map_err(|error| malformed(format!("the query does not fit this call: {error}")))
+    }
+
     pub fn journal_query(&self) -> Result<u64, Refusal> {
         self.parameters().try_fold(0, |_, (name, value)| {
             value

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use fakecloud_sdk::{ACCOUNT_HEADER, Code, OPERATOR_HEADER, Operation, Page, REQUEST_ID_HEADER};
+use fakecloud_sdk::{ACCOUNT_HEADER, Code, OPERATOR_HEADER, Operation, REQUEST_ID_HEADER};
 use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper::header::{
@@ -14,14 +14,14 @@ use hyper::header::{
 use serde::Serialize;
 use tokio::time::sleep;
 
-use super::Server;
 use super::request::Request;
+use super::{Server, control, openapi};
 use crate::console;
 use crate::model::{Call, Caller, Delivery, Refusal};
 
 type Response = hyper::Response<Full<Bytes>>;
 /// A reply's body, or its error.
-type Answer = Result<Vec<u8>, Refusal>;
+pub type Answer = Result<Vec<u8>, Refusal>;
 
 /// A hang ends when the client gives up. This bounds it for one that never does.
 const LONGEST_HANG: Duration = Duration::from_secs(3600);
@@ -64,6 +64,9 @@ async fn route(server: &Server, request: &mut Request) -> Result<(Answer, Delive
     if route == ("GET", &["health"]) {
         return Ok(at_once(json(&serde_json::json!({ "status": "ok" }))));
     }
+    if route == ("GET", &["openapi.json"]) {
+        return Ok(at_once(json(&openapi::document())));
+    }
     let token = request
         .token()
         .ok_or_else(|| Refusal::new(Code::Unauthorized, "send `Authorization: Bearer TOKEN`"))?;
@@ -74,12 +77,11 @@ async fn route(server: &Server, request: &mut Request) -> Result<(Answer, Delive
             "the token is not in the cloud's token file",
         )
     })?;
-    if matches!(
-        path[..],
-        ["faults" | "journal", ..] | ["instances", _, "user-data-digest"]
-    ) {
+    if control::serves(&path) {
         Refusal::unless_account(&account, request.header(ACCOUNT_HEADER))?;
-        return Ok(at_once(control(server, &account, route, request).await));
+        return Ok(at_once(
+            control::answer(server, &account, route, request).await,
+        ));
     }
     let call = parse(route, request).await.ok_or_else(unknown_route)?;
     let operator = request.header(OPERATOR_HEADER) == Some("true");
@@ -157,41 +159,6 @@ async fn parse(route: (&str, &[&str]), request: &mut Request) -> Option<Call> {
     })
 }
 
-/// Faults, the journal and the inside of an instance, which are themselves never faulted or journaled.
-async fn control(
-    server: &Server,
-    account: &str,
-    route: (&str, &[&str]),
-    request: &mut Request,
-) -> Answer {
-    match route {
-        ("GET", ["faults"]) => json(&Page {
-            items: server.cloud.lock().faults(account),
-            next_page_token: None,
-        }),
-        ("POST", ["faults"]) => {
-            let fault = request.json().await?;
-            json(&server.cloud.lock().add_fault(account, fault)?)
-        }
-        ("DELETE", ["faults"]) => {
-            server.cloud.lock().clear_faults(account);
-            json(&serde_json::json!({}))
-        }
-        ("DELETE", ["faults", id]) => json(&server.cloud.lock().remove_fault(account, id)?),
-        ("GET", ["journal"]) => {
-            let journal = server
-                .cloud
-                .lock()
-                .journal(account, request.journal_query()?);
-            json(&journal)
-        }
-        ("GET", ["instances", id, "user-data-digest"]) => {
-            json(&server.cloud.lock().user_data_digest(account, id)?)
-        }
-        _ => Err(unknown_route()),
-    }
-}
-
 fn respond(answer: Answer) -> hyper::http::Result<Response> {
     let request_id = format!("req-{:016x}", rand::random::<u64>());
     let mut response = hyper::Response::builder()
@@ -220,13 +187,13 @@ fn at_once(answer: Answer) -> (Answer, Delivery) {
     (answer, Delivery::After(Duration::ZERO))
 }
 
-fn json(value: &impl Serialize) -> Answer {
+pub fn json(value: &impl Serialize) -> Answer {
     serde_json::to_vec(value).map_err(|error| Refusal::new(Code::Internal, error.to_string()))
 }
 
-fn unknown_route() -> Refusal {
+pub fn unknown_route() -> Refusal {
     Refusal::new(
         Code::UnknownRoute,
-        "the cloud has no such path and method; its API is under /v1/",
+        "the cloud has no such path and method; /v1/openapi.json lists them",
     )
 }

@@ -153,6 +153,14 @@ impl Model {
     }
 }
 
+pub fn http() -> reqwest::Client {
+    reqwest::Client::builder()
+        .tls_certs_only([])
+        .no_proxy()
+        .build()
+        .unwrap()
+}
+
 pub fn fakecloud() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_fakecloud"));
     command
@@ -171,10 +179,14 @@ pub struct Server {
 
 impl Server {
     pub fn start(flags: &str) -> Self {
+        Self::start_with(fakecloud(), flags)
+    }
+
+    /// `command` is the program, or something that runs it.
+    pub fn start_with(mut command: Command, flags: &str) -> Self {
         let folder = TempDir::new().unwrap();
         let token_file = folder.path().join("tokens");
         std::fs::write(&token_file, "one\ntwo other\n").unwrap();
-        let mut command = fakecloud();
         command.args(["serve", "--token-file"]).arg(&token_file);
         if !flags.contains("--listen") {
             command.args(["--listen", "127.0.0.1:0"]);
@@ -203,6 +215,14 @@ impl Server {
 
     pub fn client(&self, token: &str) -> Client {
         Client::new(&self.url).unwrap().with_token(token.into())
+    }
+
+    /// The reply to a GET under `/v1`, whatever its status.
+    pub async fn get(&self, path: &str) -> serde_json::Value {
+        let request = http()
+            .get(format!("{}/v1/{path}", self.url))
+            .bearer_auth("one");
+        request.send().await.unwrap().json().await.unwrap()
     }
 
     pub fn try_run(&self, args: &[&str]) -> Output {

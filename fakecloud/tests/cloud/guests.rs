@@ -3,7 +3,9 @@
 use std::process::Command;
 
 use fakecloud_guest::sample::{Pem, SampleCluster};
-use fakecloud_sdk::{Client, CreateInstance, CreateLoadBalancer, Instance, LoadBalancer, UserData};
+use fakecloud_sdk::{
+    Client, CreateInstance, CreateLoadBalancer, Instance, LoadBalancer, NodeState, UserData,
+};
 use reqwest::{Certificate, Identity, Response};
 use serde_json::{Value, json};
 
@@ -148,6 +150,95 @@ async fn instances_logs_says_why_a_node_did_not_join() {
         "{logs}"
     );
     assert_eq!(cluster.nodes().await.len(), 1);
+}
+
+#[tokio::test]
+async fn an_instance_says_whether_it_has_a_node_and_why_not() {
+    let server = Server::instant();
+    let cluster = Cluster::new(&server, "c").await;
+    let says = async |instance: &Instance, state, reason: &str| {
+        let node = cluster.cloud.instance_node(&instance.id).await.unwrap();
+        assert!(
+            node.state == state && node.reason.as_deref().unwrap_or("").contains(reason),
+            "{node:?}"
+        );
+    };
+    let first = cluster.launch("cp", cluster.sample.init()).await;
+    says(&first, NodeState::Waiting, "not registered").await;
+    for (verb, state, reason) in [
+        ("stop", NodeState::Waiting, "stopped"),
+        ("start", NodeState::Waiting, "not registered"),
+    ] {
+        server.run(&["instances", verb, &first.id]);
+        says(&first, state, reason).await;
+    }
+    cluster.register(&first).await;
+    says(&first, NodeState::Ready, "").await;
+    assert!(
+        server
+            .run(&["instances", "node", &first.id])
+            .contains("c-cp  ready")
+    );
+    for (verb, state, reason) in [
+        ("stop", NodeState::NotReady, "stopped"),
+        ("terminate", NodeState::Ended, "terminated"),
+    ] {
+        server.run(&["instances", verb, &first.id]);
+        says(&first, state, reason).await;
+    }
+    says(
+        &cluster.launch("plain", "#!/bin/sh".into()).await,
+        NodeState::Plain,
+        "kubeadm",
+    )
+    .await;
+    says(
+        &cluster.launch("bad", "#cloud-config\n- a".into()).await,
+        NodeState::Failed,
+        "mapping",
+    )
+    .await;
+}
+
+#[tokio::test]
+async fn a_held_instance_runs_but_joins_only_when_it_is_released() {
+    let server = Server::instant();
+    let cluster = Cluster::new(&server, "c").await;
+    let first = cluster.launch("cp", cluster.sample.init()).await;
+    server.run(&["instances", "hold", &first.id]);
+    cluster.register(&first).await;
+    cluster.get("/").await.unwrap_err();
+    server.run(&["instances", "release", &first.id]);
+    assert!(
+        !server
+            .try_run(&["instances", "hold", &first.id])
+            .status
+            .success()
+    );
+
+    server.run(&["faults", "add", "hold-boot", "--tag", "name=c-held"]);
+    let held = cluster.launch("held", cluster.sample.join_worker()).await;
+    cluster.launch("free", cluster.sample.join_worker()).await;
+    server.run(&["faults", "clear"]);
+    for verb in ["stop", "start"] {
+        assert!(
+            server
+                .run(&["instances", verb, &held.id])
+                .contains(&held.id)
+        );
+    }
+    assert_eq!(
+        cluster.cloud.instance_node(&held.id).await.unwrap().state,
+        NodeState::Held
+    );
+    assert_eq!(cluster.nodes().await.len(), 2);
+    for _ in 0..2 {
+        assert_eq!(
+            cluster.cloud.release_boot(&held.id).await.unwrap().state,
+            NodeState::Ready
+        );
+    }
+    assert_eq!(cluster.nodes().await.len(), 3);
 }
 
 #[test]

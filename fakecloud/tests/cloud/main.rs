@@ -5,5 +5,8 @@ mod faults;
 mod fixtures;
 mod guests;
 mod model;
+mod openapi;
 mod sdk;
+mod search;
 mod server;
+mod staying_up;

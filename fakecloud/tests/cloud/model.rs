@@ -415,3 +415,32 @@ fn the_journal_drops_old_entries_and_its_counters_stay_exact() {
         (3, 5, 3, 0)
     );
 }
+
+#[test]
+fn live_instances_never_share_an_address_however_many_have_come_and_gone() {
+    let mut model = Model::new(Config {
+        public_addresses: 3,
+        ..Config::default()
+    });
+    let public = |name: &str| {
+        create(CreateInstance {
+            public_ip: true,
+            ..request(name)
+        })
+    };
+    let oldest = model.instance(public("oldest"));
+    model.account = "b";
+    let second = model.instance(public("second"));
+    for number in 0..10 {
+        let made = model.instance(public(&number.to_string()));
+        for address in &made.addresses {
+            assert!(!oldest.addresses.contains(address) && !second.addresses.contains(address));
+        }
+        assert_eq!(
+            model.code(public("one too many")),
+            Some(Code::QuotaExceeded)
+        );
+        model.launch(&format!("private-{number}"));
+        model.instance(Call::TerminateInstance(made.id));
+    }
+}

@@ -117,8 +117,8 @@ async fn an_oversized_reply_is_refused_and_the_cloud_sends_none() {
     let error = client.account().await.unwrap_err();
     assert!(error.to_string().contains("larger than 16 MiB"), "{error}");
 
-    // JSON spends six bytes on each of these characters, so one page of them all would be too large.
-    let value = "\u{1}".repeat(limits::TAG_VALUE_CHARS);
+    // The first page ends early, long before that limit.
+    let value = "\u{1F600}".repeat(limits::TAG_VALUE_CHARS);
     let heavy = CreateInstance {
         tags: (0..limits::TAGS)
             .map(|key| (key.to_string(), value.clone()))
@@ -127,13 +127,18 @@ async fn an_oversized_reply_is_refused_and_the_cloud_sends_none() {
     };
     let server = Server::instant();
     let client = server.client("one");
-    for key in 0..28 {
+    for key in 0..7 {
         client
             .create_instance(&key.to_string(), &heavy)
             .await
             .unwrap();
     }
-    assert_eq!(client.instances(&[]).await.unwrap().len(), 28);
+    let first = client.instances_page(&[], None).await.unwrap();
+    let rest = client
+        .instances_page(&[], first.next_page_token.as_deref())
+        .await
+        .unwrap();
+    assert_eq!((first.items.len(), rest.items.len()), (6, 1));
 }
 
 #[tokio::test]

@@ -13,14 +13,6 @@ fn code<T: std::fmt::Debug>(result: Result<T, Error>) -> Code {
     result.unwrap_err().code().unwrap()
 }
 
-fn http() -> reqwest::Client {
-    reqwest::Client::builder()
-        .tls_certs_only([])
-        .no_proxy()
-        .build()
-        .unwrap()
-}
-
 #[tokio::test]
 async fn an_instance_lives_and_ends_in_real_time() {
     let server = Server::start("--boot-time 100ms --terminate-time 100ms");

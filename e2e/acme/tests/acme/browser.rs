@@ -1,6 +1,5 @@
-//! Headless Chromium, through as much of WebDriver as the console's test needs.
+//! Headless Chromium, through as much of WebDriver as the console's tests need.
 
-use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::Context;
@@ -28,17 +27,11 @@ fn on_path(names: &[&str]) -> Option<PathBuf> {
 }
 
 impl Browser {
-    /// `None`, with a note, if there is no browser.
-    pub async fn start() -> Result<Option<Self>> {
+    pub async fn start() -> Result<Self> {
         let chromium = on_path(&["chromium", "chromium-browser", "google-chrome"]);
-        let Some((chromium, driver)) = chromium.zip(on_path(&["chromedriver"])) else {
-            // Past the test runner's capture, which hides what a passing test prints.
-            writeln!(
-                std::io::stderr(),
-                "skipped: the console's test needs chromium and chromedriver on PATH"
-            )?;
-            return Ok(None);
-        };
+        let (chromium, driver) = chromium.zip(on_path(&["chromedriver"])).context(
+            "the console's tests need chromium and chromedriver on PATH; on Debian, install chromium and chromium-driver",
+        )?;
         let (bed, port) = (&rig().await.bed, free_port()?);
         let driver = bed.spawn(
             "chromedriver",
@@ -81,7 +74,7 @@ impl Browser {
             .post("", json!({"capabilities": {"alwaysMatch": wanted}}))
             .await?;
         browser.session += &format!("/{}", session["sessionId"].as_str().context("no session")?);
-        Ok(Some(browser))
+        Ok(browser)
     }
 
     pub async fn post(&self, path: &str, body: Value) -> Result<Value> {
@@ -114,25 +107,40 @@ impl Browser {
 
     /// Waits until exactly this many visible elements match, and gives their text.
     pub async fn shows(&self, count: usize, selector: &str) -> Result<Vec<String>> {
-        let all = format!("[...document.querySelectorAll({})]", json!(selector));
-        let texts = format!("{all}.filter(it => it.checkVisibility()).map(it => it.textContent)");
         wait_for(&format!("{count} of {selector}"), PATIENCE, || async {
-            let texts: Vec<String> = serde_json::from_value(self.evaluate(&texts).await?)?;
+            let texts = self.texts(selector).await?;
             ensure!(texts.len() == count, "{texts:?}");
             Ok(texts)
         })
         .await
     }
 
-    /// Tries again if the page has just rebuilt the element.
+    /// Waits until a visible element that matches holds this text.
+    pub async fn says(&self, selector: &str, text: &str) -> Result<()> {
+        wait_for(&format!("{text:?} in {selector}"), PATIENCE, || async {
+            let texts = self.texts(selector).await?;
+            ensure!(texts.iter().any(|shown| shown.contains(text)), "{texts:?}");
+            Ok(())
+        })
+        .await
+    }
+
+    async fn texts(&self, selector: &str) -> Result<Vec<String>> {
+        let all = format!("[...document.querySelectorAll({})]", json!(selector));
+        let texts = format!("{all}.filter(it => it.checkVisibility()).map(it => it.textContent)");
+        Ok(serde_json::from_value(self.evaluate(&texts).await?)?)
+    }
+
+    /// WebDriver's reference to the first element that matches, once there is one.
+    async fn find(&self, selector: &str) -> Result<Value> {
+        let query = json!({"using": "css selector", "value": selector});
+        wait_for(selector, PATIENCE, || self.post("/element", query.clone())).await
+    }
+
+    /// Tries again while the element is hidden or covered.
     pub async fn click(&self, selector: &str) -> Result<()> {
         wait_for(&format!("a click on {selector}"), PATIENCE, || async {
-            let found = self
-                .post(
-                    "/element",
-                    json!({"using": "css selector", "value": selector}),
-                )
-                .await?;
+            let found = self.find(selector).await?;
             let id = found
                 .as_object()
                 .and_then(|found| found.values().next()?.as_str())
@@ -142,6 +150,46 @@ impl Browser {
                 .map(drop)
         })
         .await
+    }
+
+    /// Scrolls to the element, and gives the point in its middle.
+    pub async fn middle(&self, selector: &str) -> Result<Value> {
+        let script = "arguments[0].scrollIntoView({block: 'center'});
+            const {x, y, width, height} = arguments[0].getBoundingClientRect();
+            return {x: x + width / 2, y: y + height / 2}";
+        let element = self.find(selector).await?;
+        self.post(
+            "/execute/sync",
+            json!({"script": script, "args": [element]}),
+        )
+        .await
+    }
+
+    /// One half of a click, `mousePressed` or `mouseReleased`. `count` is 2 for the second click of a double click.
+    pub async fn mouse(&self, half: &str, point: &Value, count: u32) -> Result<()> {
+        let event = json!({"type": half, "x": point["x"], "y": point["y"], "button": "left", "clickCount": count});
+        self.devtools("Input.dispatchMouseEvent", event).await
+    }
+
+    pub async fn set_width(&self, width: u32) -> Result<()> {
+        let metrics =
+            json!({"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": false});
+        self.devtools("Emulation.setDeviceMetricsOverride", metrics)
+            .await
+    }
+
+    async fn devtools(&self, command: &str, parameters: Value) -> Result<()> {
+        self.post(
+            "/goog/cdp/execute",
+            json!({"cmd": command, "params": parameters}),
+        )
+        .await
+        .map(drop)
+    }
+
+    /// The errors that the page has logged since the last call.
+    pub async fn errors(&self) -> Result<Value> {
+        self.post("/se/log", json!({"type": "browser"})).await
     }
 
     /// Types into whatever has the focus.

@@ -1,5 +1,8 @@
 //! The cloud's console, in a real browser.
 
+mod clicks;
+mod finding;
+
 use fakecloud_sdk::CreateInstance;
 
 use crate::browser::{Browser, ENTER};
@@ -7,22 +10,44 @@ use crate::scene::*;
 
 const MARKUP: &str = "<img src=x onerror=alert(1)><b>bold</b>";
 
+async fn signed_in(world: &World) -> Result<Browser> {
+    let browser = Browser::start().await?;
+    browser
+        .open(&format!(
+            "{}/console#token={}",
+            world.cloud.url, world.cloud.token
+        ))
+        .await?;
+    browser.shows(1, "main").await?;
+    Ok(browser)
+}
+
+/// Returns its id.
+async fn launch_by_hand(world: &World, name: &str, tags: &[(&str, &str)]) -> Result<String> {
+    let request = CreateInstance {
+        name: name.into(),
+        instance_type: "small".into(),
+        image: "acme-linux".into(),
+        disk_gib: 8,
+        tags: tags
+            .iter()
+            .map(|(key, value)| (key.to_string(), value.to_string()))
+            .collect(),
+        ..Default::default()
+    };
+    Ok(world.cloud.api.create_instance(name, &request).await?.id)
+}
+
 #[tokio::test]
+#[ignore = "needs chromium and chromedriver"]
 async fn a_newcomer_can_break_the_cloud_from_its_console_and_watch_the_provider_cope() -> Result<()>
 {
-    let Some(browser) = Browser::start().await? else {
-        return Ok(());
-    };
     let scene = Scene::new().await?;
-    let machine = scene
-        .machine("m", "c", json!({"tags": {"note": MARKUP}}))
-        .await?;
+    let browser = signed_in(&scene).await?;
+    let machine = scene.machine("m", "c", json!({})).await?;
     let id = instance_id(&scene.ready(&machine).await?).to_owned();
-
-    signs_in(&browser, &scene).await?;
-    let card = format!("[data-zone=zone-a] [data-id={id}]");
-    assert!(browser.shows(1, &card).await?[0].contains(MARKUP));
-    browser.shows(0, "main img, main b").await?;
+    let card = format!("#clusters [data-id={id}]");
+    browser.shows(1, &card).await?;
     browser
         .shows(1, "#balancer-list [data-state=running]")
         .await?;
@@ -43,13 +68,10 @@ async fn a_newcomer_can_break_the_cloud_from_its_console_and_watch_the_provider_
     browser.tab_to("[name=revoke-token]").await?;
     browser.press(" ").await?;
     scene.reason(&machine.infra, "CredentialsRefused").await?;
-    assert!(
-        browser
-            .shows(10, "#entries .badge.error")
-            .await?
-            .iter()
-            .all(|code| code == "Unauthorized")
-    );
+    browser
+        .says("#entries .badge.error", "Unauthorized")
+        .await?;
+    browser.shows(1, "#fault-list li").await?;
     browser.press(" ").await?;
     browser.shows(0, "#fault-list li").await?;
     scene.ready(&machine).await?;
@@ -57,80 +79,83 @@ async fn a_newcomer_can_break_the_cloud_from_its_console_and_watch_the_provider_
     browser.click("[aria-label='Terminate m']").await?;
     browser.post("/alert/accept", json!({})).await?;
     scene.reason(&machine.infra, "Gone").await?;
-
-    pages(&browser, &scene).await?;
-    assert_eq!(
-        browser.post("/se/log", json!({"type": "browser"})).await?,
-        json!([]),
-        "the page had errors"
-    );
-
-    scene.cloud.process.kill();
-    assert!(browser.shows(1, "#problem:not(:empty)").await?[0].contains("does not answer"));
-    scene.cloud.restart().await?;
-    browser
-        .shows(0, "#problem:not(:empty), #zones li")
-        .await
-        .map(drop)
-}
-
-async fn signs_in(browser: &Browser, scene: &Scene) -> Result<()> {
-    let console = format!("{}/console", scene.cloud.url);
-    browser.open(&console).await?;
-    browser.shows(1, "#token:focus").await?;
-    browser.press(&format!("wrong{ENTER}")).await?;
-    assert!(browser.shows(1, "#problem:not(:empty)").await?[0].contains("token"));
-    browser.shows(0, "main").await?;
-    // Reading the log empties it of that refusal.
-    browser.post("/se/log", json!({"type": "browser"})).await?;
-
-    browser
-        .open(&format!("{console}#token={}", scene.cloud.token))
-        .await?;
-    browser.shows(1, "main").await?;
-    assert_eq!(browser.evaluate("location.href").await?, console);
+    assert_eq!(browser.errors().await?, json!([]));
     Ok(())
 }
 
-/// One instance is terminated, and 40 more are made.
-async fn pages(browser: &Browser, scene: &Scene) -> Result<()> {
-    for number in 0..40 {
-        let (name, instance_type, image) = (
-            format!("extra-{number}"),
-            "small".into(),
-            "acme-linux".into(),
-        );
-        let tags = [("tens".into(), (number / 10).to_string())].into();
-        let request = CreateInstance {
-            name,
-            instance_type,
-            image,
-            disk_gib: 8,
-            tags,
-            ..Default::default()
-        };
-        scene
-            .cloud
-            .api
-            .create_instance(&request.name, &request)
-            .await?;
-    }
-    browser.shows(30, "#zones li").await?;
+#[tokio::test]
+#[ignore = "needs chromium and chromedriver"]
+async fn an_empty_cloud_says_what_to_do_and_a_user_can_sign_in_and_out() -> Result<()> {
+    let world = world(&[]).await?;
+    let browser = Browser::start().await?;
+    let console = format!("{}/console", world.cloud.url);
+    browser.open(&console).await?;
+    browser.shows(1, "#token:focus").await?;
+    browser.press(&format!("wrong{ENTER}")).await?;
+    browser.says("#problem", "token").await?;
+    browser.shows(0, "main").await?;
     browser
-        .click("#instance-pages [name=next][aria-disabled=false]")
+        .open(&format!("{console}#token={}", world.cloud.token))
         .await?;
-    browser.shows(11, "#zones li").await?;
-    browser.click("#live").await?;
-    browser.shows(30, "#zones [data-state=running]").await?;
-    browser.click("#filter").await?;
-    browser.press("tens=3").await?;
-    assert_eq!(browser.shows(10, "#zones h4").await?[0], "extra-30");
+    let commands = browser.shows(4, ".empty code").await?;
+    assert_eq!(browser.evaluate("location.href").await?, console);
 
-    browser
-        .click("#journal-pages [name=older][aria-disabled=false]")
-        .await?;
-    browser
-        .shows(1, "#journal-pages [name=newer][aria-disabled=false]")
-        .await
-        .map(drop)
+    // Each command works as it is shown, and fills its own list.
+    let program = rig().await.program("fakecloud")?;
+    for command in commands {
+        let arguments = command
+            .split(' ')
+            .skip(1)
+            .take_while(|word| *word != "FILE");
+        let run = std::process::Command::new(&program)
+            .args(arguments)
+            .arg(&world.cloud.token_file)
+            .output()?;
+        ensure!(run.status.success(), "{command}: {run:?}");
+    }
+    browser.says("#entries", "list-instances").await?;
+    browser.shows(0, ".empty").await?;
+
+    browser.click("#sign-out").await?;
+    browser.shows(1, "#token:focus").await?;
+    assert_eq!(
+        browser
+            .evaluate("document.querySelector('[data-id]')")
+            .await?,
+        Value::Null
+    );
+    browser.post("/refresh", json!({})).await?;
+    browser.shows(1, "#token:focus").await?;
+    browser.shows(0, "main").await.map(drop)
+}
+
+#[tokio::test]
+#[ignore = "needs chromium and chromedriver"]
+async fn users_text_stays_text_and_fits_a_phone() -> Result<()> {
+    let world = world(&[]).await?;
+    let long = "x".repeat(200);
+    let name = format!("{MARKUP}{long}");
+    let id = launch_by_hand(&world, &name, &[("cluster", &name), (MARKUP, &name)]).await?;
+    let browser = signed_in(&world).await?;
+    browser.set_width(375).await?;
+    for (query, place) in [
+        ("q=<b>bold".to_owned(), "#clusters dd"),
+        (
+            "resource=<b>&instances=-1&before=x".to_owned(),
+            "#entries a",
+        ),
+        (format!("open={id}"), "#details dt"),
+        (format!("open={MARKUP}"), "#details h2"),
+    ] {
+        browser
+            .open(&format!("{}/console?{query}", world.cloud.url))
+            .await?;
+        browser.says(place, MARKUP).await?;
+        browser.shows(0, "main img, main b").await?;
+        let overflow =
+            "document.documentElement.scrollWidth - document.documentElement.clientWidth";
+        assert_eq!(browser.evaluate(overflow).await?, 0, "{query}");
+    }
+    assert_eq!(browser.errors().await?, json!([]));
+    Ok(())
 }

@@ -12,8 +12,9 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio_rustls::rustls::ServerConfig;
 use tokio_util::sync::CancellationToken;
 
+use self::kinds::NODE;
 use self::kubelet::Kubelet;
-use self::store::Store;
+use self::store::{Key, Store};
 use crate::etcd::Membership;
 
 pub const CONTROL_PLANE_ROLE: &str = "node-role.kubernetes.io/control-plane";
@@ -82,6 +83,10 @@ impl State {
         self.running_as(&member.kubelet.name)
             .filter(|running| Arc::ptr_eq(&running.member, member))
             .cloned()
+    }
+
+    pub fn has_node(&self, node: &str) -> bool {
+        self.store.contains(&Key::new(NODE, "", node))
     }
 
     fn check_name_is_free(&self, node: &str) -> Result<(), String> {

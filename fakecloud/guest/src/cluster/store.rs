@@ -85,6 +85,10 @@ impl Store {
         self.size
     }
 
+    pub fn contains(&self, key: &Key) -> bool {
+        self.objects.contains_key(key)
+    }
+
     pub fn get(&self, key: &Key) -> Option<Value> {
         self.objects.get(key).map(|text| parse(text))
     }
