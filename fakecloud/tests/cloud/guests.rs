@@ -262,7 +262,7 @@ fn an_advertised_host_that_no_endpoint_could_hold_is_refused() {
 
 #[tokio::test]
 #[ignore = "a measurement"]
-async fn an_idle_cluster_of_six_nodes_costs_at_most_one_mebibyte() {
+async fn an_idle_cluster_of_six_nodes_costs_at_most_256_kibibytes() {
     const CLUSTERS: u64 = 100;
     let server = Server::instant();
     let resident_kib = || {
@@ -305,5 +305,5 @@ async fn an_idle_cluster_of_six_nodes_costs_at_most_one_mebibyte() {
     }
     let watched = (resident_kib() - before) / CLUSTERS;
     println!("KiB per cluster: {alone} alone, {watched} with three open watches");
-    assert!(watched <= 1024);
+    assert!(alone <= 256 && watched <= 1024);
 }

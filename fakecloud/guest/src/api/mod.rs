@@ -5,6 +5,7 @@ mod patch;
 mod port_forward;
 mod protobuf;
 mod read;
+mod scale;
 pub mod selector;
 mod status;
 mod table;
@@ -33,7 +34,8 @@ use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::server::TlsStream;
 
 use self::status::Status;
-use crate::cluster::kinds::{self, Kind, POD};
+use crate::cluster::definitions::Kinds;
+use crate::cluster::kinds::{Kind, POD};
 use crate::cluster::store::Key;
 use crate::pki::User;
 use crate::world::{Backend, World};
@@ -161,17 +163,24 @@ async fn route(
             "user {name:?} is not in {admins}, and this cluster has no other roles"
         )));
     }
-    if let (&Method::GET, Some(document)) = (&method, discovery::document(&path)) {
-        return Ok(axum::Json(document).into_response());
-    }
-
-    let call = Call::new(&path, &request)?;
+    let call = {
+        let kinds = &link.backend.cluster.lock().kinds;
+        if method == Method::GET
+            && let Some(document) = discovery::document(&path, kinds)
+        {
+            return Ok(document);
+        }
+        Call::new(&path, &request, kinds)?
+    };
     match (method, call.subresource.as_str()) {
-        (method, "portforward") if call.kind == POD => {
+        (method, "portforward") if call.kind == *POD => {
             port_forward::start(link, &call, &method, request)
         }
-        (Method::POST, "eviction") if call.kind == POD => {
+        (Method::POST, "eviction") if call.kind == *POD => {
             write::evict(&link, &call, Body::new(request.into_body())).await
+        }
+        (method, "scale") if call.kind.has_scale() => {
+            scale::handle(&link, &call, &method, Body::new(request.into_body())).await
         }
         (_, other) if !(other.is_empty() || other == "status" && call.kind.has_status) => {
             Err(Status::no_such_path())
@@ -183,7 +192,7 @@ async fn route(
 
 /// A request for objects. Parts that its path leaves out are empty.
 struct Call {
-    kind: &'static Kind,
+    kind: Kind,
     namespace: String,
     name: String,
     subresource: String,
@@ -192,10 +201,10 @@ struct Call {
 }
 
 impl Call {
-    fn new(path: &[&str], request: &Request<Incoming>) -> Result<Self, Status> {
-        let (group, rest) = match path {
-            ["api", "v1", rest @ ..] => ("", rest),
-            ["apis", group, "v1", rest @ ..] => (*group, rest),
+    fn new(path: &[&str], request: &Request<Incoming>, kinds: &Kinds) -> Result<Self, Status> {
+        let (group, version, rest) = match path {
+            ["api", version, rest @ ..] => ("", *version, rest),
+            ["apis", group, version, rest @ ..] => (*group, *version, rest),
             _ => return Err(Status::no_such_path()),
         };
         let (namespace, rest) = match rest {
@@ -205,12 +214,10 @@ impl Call {
             _ => ("", rest),
         };
         let part = |index: usize| rest.get(index).copied().unwrap_or_default();
-        let kind = kinds::ALL
-            .iter()
-            .find(|kind| kind.group == group && kind.plural == part(0));
+        let kind = kinds.find(group, version, part(0));
         let kind = kind.filter(|kind| rest.len() <= 3 && (kind.namespaced || namespace.is_empty()));
         Ok(Self {
-            kind: kind.ok_or_else(Status::no_such_path)?,
+            kind: kind.ok_or_else(Status::no_such_path)?.clone(),
             namespace: namespace.into(),
             name: part(1).into(),
             subresource: part(2).into(),
@@ -222,11 +229,11 @@ impl Call {
     }
 
     fn key(&self) -> Key {
-        Key::new(self.kind, &self.namespace, &self.name)
+        Key::new(&self.kind, &self.namespace, &self.name)
     }
 
     fn not_found(&self) -> Status {
-        Status::not_found(self.kind, &self.name)
+        Status::not_found(&self.kind, &self.name)
     }
 
     fn parameter(&self, name: &str) -> &str {

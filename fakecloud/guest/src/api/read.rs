@@ -27,13 +27,14 @@ const META_VERSION: &str = "meta.k8s.io/v1";
 
 pub fn handle(cluster: &Arc<Cluster>, call: &Call) -> Result<Response, Status> {
     let view = View::negotiate(call)?;
+    cluster.lock().before_read(&call.kind, &call.name);
     if !call.name.is_empty() && !call.flag("watch") {
         let object = cluster
             .lock()
             .store
             .get(&call.key())
             .ok_or_else(|| call.not_found())?;
-        return Ok(axum::Json(view.single(call.kind, object)).into_response());
+        return Ok(axum::Json(view.single(&call.kind, object)).into_response());
     }
     let mut fields = call.parameter("fieldSelector").to_owned();
     if !call.name.is_empty() {
@@ -45,7 +46,7 @@ pub fn handle(cluster: &Arc<Cluster>, call: &Call) -> Result<Response, Status> {
         let store = &cluster.lock().store;
         (
             store
-                .list(call.kind, &call.namespace)
+                .list(&call.kind, &call.namespace)
                 .cloned()
                 .collect::<Vec<_>>(),
             store.revision(),
@@ -53,7 +54,7 @@ pub fn handle(cluster: &Arc<Cluster>, call: &Call) -> Result<Response, Status> {
         )
     };
     let query = Arc::new(Query {
-        kind: call.kind,
+        kind: call.kind.clone(),
         namespace: call.namespace.clone(),
         selector,
         view,
@@ -118,9 +119,13 @@ impl View {
     }
 
     /// The object as one of a list.
-    fn item(self, kind: &Kind, object: Value) -> Value {
+    fn item(self, kind: &Kind, mut object: Value) -> Value {
         match self {
-            Self::Object => object,
+            // Versions differ only in this, as they do when a definition has no conversion webhook.
+            Self::Object => {
+                object["apiVersion"] = kind.api_version().into();
+                object
+            }
             Self::Metadata => {
                 json!({"apiVersion": META_VERSION, "kind": "PartialObjectMetadata", "metadata": object["metadata"]})
             }
@@ -166,7 +171,7 @@ impl View {
 }
 
 struct Query {
-    kind: &'static Kind,
+    kind: Kind,
     namespace: String,
     selector: Selector,
     view: View,
@@ -178,12 +183,12 @@ impl Query {
     }
 
     fn line(&self, change: &str, object: Value) -> Bytes {
-        line(change, &self.view.single(self.kind, object))
+        line(change, &self.view.single(&self.kind, object))
     }
 
     /// An object that enters or leaves the selection is added or deleted, as far as this watcher knows.
     fn report(&self, event: &Event) -> Option<Bytes> {
-        if !event.key.is_in(self.kind, &self.namespace) {
+        if !event.key.is_in(&self.kind, &self.namespace) {
             return None;
         }
         let was = event
@@ -223,13 +228,15 @@ fn streamed(chunks: impl Stream<Item = Bytes> + Send + 'static) -> Response {
 /// It ignores `limit`, as a server may.
 fn list(query: Arc<Query>, mut objects: Vec<Bytes>, revision: u64) -> Response {
     objects.retain(|text| query.selects(text));
-    let (envelope, field) = query.view.envelope(query.kind, revision.to_string().into());
+    let (envelope, field) = query
+        .view
+        .envelope(&query.kind, revision.to_string().into());
     let mut head = envelope.to_string();
     head.pop();
     head += &format!(",\"{field}\":[");
     let items = objects.into_iter().map(move |text| match query.view {
-        View::Object => text,
-        view => view.item(query.kind, parse(&text)).to_string().into(),
+        View::Object if !query.kind.has_versions => text,
+        view => view.item(&query.kind, parse(&text)).to_string().into(),
     });
     let separated = items.flat_map(|item| [Bytes::from(","), item]).skip(1);
     streamed(stream::iter(

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use axum::response::{IntoResponse, Response};
-use http::StatusCode;
+use http::{Method, StatusCode};
 use serde_json::{Value, json};
 
 use crate::cluster::kinds::Kind;
@@ -63,6 +63,11 @@ impl Status {
             "NotFound",
             "this simulated cluster does not have the requested resource",
         )
+    }
+
+    pub fn method_not_allowed(method: &Method) -> Self {
+        let message = format!("this simulated cluster does not allow {method} here");
+        Self::new(StatusCode::METHOD_NOT_ALLOWED, "MethodNotAllowed", message)
     }
 
     pub fn not_found(kind: &Kind, name: &str) -> Self {

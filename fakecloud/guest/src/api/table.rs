@@ -18,10 +18,17 @@ const DATA: Column = ("Data", false, |object| {
         .map_or(0, |data| data.len())
         .to_string()
 });
+const IMAGES: Column = ("Images", true, |workload| {
+    let containers = items(&workload["spec"]["template"]["spec"]["containers"]);
+    containers
+        .map(|container| text(&container["image"]))
+        .collect::<Vec<_>>()
+        .join(",")
+});
 
 fn layout(kind: &Kind) -> &'static [Column] {
-    match kind.name {
-        "Node" => &[
+    match &*kind.resource {
+        "nodes" => &[
             NAME,
             ("Status", false, node_status),
             ("Roles", false, roles),
@@ -41,7 +48,7 @@ fn layout(kind: &Kind) -> &'static [Column] {
                 text(&node["status"]["nodeInfo"]["containerRuntimeVersion"])
             }),
         ],
-        "Pod" => &[
+        "pods" => &[
             NAME,
             ("Ready", false, ready_containers),
             PHASE,
@@ -50,12 +57,52 @@ fn layout(kind: &Kind) -> &'static [Column] {
             ("IP", true, |pod| text(&pod["status"]["podIP"])),
             ("Node", true, |pod| text(&pod["spec"]["nodeName"])),
         ],
-        "Namespace" => &[NAME, PHASE, AGE],
-        "ConfigMap" => &[NAME, DATA, AGE],
-        "Secret" => &[
+        "namespaces" => &[NAME, PHASE, AGE],
+        "configmaps" => &[NAME, DATA, AGE],
+        "secrets" => &[
             NAME,
             ("Type", false, |secret| text(&secret["type"])),
             DATA,
+            AGE,
+        ],
+        "services" => &[
+            NAME,
+            ("Type", false, |service| {
+                service["spec"]["type"]
+                    .as_str()
+                    .unwrap_or("ClusterIP")
+                    .into()
+            }),
+            ("Cluster-IP", false, |service| {
+                text(&service["spec"]["clusterIP"])
+            }),
+            AGE,
+        ],
+        "deployments" => &[
+            NAME,
+            ("Ready", false, ready_replicas),
+            ("Up-to-date", false, |deployment| {
+                count(deployment, "updatedReplicas")
+            }),
+            ("Available", false, |deployment| {
+                count(deployment, "availableReplicas")
+            }),
+            AGE,
+            IMAGES,
+        ],
+        "daemonsets" => &[
+            NAME,
+            ("Desired", false, |set| count(set, "desiredNumberScheduled")),
+            ("Current", false, |set| count(set, "currentNumberScheduled")),
+            ("Ready", false, |set| count(set, "numberReady")),
+            AGE,
+            IMAGES,
+        ],
+        "leases" => &[
+            NAME,
+            ("Holder", false, |lease| {
+                text(&lease["spec"]["holderIdentity"])
+            }),
             AGE,
         ],
         _ => &[NAME, AGE],
@@ -80,6 +127,16 @@ fn text(value: &Value) -> String {
         .filter(|text| !text.is_empty())
         .unwrap_or("<none>")
         .to_owned()
+}
+
+/// A number in the status.
+fn count(object: &Value, field: &str) -> String {
+    object["status"][field].as_u64().unwrap_or(0).to_string()
+}
+
+fn ready_replicas(deployment: &Value) -> String {
+    let wanted = deployment["spec"]["replicas"].as_u64().unwrap_or(1);
+    format!("{}/{wanted}", count(deployment, "readyReplicas"))
 }
 
 fn node_status(node: &Value) -> String {

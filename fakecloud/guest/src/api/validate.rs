@@ -4,7 +4,7 @@ use base64::prelude::*;
 use serde_json::{Value, json};
 
 use super::{Call, Status};
-use crate::cluster::kinds::SECRET;
+use crate::cluster::kinds::{Kind, RBAC, SECRET};
 
 pub const MAX_OBJECT_BYTES: usize = 1 << 20;
 /// Well below the depth at which the store could not read an object back.
@@ -13,7 +13,7 @@ pub const MAX_DEPTH: usize = 64;
 /// A JSON pointer, what must be there if anything is, and the test for it.
 type Shape = (&'static str, &'static str, fn(&Value) -> bool);
 
-const SHAPES: &[Shape] = &[
+const METADATA_SHAPES: &[Shape] = &[
     ("", "an object", Value::is_object),
     ("/metadata", "an object", Value::is_object),
     ("/metadata/labels", "a map of strings", is_string_map),
@@ -27,12 +27,21 @@ const SHAPES: &[Shape] = &[
         "a list of objects",
         is_object_list,
     ),
+];
+
+/// A custom kind may mean anything by these names.
+const BUILT_IN_SHAPES: &[Shape] = &[
     ("/data", "a map of strings", is_string_map),
     ("/stringData", "a map of strings", is_string_map),
     ("/spec", "an object", Value::is_object),
     ("/spec/containers", "a list of objects", is_object_list),
     ("/spec/nodeName", "a string", Value::is_string),
     ("/spec/providerID", "a string", Value::is_string),
+    ("/spec/replicas", "a whole number", |count| {
+        count
+            .as_u64()
+            .is_some_and(|count| i32::try_from(count).is_ok())
+    }),
     ("/spec/taints", "a list of objects", is_object_list),
     ("/spec/unschedulable", "true or false", Value::is_boolean),
     ("/status", "an object", Value::is_object),
@@ -46,7 +55,12 @@ pub fn admit(call: &Call, mut object: Value) -> Result<Value, Status> {
             "an object may have 1 MiB and {MAX_DEPTH} levels at most"
         )));
     }
-    for (pointer, expected, test) in SHAPES {
+    let own_shapes = if call.kind.is_custom() {
+        &[]
+    } else {
+        BUILT_IN_SHAPES
+    };
+    for (pointer, expected, test) in METADATA_SHAPES.iter().chain(own_shapes) {
         if object
             .pointer(pointer)
             .is_some_and(|value| !value.is_null() && !test(value))
@@ -68,12 +82,7 @@ pub fn admit(call: &Call, mut object: Value) -> Result<Value, Status> {
         ("", None, Some(prefix)) => format!("{prefix}{:.5}", uuid::Uuid::new_v4().to_string()),
         (name, ..) => name.to_owned(),
     };
-    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.:".contains(c);
-    if name.len() > 253 || !name.starts_with(char::is_alphanumeric) || !name.chars().all(allowed) {
-        return Err(Status::invalid(
-            "metadata.name must be 1 to 253 lower-case letters, digits, '-', '.' or ':'",
-        ));
-    }
+    check_name(&call.kind, &name).map_err(Status::invalid)?;
     let (api_version, namespace) = (
         call.kind.api_version(),
         call.kind.namespaced.then_some(call.namespace.as_str()),
@@ -84,7 +93,7 @@ pub fn admit(call: &Call, mut object: Value) -> Result<Value, Status> {
             &object["apiVersion"],
             Some(api_version.as_str()),
         ),
-        ("kind", &object["kind"], Some(call.kind.name)),
+        ("kind", &object["kind"], Some(&call.kind.name)),
         ("metadata.namespace", &metadata["namespace"], namespace),
         ("metadata.name", &metadata["name"], Some(&name)),
     ];
@@ -102,10 +111,24 @@ pub fn admit(call: &Call, mut object: Value) -> Result<Value, Status> {
         &mut object,
         &json!({"apiVersion": api_version, "kind": call.kind.name, "metadata": metadata}),
     );
-    if call.kind == SECRET {
+    if call.kind == *SECRET {
         default_secret(&mut object)?;
     }
     Ok(object)
+}
+
+fn check_name(kind: &Kind, name: &str) -> Result<(), &'static str> {
+    let fits = (1..=253).contains(&name.len());
+    if kind.group == RBAC {
+        let is_segment = !name.contains(['/', '%']) && !matches!(name, "." | "..");
+        return (fits && is_segment)
+            .then_some(())
+            .ok_or("metadata.name must be 1 to 253 bytes, with no '/' or '%'");
+    }
+    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.:".contains(c);
+    (fits && name.starts_with(char::is_alphanumeric) && name.chars().all(allowed))
+        .then_some(())
+        .ok_or("metadata.name must be 1 to 253 lower-case letters, digits, '-', '.' or ':'")
 }
 
 fn default_secret(secret: &mut Value) -> Result<(), Status> {

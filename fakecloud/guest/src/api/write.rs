@@ -1,5 +1,6 @@
 //! Create, update, patch, delete and evict.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use axum::body::Body;
@@ -12,9 +13,9 @@ use serde_json::{Value, json};
 use super::validate::{self, MAX_OBJECT_BYTES};
 use super::{Call, Link, Status, patch, protobuf};
 use crate::boot::items;
-use crate::cluster::kinds::{self, NAMESPACE, NODE, POD};
-use crate::cluster::store::{Key, now, parse};
-use crate::cluster::{BUILT_IN_NAMESPACES, State};
+use crate::cluster::kinds::{DEFINITION, NAMESPACE, NODE, POD};
+use crate::cluster::store::{Key, now};
+use crate::cluster::{BUILT_IN_NAMESPACES, State, definitions};
 
 const MAX_CLUSTER_BYTES: usize = 16 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
@@ -61,19 +62,12 @@ pub async fn handle(
                 Writer::run(link, call, |writer| writer.delete(&options))?,
             )
         }
-        _ => {
-            let message = format!("this simulated cluster does not allow {method} here");
-            return Err(Status::new(
-                StatusCode::METHOD_NOT_ALLOWED,
-                "MethodNotAllowed",
-                message,
-            ));
-        }
+        _ => return Err(Status::method_not_allowed(method)),
     };
     Ok((code, axum::Json(object)).into_response())
 }
 
-/// There are no disruption budgets, so an eviction is a deletion.
+/// Disruption budgets are stored and never enforced, so an eviction is a deletion.
 pub async fn evict(link: &Link, call: &Call, body: Body) -> Result<Response, Status> {
     let eviction = decode(call, &receive(body).await?)?;
     Writer::run(link, call, |writer| {
@@ -83,7 +77,7 @@ pub async fn evict(link: &Link, call: &Call, body: Body) -> Result<Response, Sta
     Ok((StatusCode::CREATED, axum::Json(success)).into_response())
 }
 
-async fn receive(body: Body) -> Result<Bytes, Status> {
+pub(super) async fn receive(body: Body) -> Result<Bytes, Status> {
     let read =
         tokio::time::timeout(BODY_TIMEOUT, axum::body::to_bytes(body, MAX_OBJECT_BYTES)).await;
     let read = read.map_err(|_| {
@@ -96,7 +90,7 @@ async fn receive(body: Body) -> Result<Bytes, Status> {
     read.map_err(|_| Status::too_large("the body is larger than 1 MiB"))
 }
 
-fn media_type(call: &Call) -> &str {
+pub(super) fn media_type(call: &Call) -> &str {
     call.header(CONTENT_TYPE)
         .split(';')
         .next()
@@ -104,7 +98,7 @@ fn media_type(call: &Call) -> &str {
         .trim()
 }
 
-fn decode(call: &Call, body: &[u8]) -> Result<Value, Status> {
+pub(super) fn decode(call: &Call, body: &[u8]) -> Result<Value, Status> {
     match media_type(call) {
         "" | "application/json" => patch::json(body),
         "application/vnd.kubernetes.protobuf" => protobuf::decode(body),
@@ -114,14 +108,14 @@ fn decode(call: &Call, body: &[u8]) -> Result<Value, Status> {
     }
 }
 
-struct Writer<'a> {
+pub(super) struct Writer<'a> {
     state: &'a mut State,
     call: &'a Call,
     dry_run: bool,
 }
 
 impl Writer<'_> {
-    fn run(
+    pub(super) fn run(
         link: &Link,
         call: &Call,
         write: impl FnOnce(&mut Writer) -> Result<Value, Status>,
@@ -143,6 +137,15 @@ impl Writer<'_> {
         let Call {
             kind, namespace, ..
         } = self.call;
+        // Its definition may have gone while the body was arriving.
+        if self
+            .state
+            .kinds
+            .find(&kind.group, &kind.version, &kind.plural)
+            .is_none()
+        {
+            return Err(Status::no_such_path());
+        }
         let mut object = validate::admit(self.call, object)?;
         let key = Key::of(kind, &object);
         if kind.namespaced
@@ -161,15 +164,27 @@ impl Writer<'_> {
             &mut object,
             &json!({"metadata": {"deletionTimestamp": null}}),
         );
-        match kind.name {
-            "Pod" => object["status"] = json!({"phase": "Pending"}),
-            "Namespace" => object["status"] = json!({"phase": "Active"}),
-            _ => {}
+        if kind == POD {
+            object["status"] = json!({"phase": "Pending"});
+        } else if kind == NAMESPACE {
+            object["status"] = json!({"phase": "Active"});
+        } else if kind == DEFINITION {
+            definitions::establish(&mut object, None).map_err(Status::invalid)?;
+        } else if kind.has_status && kind != NODE {
+            copy_field(&Value::Null, &mut object, "status");
         }
+        // As in Kubernetes, the core group's kinds mostly have none.
+        let generation = (!kind.group.is_empty()
+            && (kind.is_custom() || object["spec"].is_object()))
+        .then_some(1);
+        json_patch::merge(
+            &mut object,
+            &json!({"metadata": {"generation": generation}}),
+        );
         self.store(object, 0)
     }
 
-    fn update(
+    pub(super) fn update(
         &mut self,
         change: impl FnOnce(&Value) -> Result<Value, Status>,
     ) -> Result<Value, Status> {
@@ -187,15 +202,25 @@ impl Writer<'_> {
             "resourceVersion",
             "creationTimestamp",
             "deletionTimestamp",
+            "generation",
         ] {
             copy_field(&stored["metadata"], &mut object["metadata"], field);
         }
-        for field in ["providerID", "nodeName"] {
-            if stored["spec"][field].is_string() && stored["spec"][field] != object["spec"][field] {
+        for (kind, field) in [(NODE, "providerID"), (POD, "nodeName")] {
+            let was = &stored["spec"][field];
+            if self.call.kind == *kind && was.is_string() && *was != object["spec"][field] {
                 return Err(Status::invalid(format!(
                     "spec.{field} cannot change once it is set"
                 )));
             }
+        }
+        if self.call.kind == *DEFINITION {
+            definitions::establish(&mut object, Some(&stored)).map_err(Status::invalid)?;
+        }
+        if let Some(generation) = stored["metadata"]["generation"].as_u64()
+            && intent(&stored) != intent(&object)
+        {
+            object["metadata"]["generation"] = (generation + 1).into();
         }
         self.store(object, stored.to_string().len())
     }
@@ -204,7 +229,7 @@ impl Writer<'_> {
         let mut object = self.stored()?;
         self.dry_run |= items(&options["dryRun"]).next().is_some();
         self.check_preconditions(&object, &options["preconditions"])?;
-        if self.call.kind == NAMESPACE && BUILT_IN_NAMESPACES.contains(&self.call.name.as_str()) {
+        if self.call.kind == *NAMESPACE && BUILT_IN_NAMESPACES.contains(&self.call.name.as_str()) {
             return Err(Status::forbidden("this namespace may not be deleted"));
         }
         if object["metadata"]["deletionTimestamp"].is_null() {
@@ -214,10 +239,10 @@ impl Writer<'_> {
     }
 
     fn stored(&self) -> Result<Value, Status> {
-        self.state
-            .store
-            .get(&self.call.key())
-            .ok_or_else(|| self.call.not_found())
+        let stored = self.state.store.get(&self.call.key());
+        let mut stored = stored.ok_or_else(|| self.call.not_found())?;
+        stored["apiVersion"] = self.call.kind.api_version().into();
+        Ok(stored)
     }
 
     fn check_preconditions(&self, stored: &Value, expected: &Value) -> Result<(), Status> {
@@ -227,7 +252,7 @@ impl Writer<'_> {
                 .is_some_and(|v| !v.is_empty() && stored["metadata"][field] != v)
         };
         if differs("uid") || differs("resourceVersion") {
-            return Err(Status::conflict(self.call.kind, &self.call.name));
+            return Err(Status::conflict(&self.call.kind, &self.call.name));
         }
         Ok(())
     }
@@ -242,37 +267,28 @@ impl Writer<'_> {
         Ok(self.commit(object))
     }
 
-    /// Stores or removes the object, and does at once what controllers would do next.
-    fn commit(&mut self, mut object: Value) -> Value {
-        let (kind, state) = (self.call.kind, &mut *self.state);
+    /// Stores the object, or removes it if it is deleted and has no finalizer left.
+    fn commit(&mut self, object: Value) -> Value {
         if self.dry_run {
             return object;
         }
-        let (key, metadata) = (Key::of(kind, &object), &object["metadata"]);
+        let metadata = &object["metadata"];
         if metadata["deletionTimestamp"].is_null()
             || items(&metadata["finalizers"]).next().is_some()
         {
-            object = state.store.put(kind, object);
-        } else {
-            state.store.remove(&key);
-            if kind == NODE {
-                state.node_deleted(&key.name);
-            } else if kind == NAMESPACE {
-                let contents = |kind| {
-                    state
-                        .store
-                        .list(kind, &key.name)
-                        .map(move |text| Key::of(kind, &parse(text)))
-                };
-                let contents: Vec<_> = kinds::ALL.iter().copied().flat_map(contents).collect();
-                contents.iter().for_each(|key| state.store.remove(key));
-            }
+            return self.state.put(&self.call.kind, object);
         }
-        if let (true, Some(node)) = (kind == POD, object["spec"]["nodeName"].as_str()) {
-            state.pod_changed(node);
-        }
+        self.state.remove(&self.call.kind, &object);
         object
     }
+}
+
+/// The fields whose change makes a new generation.
+fn intent(object: &Value) -> BTreeMap<&String, &Value> {
+    let fields = object.as_object().into_iter().flatten();
+    fields
+        .filter(|(name, _)| !matches!(name.as_str(), "metadata" | "status"))
+        .collect()
 }
 
 fn copy_field(from: &Value, to: &mut Value, field: &str) {

@@ -74,6 +74,10 @@ fn init(
         command: Command::Init(Init {
             control_plane: control_plane(config, directory, stacked, init)?,
             configuration: cluster.clone(),
+            skipped_phases: items(&init["skipPhases"])
+                .filter_map(Value::as_str)
+                .map(str::to_owned)
+                .collect(),
             tokens: items(&init["bootstrapTokens"])
                 .map(declared_token)
                 .collect::<Result<_, _>>()?,

@@ -42,6 +42,8 @@ pub enum Command {
 pub struct Init {
     pub control_plane: ControlPlane,
     pub configuration: Value,
+    /// Such as `addon/kube-proxy`.
+    pub skipped_phases: Vec<String>,
     /// Each with the time when it expires.
     pub tokens: Vec<(Token, Option<Timestamp>)>,
 }

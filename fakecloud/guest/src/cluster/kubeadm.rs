@@ -7,10 +7,11 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+use super::images::Images;
 use super::kinds::{CONFIG_MAP, NAMESPACE, SECRET};
 use super::kubelet::Kubelet;
 use super::store::{Key, Store};
-use super::{BUILT_IN_NAMESPACES, Cluster, Member, SYSTEM_NAMESPACE, Servers, State};
+use super::{BUILT_IN_NAMESPACES, Cluster, Member, SYSTEM_NAMESPACE, Servers, State, addons};
 use crate::Instance;
 use crate::boot::{self, ControlPlane, Init, Join, Plan, Token};
 use crate::pki::Clients;
@@ -44,6 +45,13 @@ impl Cluster {
             state.store.put(SECRET, token_secret(token, *expires));
         }
         let member = admit(&mut state, instance, plan, Some(&init.control_plane))?;
+        let version = init.configuration["kubernetesVersion"].as_str();
+        addons::install(
+            &mut state.store,
+            init,
+            version.unwrap_or(&member.kubelet.version),
+        );
+        state.report_addons();
         let ControlPlane { ca, etcd_ca, .. } = &init.control_plane;
         let etcd_ca_hash = etcd_ca.as_ref().map(|ca| ca.hash.clone());
         Ok((
@@ -105,7 +113,11 @@ fn admit(
     let servers = control_plane
         .map(|pki| start_servers(state, instance, plan, pki, &configuration))
         .transpose()?;
-    let kubelet = Kubelet::new(instance, &plan.node, version, servers.as_ref());
+    let images = Images {
+        configuration: &configuration,
+        version,
+    };
+    let kubelet = Kubelet::new(instance, &plan.node, &images, servers.as_ref());
     let member = Arc::new(Member {
         kubelet,
         control_plane: servers,

@@ -2,14 +2,14 @@
 
 use serde_json::{Map, Value, json};
 
+use super::images::Images;
 use super::kinds::{NODE, POD};
 use super::store::{Key, Store, now, parse};
-use super::{CONTROL_PLANE_ROLE, SYSTEM_NAMESPACE, Servers};
+use super::{CONTROL_PLANE_ROLE, SYSTEM_NAMESPACE, Servers, lease};
 use crate::Instance;
 use crate::boot::{Registration, items};
 
 const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
-const ETCD_IMAGE: &str = "example.com/kubernetes/etcd:3.6.4-0";
 
 /// Each condition's type, and its status and reason on a healthy Node.
 const CONDITIONS: [(&str, &str, &str); 4] = [
@@ -25,28 +25,44 @@ pub struct Kubelet {
     pub instance: Instance,
     labels: Map<String, Value>,
     taints: Vec<Value>,
-    static_pods: Vec<&'static str>,
+    static_pods: Vec<StaticPod>,
+}
+
+/// Its image is what the cluster's configuration said when the machine joined.
+struct StaticPod {
+    component: &'static str,
+    image: String,
 }
 
 impl Kubelet {
     pub fn new(
         instance: &Instance,
         node: &Registration,
-        version: &str,
+        images: &Images,
         servers: Option<&Servers>,
     ) -> Self {
         let mut labels = node.labels.clone();
         let mut static_pods = Vec::new();
         if let Some(servers) = servers {
             labels.insert(CONTROL_PLANE_ROLE.into(), "".into());
-            static_pods.extend([
+            for component in [
                 "kube-apiserver",
                 "kube-controller-manager",
                 "kube-scheduler",
-            ]);
-            static_pods.extend(servers.etcd.as_ref().map(|_| "etcd"));
+            ] {
+                static_pods.push(StaticPod {
+                    component,
+                    image: images.kubernetes(component),
+                });
+            }
+            if servers.etcd.is_some() {
+                static_pods.push(StaticPod {
+                    component: "etcd",
+                    image: images.etcd(),
+                });
+            }
         }
-        let version = format!("v{}", version.trim_start_matches('v'));
+        let version = format!("v{}", images.version.trim_start_matches('v'));
         let (name, taints) = (node.name.clone(), node.taints.clone());
         Self {
             name,
@@ -63,12 +79,19 @@ impl Kubelet {
         let mut node = self.own_node(store).unwrap_or_else(|| {
             // A dead machine may have left its Node under this name.
             store.remove(&Key::new(NODE, "", &self.name));
-            remove_pods(store, &self.name);
+            remove_dependents(store, &self.name);
             self.new_node()
         });
         report(&mut node, true);
-        store.put(NODE, node);
+        let node = store.put(NODE, node);
+        lease::renew(store, &node);
         self.run_pods(store);
+    }
+
+    pub fn renew_lease(&self, store: &mut Store) {
+        if let Some(node) = self.own_node(store) {
+            lease::renew(store, &node);
+        }
     }
 
     /// A real cluster takes most of a minute to notice. This one does at once.
@@ -76,6 +99,7 @@ impl Kubelet {
         let Some(mut node) = self.own_node(store) else {
             return;
         };
+        lease::renew(store, &node);
         report(&mut node, false);
         store.put(NODE, node);
         for mut pod in pods_on(store, &self.name) {
@@ -92,10 +116,7 @@ impl Kubelet {
         if self.own_node(store).is_none() {
             return;
         }
-        let mirrors = self
-            .static_pods
-            .iter()
-            .map(|component| self.mirror_pod(component));
+        let mirrors = self.static_pods.iter().map(|pod| self.mirror_pod(pod));
         let missing: Vec<_> = mirrors
             .filter(|pod| store.get(&Key::of(POD, pod)).is_none())
             .collect();
@@ -167,11 +188,7 @@ impl Kubelet {
         })
     }
 
-    fn mirror_pod(&self, component: &str) -> Value {
-        let image = match component {
-            "etcd" => ETCD_IMAGE.to_owned(),
-            _ => format!("example.com/kubernetes/{component}:{}", self.version),
-        };
+    fn mirror_pod(&self, StaticPod { component, image }: &StaticPod) -> Value {
         json!({
             "metadata": {
                 "namespace": SYSTEM_NAMESPACE,
@@ -260,7 +277,9 @@ fn pods_on(store: &Store, node: &str) -> Vec<Value> {
         .collect()
 }
 
-pub fn remove_pods(store: &mut Store, node: &str) {
+/// What goes with a Node.
+pub fn remove_dependents(store: &mut Store, node: &str) {
+    lease::remove(store, node);
     for pod in pods_on(store, node) {
         store.remove(&Key::of(POD, &pod));
     }

@@ -1,8 +1,13 @@
 //! One simulated cluster: its objects, its etcd, and the machines that run in it.
 
+mod addons;
+mod controllers;
+pub mod definitions;
+mod images;
 pub mod kinds;
 mod kubeadm;
 mod kubelet;
+mod lease;
 pub mod store;
 
 use std::collections::BTreeMap;
@@ -12,6 +17,7 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio_rustls::rustls::ServerConfig;
 use tokio_util::sync::CancellationToken;
 
+use self::definitions::Kinds;
 use self::kinds::NODE;
 use self::kubelet::Kubelet;
 use self::store::{Key, Store};
@@ -19,12 +25,8 @@ use crate::etcd::Membership;
 
 pub const CONTROL_PLANE_ROLE: &str = "node-role.kubernetes.io/control-plane";
 pub const SYSTEM_NAMESPACE: &str = "kube-system";
-pub const BUILT_IN_NAMESPACES: [&str; 4] = [
-    "default",
-    "kube-node-lease",
-    "kube-public",
-    SYSTEM_NAMESPACE,
-];
+pub const BUILT_IN_NAMESPACES: [&str; 4] =
+    ["default", lease::NAMESPACE, "kube-public", SYSTEM_NAMESPACE];
 
 /// It lasts as long as one of its machines does.
 pub struct Cluster {
@@ -37,6 +39,7 @@ pub struct Cluster {
 #[derive(Default)]
 pub struct State {
     pub store: Store,
+    pub kinds: Kinds,
     pub etcd: Membership,
     /// By Node name.
     running: BTreeMap<String, Running>,
@@ -113,6 +116,7 @@ impl State {
             self.etcd.set_running(*id, true);
         }
         member.kubelet.start(&mut self.store);
+        self.report_addons();
         Ok(())
     }
 
@@ -126,17 +130,6 @@ impl State {
             self.etcd.set_running(*id, false);
         }
         member.kubelet.fall_silent(&mut self.store);
-    }
-
-    /// Does what a kubelet would after a client changed a Pod on `node`.
-    pub fn pod_changed(&mut self, node: &str) {
-        if let Some(running) = self.running.get(node) {
-            running.member.kubelet.run_pods(&mut self.store);
-        }
-    }
-
-    /// Does what the Pod garbage collector would after a client deleted `node`.
-    pub fn node_deleted(&mut self, node: &str) {
-        kubelet::remove_pods(&mut self.store, node);
+        self.report_addons();
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! Objects are kept as JSON text, a fraction of the size of its tree, and shared with the history and with responses.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, VecDeque};
 
 use bytes::Bytes;
@@ -17,7 +18,7 @@ const MIN_HISTORY_EVENTS: usize = 8;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Key {
-    pub plural: &'static str,
+    pub resource: Cow<'static, str>,
     /// Empty for a kind without namespaces.
     pub namespace: String,
     pub name: String,
@@ -26,7 +27,7 @@ pub struct Key {
 impl Key {
     pub fn new(kind: &Kind, namespace: &str, name: &str) -> Self {
         Self {
-            plural: kind.plural,
+            resource: kind.resource.clone(),
             namespace: namespace.into(),
             name: name.into(),
         }
@@ -39,7 +40,7 @@ impl Key {
 
     /// An empty `namespace` stands for all.
     pub fn is_in(&self, kind: &Kind, namespace: &str) -> bool {
-        self.plural == kind.plural && (namespace.is_empty() || self.namespace == namespace)
+        self.resource == kind.resource && (namespace.is_empty() || self.namespace == namespace)
     }
 }
 
@@ -143,6 +144,18 @@ impl Store {
             after,
             deleted: true,
         });
+    }
+
+    pub fn remove_all(&mut self, is_doomed: impl Fn(&Key) -> bool) {
+        let doomed: Vec<_> = self
+            .objects
+            .keys()
+            .filter(|key| is_doomed(key))
+            .cloned()
+            .collect();
+        for key in doomed {
+            self.remove(&key);
+        }
     }
 
     /// The change that followed `revision`, if there has been one.

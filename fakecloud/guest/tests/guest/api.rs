@@ -251,10 +251,10 @@ async fn every_refusal_is_a_status_with_the_reason_that_clients_expect() {
     let named = json!({"metadata": {"name": "a"}});
     for (path, reason) in [
         (
-            "/apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy",
+            "/apis/apps/v1/namespaces/kube-system/daemonsets/absent",
             "NotFound",
         ),
-        ("/apis/batch/v1/jobs", "NotFound"),
+        ("/apis/batch/v1beta1/jobs", "NotFound"),
         ("/api/v1/nodes?labelSelector=a+in+(", "BadRequest"),
         ("/api/v1/nodes?watch=true&resourceVersion=999999", "Expired"),
     ] {

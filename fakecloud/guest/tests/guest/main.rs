@@ -1,11 +1,13 @@
 //! The guest, driven as the cloud drives it, and seen through real clients.
 
+mod addons;
 mod api;
 mod bad_clients;
 mod boot;
 mod etcd;
 mod fixture;
 mod kubectl;
+mod manifests;
 mod network;
 mod properties;
 mod tools;
