@@ -14,7 +14,6 @@ mod console;
 pub mod descriptors;
 mod etcd;
 mod pki;
-mod progress;
 pub mod sample;
 mod socket;
 pub mod spdy;
@@ -29,9 +28,9 @@ use parking_lot::Mutex;
 pub use crate::api::selector::Selector;
 use crate::balancer::Balancer;
 use crate::boot::Endpoint;
-pub use crate::progress::{Progress, Stage};
 pub use crate::socket::listen;
 use crate::world::World;
+pub use crate::world::{Progress, Stage};
 
 /// What an instance knows about itself, as a metadata service would tell it.
 #[derive(Clone, Debug, Default)]

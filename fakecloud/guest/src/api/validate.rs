@@ -111,6 +111,10 @@ pub fn admit(call: &Call, mut object: Value) -> Result<Value, Status> {
         &mut object,
         &json!({"apiVersion": api_version, "kind": call.kind.name, "metadata": metadata}),
     );
+    // Clients count on this default: without it, `kubectl describe` crashes.
+    if call.kind.has_scale() && object["spec"]["replicas"].is_null() {
+        json_patch::merge(&mut object, &json!({"spec": {"replicas": 1}}));
+    }
     if call.kind == *SECRET {
         default_secret(&mut object)?;
     }

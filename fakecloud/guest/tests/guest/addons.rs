@@ -72,7 +72,8 @@ async fn kube_proxy_and_coredns_report_a_finished_rollout_and_nothing_else_does(
         .await;
     assert_eq!(columns(&sets, &[0, 1, 3]), ["kube-proxy 2 1"]);
 
-    let other = json!({"metadata": {"name": "web"}, "spec": dns["spec"], "status": status});
+    let spec = json!({"selector": dns["spec"]["selector"], "template": dns["spec"]["template"]});
+    let other = json!({"metadata": {"name": "web"}, "spec": spec, "status": status});
     site.send(
         Method::POST,
         "/apis/apps/v1/namespaces/default/deployments",
@@ -84,7 +85,13 @@ async fn kube_proxy_and_coredns_report_a_finished_rollout_and_nothing_else_does(
             &tools.kubectl("get deployments --no-headers").await,
             &[0, 1]
         ),
-        ["web 0/3"]
+        ["web 0/1"]
+    );
+    assert!(
+        tools
+            .kubectl("describe deployment web")
+            .await
+            .contains("1 desired")
     );
 }
 

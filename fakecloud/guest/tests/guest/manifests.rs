@@ -35,7 +35,7 @@ async fn a_manifest_with_definitions_custom_resources_and_roles_applies_twice() 
             .count(),
         2
     );
-    let versions = "get -f plugin.yaml -o jsonpath={..resourceVersion}";
+    let versions = "get -f plugin.yaml -o jsonpath={.items[*].metadata.resourceVersion}";
     let before = tools.kubectl(versions).await;
     assert_eq!(before.split_whitespace().count(), 11);
     tools.kubectl("apply -f plugin.yaml").await;
@@ -44,15 +44,17 @@ async fn a_manifest_with_definitions_custom_resources_and_roles_applies_twice() 
     save(&MANIFEST.replace("nodeName: any", "nodeName: other"));
     tools.kubectl("apply -f plugin.yaml").await;
     let pool = tools
-        .kubectl("get pl -o jsonpath={..apiVersion},{..generation},{..nodeName}")
+        .kubectl("get pl first -o jsonpath={.apiVersion},{.metadata.generation},{.spec.nodeName}")
         .await;
-    assert_eq!(pool, "v1 mesh.example.com/v1,2,other");
+    assert_eq!(pool, "mesh.example.com/v1,2,other");
     for (kind, name) in [
         ("networkpolicies", "built-in"),
         ("networkpolicies.mesh.example.com", "custom"),
     ] {
         let names = tools
-            .kubectl(&format!("get {kind} -A -o jsonpath={{..metadata.name}}"))
+            .kubectl(&format!(
+                "get {kind} -A -o jsonpath={{.items[*].metadata.name}}"
+            ))
             .await;
         assert_eq!(names, name);
     }

@@ -2,16 +2,19 @@
 //!
 //! The world's lock is always taken before a cluster's.
 
+mod progress;
+
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
+pub use self::progress::{Progress, Stage};
+use crate::Instance;
 use crate::balancer::Balancer;
 use crate::boot::{Command, Endpoint, Plan};
 use crate::cluster::{Cluster, Member, Running};
-use crate::console::{Console, printable};
-use crate::{Instance, Progress, Stage};
+use crate::console::Console;
 
 const HELD: &str = "an operator holds its boot; `fakecloud instances release ID` lets it go on";
 
@@ -185,38 +188,6 @@ impl World {
             self.log(id, "system: an operator released the boot");
             self.retry_for(id);
         }
-    }
-
-    pub fn progress(&self, id: &str) -> Progress {
-        let mut progress = Progress::default();
-        let machine = self.machines.get(id);
-        let guest = machine.and_then(|machine| machine.guest.as_ref());
-        let problem = machine.and_then(|machine| machine.problem.as_deref());
-        progress.endpoint = guest.map(|guest| guest.endpoint.to_string());
-        let (stage, reason) = match guest.map(|guest| &guest.phase) {
-            None if problem.is_some() => (Stage::Failed, problem),
-            None if machine.is_some() => (Stage::Plain, Some("its user data does not run kubeadm")),
-            None | Some(Phase::Waiting(_)) if self.held.contains(id) => (Stage::Held, Some(HELD)),
-            None => (Stage::Booting, Some("the instance has not booted yet")),
-            Some(Phase::Waiting(_)) => (Stage::Waiting, problem),
-            Some(Phase::Joined(cluster, member)) => {
-                progress.node = Some(member.kubelet.name.clone());
-                progress.control_plane = member.control_plane.is_some();
-                let cluster = cluster.lock();
-                if !cluster.has_node(&member.kubelet.name) {
-                    let reason =
-                        "its Node was deleted; it returns when the instance is stopped and started";
-                    (Stage::Deleted, Some(reason))
-                } else if cluster.running(member).is_some() {
-                    (Stage::Ready, None)
-                } else {
-                    (Stage::NotReady, problem)
-                }
-            }
-        };
-        progress.stage = stage;
-        progress.reason = reason.map(printable);
-        progress
     }
 
     pub fn console(&self, id: &str) -> Vec<String> {
