@@ -54,14 +54,13 @@ async fn a_switch_stands_for_exactly_its_own_fault() -> Result<()> {
     browser.shows(4, "#fault-list li").await?;
     browser.shows(0, "#switches :checked").await?;
 
-    let names = browser
-        .evaluate("[...document.querySelectorAll('#switches input')].map(it => it.name)")
+    let switches = browser
+        .evaluate("document.querySelectorAll('#switches input').length")
         .await?;
-    let names: Vec<String> = serde_json::from_value(names)?;
-    for switched_on in [names.len(), 0] {
-        for name in &names {
-            browser.click(&format!("#switches [name={name}]")).await?;
-        }
+    for switched_on in [serde_json::from_value(switches)?, 0] {
+        browser
+            .evaluate("document.querySelectorAll('#switches input').forEach(it => it.click())")
+            .await?;
         browser.shows(4 + switched_on, "#fault-list li").await?;
         browser.shows(switched_on, "#switches :checked").await?;
     }
