@@ -15,6 +15,8 @@ use crate::{Objects, Process, Program, Programs, Scratch, free_port, pki::Pki, w
 
 const AUDIT_POLICY: &str = r#"{"apiVersion": "audit.k8s.io/v1", "kind": "Policy",
     "omitStages": ["RequestReceived"], "rules": [{"level": "Metadata"}]}"#;
+/// Where controller-runtime looks by default, below its temporary folder.
+const CERTIFICATES: &str = "k8s-webhook-server/serving-certs";
 /// Go collects garbage less often: more memory, less CPU.
 const GOGC: &str = "300";
 
@@ -83,11 +85,12 @@ impl ControlPlane {
             "kubeconfig",
             access.kubeconfig(&access.url(), &access.admin_token, "default"),
         )?;
-        let certificate_folder = scratch.path().join("certificates");
-        std::fs::create_dir(&certificate_folder)?;
-        scratch.write("certificates/ca.crt", access.pki.ca.pem())?;
-        let certificate = scratch.write("certificates/tls.crt", access.pki.certificate.pem())?;
-        let key = scratch.write("certificates/tls.key", access.pki.key.serialize_pem())?;
+        let certificate_folder = scratch.path().join(CERTIFICATES);
+        std::fs::create_dir_all(&certificate_folder)?;
+        let write = |name: &str, pem: String| scratch.write(&format!("{CERTIFICATES}/{name}"), pem);
+        write("ca.crt", access.pki.ca.pem())?;
+        let certificate = write("tls.crt", access.pki.certificate.pem())?;
+        let key = write("tls.key", access.pki.key.serialize_pem())?;
         let signer = rcgen::KeyPair::generate()?;
         let signing_key = scratch.write(
             "service-accounts.pem",

@@ -31,6 +31,7 @@
 pub mod builders;
 mod cargo;
 mod control_plane;
+mod listener;
 pub mod manifest;
 mod moving;
 mod objects;

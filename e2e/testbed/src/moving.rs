@@ -13,6 +13,7 @@ use crate::{
 };
 
 const HIERARCHY_LABEL: &str = "clusterctl.cluster.x-k8s.io/move-hierarchy";
+const BLOCK_ANNOTATION: &str = "clusterctl.cluster.x-k8s.io/block-move";
 /// Secrets named `<cluster>-<purpose>` belong to their cluster even with no owner reference.
 const SECRET_PURPOSES: [&str; 6] = [
     "kubeconfig",
@@ -31,6 +32,7 @@ pub struct Move {
     namespace: String,
     /// Owners first.
     moved: Vec<Value>,
+    left: Vec<Value>,
 }
 
 impl Move {
@@ -58,17 +60,41 @@ impl Move {
                 .patch(&cluster, json!({"spec": {"paused": true}}))
                 .await?;
         }
-        let moved = owners_first(select(discover(source, namespace).await?))?;
+        Self::read(source, namespace).await
+    }
+
+    /// Reads what is to be moved, in a namespace whose Clusters are paused.
+    pub async fn read(source: &Objects, namespace: &str) -> Result<Self> {
+        let found = discover(source, namespace).await?;
+        let mut left = Vec::from_iter(found.iter().map(|found| found.0.clone()));
+        let moved = owners_first(select(found))?;
+        left.retain(|object| moved.iter().all(|moved| uid(moved) != uid(object)));
         Ok(Self {
             source: source.clone(),
             namespace: namespace.to_owned(),
             moved,
+            left,
         })
     }
 
     /// What is moved, as it was on the source.
     pub fn objects(&self) -> &[Value] {
         &self.moved
+    }
+
+    /// What clusterctl looks at in the namespace, and does not take.
+    pub fn left_behind(&self) -> &[Value] {
+        &self.left
+    }
+
+    /// The objects that ask clusterctl to wait, before it starts.
+    pub fn blockers(&self) -> impl Iterator<Item = &Value> {
+        let blocks = |object: &&Value| {
+            object["metadata"]["annotations"]
+                .get(BLOCK_ANNOTATION)
+                .is_some()
+        };
+        self.moved.iter().filter(blocks)
     }
 
     /// Creates the copies, still paused. Finalizers are kept, and owner references get the new UIDs.

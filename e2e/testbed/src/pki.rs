@@ -1,9 +1,15 @@
 //! One authority and one loopback certificate, for the API server, webhooks and proxies.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose,
+};
+use tokio_rustls::{
+    TlsAcceptor,
+    rustls::{ServerConfig, crypto::aws_lc_rs, pki_types::PrivatePkcs8KeyDer},
 };
 
 pub(crate) struct Pki {
@@ -35,6 +41,16 @@ impl Pki {
             key,
             ca: AsRef::<rcgen::Certificate>::as_ref(&ca).clone(),
         })
+    }
+
+    /// For a server of our own.
+    pub fn acceptor(&self) -> Result<TlsAcceptor> {
+        let key = PrivatePkcs8KeyDer::from(self.key.serialize_der());
+        let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_single_cert(vec![self.certificate.der().clone()], key.into())?;
+        Ok(Arc::new(config).into())
     }
 
     /// As kubeconfigs and webhook configurations hold it.

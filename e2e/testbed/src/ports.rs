@@ -37,7 +37,7 @@ pub fn free_port() -> Result<u16> {
 }
 
 /// Binds without listening: a child that another thread is just starting would keep a listener alive for a moment.
-fn is_free(port: u16) -> bool {
+pub(crate) fn is_free(port: u16) -> bool {
     let bind = |socket: tokio::net::TcpSocket| {
         socket.set_reuseaddr(true)?;
         socket.bind((Ipv4Addr::LOCALHOST, port).into())

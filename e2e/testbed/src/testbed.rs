@@ -20,6 +20,7 @@ use crate::{
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Core {
     /// A small imitation: owner references, copied fields, phases, pause and deletion order, for Cluster and Machine.
+    /// It serves them at v1beta1 too, and serves the other core kinds that providers watch.
     StandIn,
     /// The Cluster and Machine CRDs, with nothing acting on them.
     CrdsOnly,
@@ -94,7 +95,7 @@ pub struct Testbed {
 
 impl Testbed {
     pub async fn start(options: Options) -> Result<Self> {
-        let crds = match (&options.core, &options.core_crds) {
+        let mut crds = match (&options.core, &options.core_crds) {
             (Core::Absent | Core::Real { .. }, _) => Vec::new(),
             (_, Some(path)) => manifest::read(path, &Variables::verbatim())?,
             (_, None) => manifest::parse(
@@ -114,13 +115,19 @@ impl Testbed {
             _ => Vec::new(),
         };
         let plane = Arc::new(ControlPlane::start(programs, options.audit).await?);
+        let mut webhook = None;
+        if options.core == Core::StandIn && options.core_crds.is_none() {
+            webhook
+                .insert(stand_in::Webhook::bind(&plane)?)
+                .extend(&plane, &mut crds)?;
+        }
         provider::apply(&plane, &crds, None).await?;
         let core_managers = real_core::start(&plane, real).await?;
         if core_managers.is_empty() {
             plane.restart_controller_manager()?;
         }
         let stand_in = match options.core {
-            Core::StandIn => Some(stand_in::start(&plane).await?),
+            Core::StandIn => Some(stand_in::start(&plane, webhook).await?),
             _ => None,
         };
         Ok(Self {

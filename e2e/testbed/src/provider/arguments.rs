@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use serde_json::Value;
 
+use super::environment::expand;
 use crate::{
     objects::{items, text},
     wait::PATIENCE,
@@ -16,6 +17,7 @@ const METRICS_FLAGS: [&str; 4] = [
     "--metrics-bind-addr",
     "--metrics-addr",
 ];
+const KUBEBUILDER_CERTIFICATE_FLAGS: [&str; 2] = ["--webhook-cert-path", "--metrics-cert-path"];
 const ELECTION_FLAGS: [&str; 2] = ["--leader-elect", "--enable-leader-election"];
 
 /// How to run a manager. It gets the Deployment's arguments and environment, changed so that many can run side by side:
@@ -23,8 +25,13 @@ const ELECTION_FLAGS: [&str; 2] = ["--leader-elect", "--enable-leader-election"]
 /// - `--kubeconfig={kubeconfig}`, and `KUBECONFIG`, for the shipped service account;
 /// - `--health-addr=127.0.0.1:{health_port}`, if there is a readiness probe (or `--health-probe-bind-address`, if shipped);
 /// - `127.0.0.1:{metrics_port}` for a shipped `--diagnostics-address` or `--metrics-bind-address`;
-/// - `--webhook-port={webhook_port}` and `--webhook-cert-dir={webhook_cert_dir}`, if there are webhooks;
+/// - `--webhook-port={webhook_port}` and `--webhook-cert-dir={webhook_cert_dir}`, if there are webhooks, and the
+///   Deployment lacks kubebuilder's `--webhook-cert-path`;
+/// - `{webhook_cert_dir}` for a shipped `--webhook-cert-path` or `--metrics-cert-path`;
 /// - no `--leader-elect`.
+///
+/// [`Provider::start`](crate::Provider::start) leaves out any of these that the manager says it does not have. A manager
+/// that is given no port for its probe or its webhooks is reached at its container's.
 ///
 /// The caller's changes come after those. Their values may use the same placeholders, and `{namespace}` for the Deployment's.
 #[derive(Clone)]
@@ -36,6 +43,13 @@ pub struct ManagerOptions {
     pub(super) folder: Option<PathBuf>,
     pub(super) server: Option<String>,
     pub(super) ready_timeout: Duration,
+}
+
+pub(super) struct Arguments {
+    /// With their placeholders still in them.
+    pub all: Vec<String>,
+    /// The names of the flags that neither the Deployment nor the caller asked for.
+    pub added: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -110,54 +124,76 @@ impl ManagerOptions {
         self
     }
 
-    /// The arguments, with their placeholders still in them.
+    /// `refused` are flags that the manager is known not to have.
     pub(super) fn arguments(
         &self,
         container: &Value,
         env: &BTreeMap<String, String>,
         webhooks: bool,
-    ) -> Vec<String> {
+        refused: &[String],
+    ) -> Arguments {
         let shipped = items(container, "/command")
             .iter()
             .skip(1)
             .chain(items(container, "/args"));
-        let expand = |arg: &Value| {
-            env.iter().fold(text(arg, "").to_owned(), |arg, (k, v)| {
-                arg.replace(&format!("$({k})"), v)
-            })
-        };
-        let mut args: Vec<String> = shipped.map(expand).collect();
-        let is_shipped = |name: &&str| args.iter().any(|arg| names(arg, name));
+        let shipped: Vec<String> = shipped.map(|arg| expand(text(arg, ""), env)).collect();
+        let is_shipped = |name: &&str| shipped.iter().any(|arg| names(arg, name));
+        let may_have = |name: &&str| refused.iter().all(|flag| flag != name);
 
-        let mut usual = Self::new("").flag("--kubeconfig", "{kubeconfig}");
-        let probed = container["readinessProbe"]
-            .is_object()
-            .then_some(HEALTH_FLAGS[0]);
-        if let Some(name) = HEALTH_FLAGS.into_iter().find(is_shipped).or(probed) {
-            usual = usual.flag(name, "127.0.0.1:{health_port}");
+        let mut usual = vec![("--kubeconfig", "{kubeconfig}")];
+        let probed = container["readinessProbe"].is_object();
+        let guess = HEALTH_FLAGS.into_iter().find(may_have).filter(|_| probed);
+        if let Some(name) = HEALTH_FLAGS.into_iter().find(is_shipped).or(guess) {
+            usual.push((name, "127.0.0.1:{health_port}"));
         }
         if let Some(name) = METRICS_FLAGS.into_iter().find(is_shipped) {
-            usual = usual.flag(name, "127.0.0.1:{metrics_port}");
+            usual.push((name, "127.0.0.1:{metrics_port}"));
         }
-        if webhooks {
-            usual = usual
-                .flag("--webhook-port", "{webhook_port}")
-                .flag("--webhook-cert-dir", "{webhook_cert_dir}");
+        for name in KUBEBUILDER_CERTIFICATE_FLAGS.into_iter().filter(is_shipped) {
+            usual.push((name, "{webhook_cert_dir}"));
         }
-        usual = ELECTION_FLAGS.into_iter().fold(usual, Self::without);
-
-        for change in usual.changes.iter().chain(&self.changes) {
-            match change {
-                Change::Add(arg) => args.push(arg.clone()),
-                Change::Remove(name) => remove(&mut args, name),
+        // Some of kubebuilder's managers have kept a `--webhook-port` that does nothing, so it cannot be tried on them.
+        let from_kubebuilder = is_shipped(&"--webhook-cert-path");
+        for (name, value) in [
+            ("--webhook-port", "{webhook_port}"),
+            ("--webhook-cert-dir", "{webhook_cert_dir}"),
+        ] {
+            if webhooks && (!from_kubebuilder || is_shipped(&name)) {
+                usual.push((name, value));
             }
         }
-        [self.leading.clone(), args].concat()
+        usual.retain(|(name, _)| may_have(name));
+
+        let mut args = shipped.clone();
+        let mut added = Vec::new();
+        for (name, value) in usual {
+            remove(&mut args, name);
+            args.push(format!("{name}={value}"));
+            if !is_shipped(&name) {
+                added.push(name.to_owned());
+            }
+        }
+        for name in ELECTION_FLAGS {
+            remove(&mut args, name);
+        }
+        for change in &self.changes {
+            match change {
+                Change::Add(arg) => args.push(arg.clone()),
+                Change::Remove(name) => {
+                    remove(&mut args, name);
+                    remove(&mut added, name);
+                }
+            }
+        }
+        Arguments {
+            all: [self.leading.clone(), args].concat(),
+            added,
+        }
     }
 }
 
 /// Go's flags take one dash or two.
-fn names(arg: &str, flag: &str) -> bool {
+pub(super) fn names(arg: &str, flag: &str) -> bool {
     arg.starts_with('-')
         && arg.trim_start_matches('-').split('=').next() == Some(flag.trim_start_matches('-'))
 }

@@ -1,7 +1,6 @@
 //! A provider's manager, as a process.
 
 use std::{
-    collections::BTreeMap,
     ops::Deref,
     path::{Path, PathBuf},
     sync::Arc,
@@ -12,13 +11,28 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::{ManagerOptions, Pod, Provider};
+use super::{ManagerOptions, Provider, arguments::names, environment::Environment};
 use crate::{
-    Process, Program,
+    Process, Program, Task, background,
     control_plane::ControlPlane,
     free_port,
-    objects::{items, text},
+    listener::{Listener, forward},
+    objects::text,
+    ports::is_free,
+    wait::PATIENCE,
+    wait_for,
 };
+
+/// controller-runtime's default.
+const WEBHOOK_PORT: u16 = 9443;
+/// How Go's `flag` and `pflag`, clap, argparse and click refuse a flag.
+const REFUSALS: [&str; 5] = [
+    "flag provided but not defined",
+    "unknown flag",
+    "unexpected argument",
+    "unrecognized arguments",
+    "no such option",
+];
 
 /// A running manager. It is also a [`Process`]: it has a log, and takes signals. Dropping it kills it.
 pub struct Manager {
@@ -28,9 +42,20 @@ pub struct Manager {
     metrics_port: u16,
     probe: Value,
     ready_timeout: Duration,
-    /// The port that the API server calls, if this manager is the one that serves it.
-    webhooks: Option<(u16, OwnedSemaphorePermit)>,
+    command_line: Vec<String>,
+    added_flags: Vec<String>,
+    dropped_variables: Vec<String>,
+    webhooks: Option<Serving>,
     _plane: Arc<ControlPlane>,
+}
+
+/// Held by the one manager that the API server calls.
+struct Serving {
+    /// Where the manager listens.
+    port: u16,
+    /// Brings the API server's calls to a manager whose port is fixed.
+    _forwarder: Option<Task>,
+    _turn: OwnedSemaphorePermit,
 }
 
 impl Deref for Manager {
@@ -47,7 +72,8 @@ impl Manager {
         let kubeconfig = provider
             .kubeconfig_to(&options.server.clone().unwrap_or(plane.access.url()))
             .await?;
-        let (health_port, metrics_port) = (free_port()?, free_port()?);
+        let mut health_port = free_port()?;
+        let metrics_port = free_port()?;
         let webhooks = provider.webhooks.as_ref();
         let webhooks = webhooks
             .and_then(|hooks| Some((hooks.port, hooks.turn.clone().try_acquire_owned().ok()?)));
@@ -76,7 +102,12 @@ impl Manager {
                 })
         };
 
-        let mut env = shipped_env(pod, &format!("{}-{health_port}", pod.name));
+        let shipped = Environment::of(pod, &format!("{}-{health_port}", pod.name));
+        let mut env = shipped.values;
+        // With no flag for it, controller-runtime looks for its certificate in the temporary folder.
+        if provider.has_webhooks() {
+            env.insert("TMPDIR".into(), plane.scratch.path().display().to_string());
+        }
         env.insert("KUBECONFIG".into(), "{kubeconfig}".into());
         // Go never sends loopback through a proxy. Other languages do, unless they are told not to.
         let exempt = std::env::var("NO_PROXY")
@@ -87,7 +118,54 @@ impl Manager {
             format!("127.0.0.1,{exempt}").trim_end_matches(',').into(),
         );
         env.extend(options.env.iter().cloned());
-        let args = options.arguments(&pod.container, &env, provider.has_webhooks());
+        let refused = provider.refused.lock().clone();
+        let arguments = options.arguments(&pod.container, &env, provider.has_webhooks(), &refused);
+        let args = arguments.all;
+        let is_given = |placeholder| {
+            args.iter()
+                .chain(env.values())
+                .any(|word| word.contains(placeholder))
+        };
+
+        let probe = &pod.container["readinessProbe"];
+        let probed = probe.get("httpGet").unwrap_or(&probe["tcpSocket"]);
+        if let Some(fixed) = pod
+            .port(&probed["port"])
+            .filter(|_| !is_given("{health_port}"))
+        {
+            health_port = unused(fixed, "its readiness probe")?;
+        }
+        let mut serving = None;
+        if let Some((called, turn)) = webhooks {
+            let mut port = called;
+            let mut forwarder = None;
+            if !is_given("{webhook_port}") {
+                port = unused(
+                    pod.port(&"webhook".into()).unwrap_or(WEBHOOK_PORT),
+                    "its webhooks",
+                )?;
+                let listener = bind_again(called).await?;
+                forwarder = Some(background(
+                    listener.serve(move |client| forward(client, port)),
+                ));
+            }
+            serving = Some(Serving {
+                port,
+                _forwarder: forwarder,
+                _turn: turn,
+            });
+        }
+        let mut dropped_variables = Vec::new();
+        for dropped in shipped.dropped {
+            let what = match dropped.variable {
+                Some(name) if env.contains_key(&name) => continue,
+                Some(name) => name,
+                None => "an envFrom".to_owned(),
+            };
+            dropped_variables.push(format!("{what} comes from {}", dropped.source));
+        }
+        let mut command_line = vec![options.program.display().to_string()];
+        command_line.extend(args.iter().map(fill));
         // When the testbed itself runs in a pod, the manager must not find that pod's cluster.
         let mut program = Program::new(&options.program)
             .env_remove("KUBERNETES_SERVICE_HOST")
@@ -101,9 +179,12 @@ impl Manager {
             kubeconfig,
             health_port,
             metrics_port,
-            probe: pod.container["readinessProbe"].clone(),
+            probe: probe.clone(),
             ready_timeout: options.ready_timeout,
-            webhooks,
+            command_line,
+            added_flags: arguments.added,
+            dropped_variables,
+            webhooks: serving,
             _plane: plane.clone(),
         })
     }
@@ -146,7 +227,7 @@ impl Manager {
             ensure!(status.is_success(), "/{path} answers {status}");
         }
         let tcp_probe = self.probe.get("tcpSocket").map(|_| self.health_port);
-        for port in [tcp_probe, self.webhooks.as_ref().map(|(port, _)| *port)]
+        for port in [tcp_probe, self.webhooks.as_ref().map(|hooks| hooks.port)]
             .into_iter()
             .flatten()
         {
@@ -156,6 +237,36 @@ impl Manager {
             ensure!(listens, "nothing listens on port {port}");
         }
         Ok(())
+    }
+
+    /// The program and its arguments.
+    #[doc(hidden)]
+    pub fn command_line(&self) -> &[String] {
+        &self.command_line
+    }
+
+    /// The names of the flags that neither the Deployment nor the caller asked for.
+    #[doc(hidden)]
+    pub fn added_flags(&self) -> &[String] {
+        &self.added_flags
+    }
+
+    /// A sentence for each variable of the Deployment that has no value here.
+    #[doc(hidden)]
+    pub fn dropped_variables(&self) -> &[String] {
+        &self.dropped_variables
+    }
+
+    /// The added flag over which the manager ended, if it did.
+    pub(super) fn refused_flag(&self) -> Option<String> {
+        self.exit_status()?;
+        let log = self.log().to_lowercase();
+        let refusals = log
+            .lines()
+            .filter(|line| REFUSALS.iter().any(|words| line.contains(words)));
+        let words = Vec::from_iter(refusals.flat_map(|line| line.split([' ', '\'', '"'])));
+        let is_named = |flag: &&String| words.iter().any(|word| names(word, flag));
+        self.added_flags.iter().find(is_named).cloned()
     }
 
     pub fn process(&self) -> &Process {
@@ -176,20 +287,20 @@ impl Manager {
     }
 }
 
-/// Literal values, and the fields of a pod that make sense here. Values from Secrets are left to the caller.
-fn shipped_env(pod: &Pod, pod_name: &str) -> BTreeMap<String, String> {
-    let entry = |variable: &Value| {
-        let value = match text(variable, "/valueFrom/fieldRef/fieldPath") {
-            "metadata.namespace" => &pod.namespace,
-            "metadata.name" => pod_name,
-            "status.podIP" => "127.0.0.1",
-            _ if variable["valueFrom"].is_object() => return None,
-            _ => text(variable, "/value"),
-        };
-        Some((text(variable, "/name").to_owned(), value.to_owned()))
-    };
-    items(&pod.container, "/env")
-        .iter()
-        .filter_map(entry)
-        .collect()
+/// Whatever has the port now would be taken for the manager.
+fn unused(port: u16, purpose: &str) -> Result<u16> {
+    ensure!(
+        is_free(port),
+        "the manager serves {purpose} on the fixed port {port}, which is in use; stop what has it, or run in a \
+         network namespace of its own"
+    );
+    Ok(port)
+}
+
+/// The last manager's forwarder lets go of the port on another thread, a moment after it is dropped.
+async fn bind_again(port: u16) -> Result<Listener> {
+    wait_for("the webhooks' port", PATIENCE, || async {
+        Listener::bind(port)
+    })
+    .await
 }

@@ -1,12 +1,14 @@
 //! The one door for providers: install from a components file, then start managers.
 
 mod arguments;
+mod environment;
 mod install;
 mod manager;
 
 use std::{path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result};
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
@@ -28,6 +30,8 @@ use crate::{
 pub struct Provider {
     pod: Option<Pod>,
     webhooks: Option<Webhooks>,
+    /// Flags that the testbed would add, and that the manager turned out not to have.
+    refused: Arc<Mutex<Vec<String>>>,
     plane: Arc<ControlPlane>,
 }
 
@@ -38,6 +42,8 @@ struct Pod {
     namespace: String,
     account: String,
     container: Value,
+    /// The Secrets and ConfigMaps of the components.
+    settings: Arc<[Value]>,
 }
 
 #[derive(Clone)]
@@ -61,15 +67,30 @@ impl Provider {
         Ok(Self {
             pod: Pod::find(components),
             webhooks,
+            refused: Arc::default(),
             plane: plane.clone(),
         })
     }
 
     /// Starts a manager, and waits until its shipped readiness probe passes.
     pub async fn start(&self, options: ManagerOptions) -> Result<Manager> {
-        let manager = self.spawn(options).await?;
-        manager.wait_ready().await?;
-        Ok(manager)
+        loop {
+            let manager = self.spawn(options.clone()).await?;
+            match manager.wait_ready().await {
+                Err(_) if self.withdraw_refused_flag(&manager) => {}
+                ready => return ready.map(|()| manager),
+            }
+        }
+    }
+
+    /// If the manager ended over a flag that the testbed added, later managers go without it. Gives whether it did.
+    #[doc(hidden)]
+    pub fn withdraw_refused_flag(&self, manager: &Manager) -> bool {
+        let Some(flag) = manager.refused_flag() else {
+            return false;
+        };
+        self.refused.lock().push(flag);
+        true
     }
 
     /// Starts a manager, and does not wait for it.
@@ -112,6 +133,18 @@ impl Provider {
 }
 
 impl Pod {
+    /// A port of the container, given by its number or by the start of its name.
+    fn port(&self, port: &Value) -> Option<u16> {
+        let number = match port.as_str() {
+            Some(name) => {
+                let mut ports = items(&self.container, "/ports").iter();
+                &ports.find(|port| text(port, "/name").starts_with(name))?["containerPort"]
+            }
+            None => port,
+        };
+        number.as_u64()?.try_into().ok()
+    }
+
     fn find(components: &[Manifest]) -> Option<Self> {
         let mut containers = components
             .iter()
@@ -139,6 +172,11 @@ impl Pod {
             .to_owned(),
             account: or("/spec/template/spec/serviceAccountName", "default").to_owned(),
             container: container.clone(),
+            settings: components
+                .iter()
+                .filter(|object| ["Secret", "ConfigMap"].contains(&object.kind()))
+                .map(|object| object.value.clone())
+                .collect(),
         })
     }
 }

@@ -13,6 +13,7 @@
 //! manager.restart().await?;
 //! ```
 
+mod outage;
 mod reads;
 mod relay;
 mod route;
@@ -26,11 +27,9 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use tokio::sync::watch;
-use tokio_rustls::{
-    TlsAcceptor,
-    rustls::{ServerConfig, crypto::aws_lc_rs, pki_types::PrivatePkcs8KeyDer},
-};
+use tokio_rustls::TlsAcceptor;
 
+pub use outage::CloudProxy;
 pub use route::Route;
 pub use writes::{Moment, Trap, When, Write, Writes};
 
@@ -53,20 +52,9 @@ impl Proxy {
     pub fn api_server(bed: &Testbed, writes: &Writes) -> Result<Self> {
         let access = &bed.plane.access;
         // Go clients send their token only over TLS.
-        let key = PrivatePkcs8KeyDer::from(access.pki.key.serialize_der());
-        let chain = vec![access.pki.certificate.der().clone()];
-        let tls = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into());
-        let tls = tls
-            .with_safe_default_protocol_versions()?
-            .with_no_client_auth()
-            .with_single_cert(chain, key.into())?;
+        let tls = access.pki.acceptor()?;
         let root = reqwest::Certificate::from_der(access.pki.ca.der())?;
-        Self::start(
-            &access.url(),
-            Some(root),
-            Some(Arc::new(tls).into()),
-            writes,
-        )
+        Self::start(&access.url(), Some(root), Some(tls), writes)
     }
 
     /// In front of a plain HTTP server, such as a fake cloud.

@@ -83,58 +83,77 @@ impl Infra {
     }
 }
 
-fn resolve(
-    context: &Context,
-    group: &str,
-    kind: &str,
-) -> Result<(ApiResource, Contract, Arc<Kind>)> {
-    let at = |version| ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
-    let name = format!("{}.{group}", at("").plural);
+/// What a kind's CRD says about the contract.
+pub(super) struct Claim {
+    contract: Contract,
+    pub version: String,
+    crd_uid: String,
+}
+
+pub(super) fn plural(kind: &str) -> String {
+    ApiResource::from_gvk(&GroupVersionKind::gvk("", "", kind)).plural
+}
+
+pub(super) fn claim(context: &Context, group: &str, kind: &str) -> Result<Claim> {
+    let name = format!("{}.{group}", plural(kind));
     let crd = context
         .crds
         .store
         .get(&ObjectRef::new(&name))
         .with_context(|| format!("there is no CRD {name}"))?;
-    let claim = |(contract, label): (Contract, &str)| {
+    let read = |(contract, label): (Contract, &str)| {
         let versions = crd
             .labels()
             .get(label)?
             .split('_')
             .filter(|version| !version.is_empty());
-        Some((
+        Some(Claim {
             contract,
-            versions.max_by_key(|version| Version::parse(version).priority())?,
-        ))
+            version: versions
+                .max_by_key(|version| Version::parse(version).priority())?
+                .to_owned(),
+            crd_uid: crd.uid().unwrap_or_default(),
+        })
     };
     let labels = [
         (Contract::V1Beta2, "cluster.x-k8s.io/v1beta2"),
         (Contract::V1Beta1, "cluster.x-k8s.io/v1beta1"),
     ];
-    let (contract, version) = labels
+    labels
         .into_iter()
-        .find_map(claim)
-        .with_context(|| format!("{name} has no contract label"))?;
-    let resource = at(version);
+        .find_map(read)
+        .with_context(|| format!("{name} has no contract label"))
+}
+
+fn resolve(
+    context: &Context,
+    group: &str,
+    kind: &str,
+) -> Result<(ApiResource, Contract, Arc<Kind>)> {
+    let Claim {
+        contract,
+        version,
+        crd_uid,
+    } = claim(context, group, kind)?;
+    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, &version, kind));
     let mut kinds = context.infra.lock();
-    let watched = kinds
-        .entry((crd.uid().unwrap_or_default(), version.to_owned()))
-        .or_insert_with(|| {
-            let users = Arc::<Mutex<HashMap<_, Key>>>::default();
-            let (waiting, queues) = (users.clone(), context.queues.clone());
-            let cache = Watched::new(
-                Api::all_with(context.client.clone(), &resource),
-                resource.clone(),
-                move |object: &DynamicObject| {
-                    if let Some(user) = waiting
-                        .lock()
-                        .get(&(namespace(object).to_owned(), object.name_any()))
-                    {
-                        queues.wake(user.clone());
-                    }
-                },
-            );
-            Arc::new(Kind { cache, users })
-        });
+    let watched = kinds.entry((crd_uid, version)).or_insert_with(|| {
+        let users = Arc::<Mutex<HashMap<_, Key>>>::default();
+        let (waiting, queues) = (users.clone(), context.queues.clone());
+        let cache = Watched::new(
+            Api::all_with(context.client.clone(), &resource),
+            resource.clone(),
+            move |object: &DynamicObject| {
+                if let Some(user) = waiting
+                    .lock()
+                    .get(&(namespace(object).to_owned(), object.name_any()))
+                {
+                    queues.wake(user.clone());
+                }
+            },
+        );
+        Arc::new(Kind { cache, users })
+    });
     Ok((resource, contract, watched.clone()))
 }
 

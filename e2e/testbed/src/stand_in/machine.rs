@@ -46,6 +46,9 @@ pub(super) async fn reconcile(object: DynamicObject, context: Arc<Context>) -> R
     let mut provisioned =
         machine.object.data["status"]["initialization"]["infrastructureProvisioned"] == true;
     let mut status = json!({});
+    if !text(&machine.object.data, "/spec/bootstrap/dataSecretName").is_empty() {
+        status["initialization"]["bootstrapDataSecretCreated"] = true.into();
+    }
     if let Some(mut infra) = Infra::of(&context, "Machine", &machine.object).await? {
         adopt(&mut infra.target, "Machine", &machine.object, &cluster_name).await?;
         let reported = &infra.target.object.data;

@@ -1,9 +1,11 @@
 //! A stand-in for Cluster API's core: what it does to an InfraCluster and an InfraMachine, and no more.
 
 mod cluster;
+mod convert;
 mod infra;
 mod machine;
 mod nodes;
+mod served;
 mod write;
 
 use std::{collections::HashMap, fs::File, io::Write, sync::Arc, time::Duration};
@@ -37,6 +39,7 @@ use crate::{
     objects::text,
     wait::PATIENCE,
 };
+pub(crate) use served::Webhook;
 
 pub(crate) const CRDS: &str = include_str!("crds.yaml");
 /// For errors, and for waits whose end no watch is sure to report.
@@ -194,7 +197,7 @@ impl Context {
 }
 
 /// Returns once its caches are full. It runs until the task is dropped, and writes its errors to `stand-in-core.log`.
-pub(crate) async fn start(plane: &ControlPlane) -> Result<Task> {
+pub(crate) async fn start(plane: &ControlPlane, webhook: Option<Webhook>) -> Result<Task> {
     let config = plane.access.config()?;
     let log = File::options()
         .create(true)
@@ -229,7 +232,12 @@ pub(crate) async fn start(plane: &ControlPlane) -> Result<Task> {
             machine_keys,
             machine::reconcile,
         );
-        futures::join!(clusters, machines);
+        let conversions = async {
+            if let Some(webhook) = webhook {
+                webhook.serve(context.clone()).await;
+            }
+        };
+        futures::join!(clusters, machines, conversions);
     }))
 }
 

@@ -166,3 +166,69 @@ async fn a_refused_secret_is_not_quoted() {
         "{error}"
     );
 }
+
+#[tokio::test]
+async fn variables_come_from_the_shipped_secrets_and_config_maps_and_the_rest_are_named() {
+    let components = parse(
+        "
+{apiVersion: v1, kind: Namespace, metadata: {name: settings}}
+---
+{apiVersion: v1, kind: ServiceAccount, metadata: {name: default}}
+---
+{apiVersion: v1, kind: Secret, metadata: {name: s}, data: {a: b25l}, stringData: {b: two}}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: c}, data: {k: three}}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: toy}
+spec:
+  selector: {matchLabels: {app: toy}}
+  template:
+    metadata: {labels: {app: toy}}
+    spec:
+      containers:
+      - name: manager
+        image: toy
+        envFrom: [{secretRef: {name: s}, prefix: S_}]
+        env:
+        - {name: A, valueFrom: {secretKeyRef: {name: s, key: a}}}
+        - {name: K, valueFrom: {configMapKeyRef: {name: c, key: k}}}
+        - {name: JOINED, value: $(A)-$(K)}
+        - {name: LOST, valueFrom: {secretKeyRef: {name: absent, key: a}}}
+        - {name: GIVEN, valueFrom: {secretKeyRef: {name: absent, key: a}}}
+        - {name: SPARE, valueFrom: {secretKeyRef: {name: absent, key: a, optional: true}}}
+",
+    );
+    let provider = bed().await.install(&components).await.unwrap();
+    let options = ManagerOptions::new("/bin/sh")
+        .leading_args(["-c", "echo given $S_b $JOINED"])
+        .env("GIVEN", "by the caller");
+    let manager = provider.spawn(options).await.unwrap();
+    assert_eq!(logged(&manager, "given ").await, "two one-three");
+    assert_eq!(
+        manager.dropped_variables(),
+        ["LOST comes from the Secret absent, and the components do not hold it"]
+    );
+}
+
+#[tokio::test]
+async fn a_flag_that_the_testbed_added_goes_if_the_manager_refuses_it_and_the_callers_stays() {
+    let kubectl = bed().await.programs().kubectl.as_ref().unwrap();
+    let script = r#"case "$*" in *--health-addr*) echo "flag provided but not defined: -health-addr"; exit 2;;
+        *--odd*) echo "unknown flag: --odd"; exit 2;; esac; echo "given $*"; exec "$0" proxy --port={health_port}"#;
+    let options =
+        ManagerOptions::new("/bin/sh").leading_args(["-c", script, kubectl.to_str().unwrap()]);
+    let provider = install("refusing", "").await;
+    let manager = provider.start(options.clone()).await.unwrap();
+    assert!(
+        logged(&manager, "given ")
+            .await
+            .contains("--health-probe-bind-address=")
+    );
+    let error = provider.start(options.switch("--odd")).await.err().unwrap();
+    assert!(
+        error.to_string().ends_with("unknown flag: --odd"),
+        "{error}"
+    );
+}

@@ -262,3 +262,72 @@ async fn a_machine_that_waits_for_bootstrap_data_still_owns_its_infrastructure()
         .await
         .unwrap();
 }
+
+#[tokio::test]
+async fn a_v1beta1_client_reads_and_writes_the_same_objects() {
+    let world = World::new("old-reader", "Old").await;
+    let status = json!({"ready": true, "failureDomains": {"a": {"controlPlane": true}}});
+    let endpoint = json!({"controlPlaneEndpoint": {"host": "lb", "port": 6443}});
+    world
+        .report(&world.infra_cluster, endpoint, status.clone())
+        .await;
+    world
+        .report(
+            &world.infra_machine,
+            json!({"providerID": "x://1"}),
+            json!({"ready": true}),
+        )
+        .await;
+    let before = world.phase(&world.cluster, "Provisioned").await;
+    world.phase(&world.machine, "Provisioned").await;
+    let old = |object: &Value| {
+        let mut object = object.clone();
+        object["apiVersion"] = "cluster.x-k8s.io/v1beta1".into();
+        object
+    };
+
+    let cluster = world.now(&old(&world.cluster)).await;
+    assert_eq!(cluster["status"]["infrastructureReady"], true);
+    assert_eq!(
+        cluster["status"]["failureDomains"],
+        status["failureDomains"]
+    );
+    let machine = world.now(&old(&world.machine)).await;
+    assert_eq!(machine["status"]["bootstrapReady"], true);
+    assert_eq!(
+        machine["spec"]["infrastructureRef"],
+        json!({"apiVersion": "infrastructure.cluster.x-k8s.io/v1", "kind": "OldMachine", "name": "m", "namespace": "old-reader"})
+    );
+
+    let label = json!({"metadata": {"labels": {"written": "as-v1beta1"}}});
+    world.objects.patch(&cluster, label).await.unwrap();
+    let after = world.now(&world.cluster).await;
+    assert_eq!(after["spec"], before["spec"]);
+    assert_eq!(
+        after["status"]["failureDomains"],
+        before["status"]["failureDomains"]
+    );
+    let timeout = json!({"spec": {"nodeDrainTimeout": "1m30s"}});
+    world.objects.patch(&machine, timeout).await.unwrap();
+    let after = world.now(&world.machine).await;
+    assert_eq!(after["spec"]["deletion"]["nodeDrainTimeoutSeconds"], 90);
+}
+
+#[tokio::test]
+async fn the_kinds_that_managers_watch_are_served_at_both_versions() {
+    let objects = in_namespace("watched-kinds").await;
+    for (group, kind) in [
+        ("", "MachinePool"),
+        ("", "MachineSet"),
+        ("", "MachineDeployment"),
+        ("ipam.", "IPAddress"),
+        ("ipam.", "IPAddressClaim"),
+        ("controlplane.", "KubeadmControlPlane"),
+    ] {
+        for version in ["v1beta1", "v1beta2"] {
+            let api_version = format!("{group}cluster.x-k8s.io/{version}");
+            let listed = objects.list(&api_version, kind, "watched-kinds").await;
+            assert!(listed.unwrap().is_empty(), "{api_version} {kind}");
+        }
+    }
+}
