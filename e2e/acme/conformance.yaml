@@ -9,10 +9,11 @@ files:
   TOKEN_FILE: ${CLOUD_TOKEN}
 helpers:
 - ports: [CLOUD_PORT]
+  proxies: {PROXY_PORT: CLOUD_PORT}
   command: [fakecloud, serve, "--listen=127.0.0.1:${CLOUD_PORT}", "--token-file=${TOKEN_FILE}",
     "--boot-time=${BOOT_TIME:=200ms}", "--terminate-time=${TERMINATE_TIME:=200ms}", --consistency-window=200ms]
 manager:
-  command: [acme-manager, "--cloud-endpoint=${CLOUD}", "--cloud-timeout=${CLOUD_TIMEOUT:=3s}", "--sync-period=${SYNC_PERIOD:=1s}", --v=4]
+  command: [acme-manager, "--cloud-endpoint=http://127.0.0.1:${PROXY_PORT}", "--cloud-timeout=${CLOUD_TIMEOUT:=3s}", "--sync-period=${SYNC_PERIOD:=1s}", --v=4]
 
 objects:
 - {apiVersion: v1, kind: Secret, metadata: {name: credentials}, stringData: {token: "${CLOUD_TOKEN}"}}
@@ -31,6 +32,12 @@ instances:
   stop: [fakecloud, "--endpoint=${CLOUD}", "--token-file=${TOKEN_FILE}", instances, stop, "${INSTANCE_ID}"]
   start: [fakecloud, "--endpoint=${CLOUD}", "--token-file=${TOKEN_FILE}", instances, start, "${INSTANCE_ID}"]
   remove: [fakecloud, "--endpoint=${CLOUD}", "--token-file=${TOKEN_FILE}", instances, terminate, "${INSTANCE_ID}"]
+  userData: [fakecloud, "--endpoint=${CLOUD}", "--token-file=${TOKEN_FILE}", instances, user-data-digest, "${INSTANCE_ID}"]
+resources:
+  list: [fakecloud, "--endpoint=${CLOUD}", "--token-file=${TOKEN_FILE}", load-balancers, list, --live, -o, id]
+endpoint:
+  targets: [fakecloud, "--endpoint=${CLOUD}", "--token-file=${TOKEN_FILE}", load-balancers, targets,
+    "--host=${ENDPOINT_HOST}", "--port=${ENDPOINT_PORT}"]
 
 timeouts: {start: 2m, provision: 2m, delete: 2m, react: 2m, quiet: 1s}
 maxMachines: 64

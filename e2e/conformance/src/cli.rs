@@ -2,7 +2,6 @@
 
 use std::{
     ffi::OsString,
-    fs::File,
     io::{self, IsTerminal, Write},
     path::PathBuf,
     time::Instant,
@@ -13,8 +12,9 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::{
     config::Config,
-    lint,
-    report::{Facts, Format, Report, Scrubber, Terms, Waivers},
+    init,
+    lint::{self, Contracts},
+    report::{Facts, Format, Report, Scrubber, Terms, Waivers, files},
     rules::{self, Selection, Stage, docs},
     run,
 };
@@ -23,13 +23,15 @@ const EXAMPLES: &str = "\
 Examples:
   capi-conformance lint infrastructure-components.yaml metadata.yaml
   kustomize build config/default | capi-conformance lint -
+  capi-conformance lint --contract v1beta2 out/ templates/
+  capi-conformance init infrastructure-components.yaml > conformance.yaml
   capi-conformance run conformance.yaml --report junit=conformance.xml
   capi-conformance run conformance.yaml --only 'machine-pause*'
   capi-conformance rules machine-finalizer
 
 Exit codes:
   0  no MUST rule failed
-  1  a MUST rule failed (with --strict, any rule)
+  1  a MUST rule failed (with --strict: any rule, or a MUST rule was skipped)
   2  it could not run";
 
 /// Checks a Cluster API infrastructure provider against the contract.
@@ -51,8 +53,22 @@ enum Command {
         /// YAML or JSON files (32 MiB each at most), folders of them, or - for standard input
         #[arg(required = true, value_name = "PATH")]
         paths: Vec<PathBuf>,
+        /// Judge the files as if this contract were the only one, as it will be from Cluster API v1.16
+        #[arg(long, value_enum)]
+        contract: Option<OnlyContract>,
         #[command(flatten)]
         reporting: Reporting,
+    },
+    /// Print a config for `run` to start from
+    #[command(
+        after_help = "Example:\n  capi-conformance init out/infrastructure-components.yaml > conformance.yaml"
+    )]
+    Init {
+        /// The provider's components file
+        components: PathBuf,
+        /// Take the samples from this cluster template [default: cluster-template.yaml beside the components, or in templates/]
+        #[arg(long, value_name = "FILE")]
+        template: Option<PathBuf>,
     },
     /// Check a provider's behaviour on a real API server, and lint its files
     #[command(after_help = "Examples:\n  capi-conformance run conformance.yaml\n  \
@@ -68,6 +84,9 @@ enum Command {
         /// Set a variable, over the environment and the config; may be repeated
         #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
         var: Vec<(String, String)>,
+        /// Keep the logs of the manager and the helpers, and the objects, in this folder, with secrets hidden
+        #[arg(long, value_name = "DIR")]
+        logs: Option<PathBuf>,
         /// Print no progress
         #[arg(short, long)]
         quiet: bool,
@@ -89,6 +108,11 @@ enum Command {
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(capi-conformance completions bash)")]
     Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum OnlyContract {
+    V1beta2,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -115,7 +139,7 @@ struct Reporting {
     /// Accept a known failure, which stays in the report; may be repeated
     #[arg(long, value_name = "ID=REASON", value_parser = waiver)]
     waive: Vec<(String, String)>,
-    /// Exit with 1 when a rule of any level fails
+    /// Exit with 1 when a rule of any level fails, or a MUST rule could not be checked
     #[arg(long)]
     strict: bool,
 }
@@ -165,22 +189,45 @@ pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) ->
 
 fn execute(command: Command, scrubber: &Scrubber) -> Result<u8> {
     match command {
-        Command::Lint { paths, reporting } => {
-            reporting.report(Stage::Lint, Waivers::new(), scrubber, |_| {
-                lint::lint(&lint::read(&paths)?)
+        Command::Lint {
+            paths,
+            contract,
+            reporting,
+        } => {
+            let contracts = contract.map_or(Contracts::Both, |OnlyContract::V1beta2| {
+                Contracts::OnlyV1Beta2
+            });
+            let terms = reporting.terms(Stage::Lint, contracts, Waivers::new())?;
+            reporting.report(&terms, &paths, scrubber, || {
+                lint::lint(&lint::read(&paths)?, contracts)
             })
+        }
+        Command::Init {
+            components,
+            template,
+        } => {
+            print(&init::config(&components, template.as_deref())?)?;
+            Ok(0)
         }
         Command::Run {
             config,
             kubeconfig,
             var,
+            logs,
             quiet,
             reporting,
         } => {
             let config = Config::load_hiding(&config, &var, scrubber.clone())?;
-            let waivers = config.file.waive.clone();
-            reporting.report(Stage::Run, waivers, scrubber, |selection| {
-                run::run(config, selection, kubeconfig.as_deref(), quiet)
+            let terms = reporting.terms(Stage::Run, Contracts::Both, config.file.waive.clone())?;
+            let mut inputs = config.inputs();
+            inputs.extend(kubeconfig.clone());
+            let settings = run::Settings {
+                kubeconfig: kubeconfig.as_deref(),
+                logs: logs.as_deref(),
+                quiet,
+            };
+            reporting.report(&terms, &inputs, scrubber, || {
+                run::run(config, &terms.selection, &settings)
             })
         }
         Command::Rules { id, output } => {
@@ -217,42 +264,33 @@ fn execute(command: Command, scrubber: &Scrubber) -> Result<u8> {
 }
 
 impl Reporting {
-    fn report(
-        self,
-        stage: Stage,
-        mut waivers: Waivers,
-        scrubber: &Scrubber,
-        check: impl FnOnce(&Selection) -> Result<Facts>,
-    ) -> Result<u8> {
-        let started = Instant::now();
-        waivers.extend(self.waive);
+    fn terms(&self, stage: Stage, contracts: Contracts, mut waivers: Waivers) -> Result<Terms> {
+        waivers.extend(self.waive.iter().cloned());
         let terms = Terms {
             stage,
             selection: Selection::new(&self.only, &self.skip)?,
             waivers,
             strict: self.strict,
+            migration: contracts == Contracts::OnlyV1Beta2,
         };
         ensure!(
-            rules::all()
-                .any(|rule| terms.selection.checks(rule)
-                    && [Stage::Lint, stage].contains(&rule.stage)),
+            rules::all().any(|rule| terms.selection.checks(rule) && terms.covers(rule)),
             "--only and --skip leave no rule that `{stage}` checks"
         );
+        Ok(terms)
+    }
+
+    fn report(
+        &self,
+        terms: &Terms,
+        inputs: &[PathBuf],
+        scrubber: &Scrubber,
+        check: impl FnOnce() -> Result<Facts>,
+    ) -> Result<u8> {
+        let started = Instant::now();
         // Opened first: a long run must not end in a report that cannot be written, or leave an old one in place.
-        let create = |(format, path): &(Format, PathBuf)| {
-            Ok((
-                *format,
-                File::create(path)
-                    .with_context(|| format!("cannot write the report {}", path.display()))?,
-            ))
-        };
-        let files = self.report.iter().map(create).collect::<Result<Vec<_>>>()?;
-        let report = Report::new(
-            check(&terms.selection)?,
-            &terms,
-            scrubber,
-            started.elapsed(),
-        );
+        let files = files::open(&self.report, inputs)?;
+        let report = Report::new(check()?, terms, scrubber, started.elapsed());
         for (format, mut file) in files {
             file.write_all(report.render(format, false)?.as_bytes())
                 .context("cannot write a report")?;

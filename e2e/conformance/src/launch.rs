@@ -12,7 +12,10 @@
 //! ```
 
 use anyhow::{Context, Result, ensure};
-use capi_testbed::{ManagerOptions, Objects, Options, Process, Program, Provider, Testbed};
+use capi_testbed::{
+    ManagerOptions, Objects, Options, Process, Program, Provider, Testbed,
+    proxy::{CloudProxy, Writes},
+};
 use serde_json::Value;
 
 use crate::config::Config;
@@ -20,9 +23,37 @@ use crate::config::Config;
 /// A testbed with the provider installed and its helpers running. The caller starts the manager.
 pub struct Launched {
     pub helpers: Vec<Process>,
+    pub faults: CloudFaults,
     pub provider: Provider,
     pub bed: Testbed,
     manager: ManagerOptions,
+}
+
+/// The fault proxies in front of the helpers, which act as one.
+#[derive(Default)]
+pub struct CloudFaults {
+    pub writes: Writes,
+    proxies: Vec<CloudProxy>,
+}
+
+impl CloudFaults {
+    pub fn exist(&self) -> bool {
+        !self.proxies.is_empty()
+    }
+
+    pub fn refuse_all(&self, status: u16) {
+        self.proxies
+            .iter()
+            .for_each(|proxy| proxy.refuse_all(status));
+    }
+
+    pub fn heal(&self) {
+        self.proxies.iter().for_each(CloudProxy::heal);
+    }
+
+    pub fn refused(&self) -> usize {
+        self.proxies.iter().map(CloudProxy::refused).sum()
+    }
 }
 
 impl Launched {
@@ -37,9 +68,10 @@ impl Launched {
         );
         let programs = helper_programs(config)?;
 
-        let bed = Testbed::start(options).await?;
+        let bed = Testbed::start_as_usual_cluster(options).await?;
         let provider = bed.install(&components).await?;
         let mut helpers = Vec::new();
+        let mut faults = CloudFaults::default();
         for (helper, program) in config.file.helpers.iter().zip(programs) {
             let process = bed.spawn("helper", program)?;
             for port in helper
@@ -52,9 +84,15 @@ impl Launched {
                     .await?;
             }
             helpers.push(process);
+            for (name, behind) in &helper.proxies {
+                let proxy =
+                    CloudProxy::start(config.ports[name], config.ports[behind], &faults.writes)?;
+                faults.proxies.push(proxy);
+            }
         }
         Ok(Self {
             helpers,
+            faults,
             provider,
             bed,
             manager,

@@ -5,6 +5,7 @@
 mod cli;
 #[doc(hidden)]
 pub mod config;
+mod init;
 #[doc(hidden)]
 pub mod launch;
 mod lint;

@@ -20,6 +20,13 @@ const CERTIFICATES: &str = "k8s-webhook-server/serving-certs";
 /// Go collects garbage less often: more memory, less CPU.
 const GOGC: &str = "300";
 
+/// Whether setting an object's owner needs the right to delete that object. It does on few clusters.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Admission {
+    Strict,
+    Usual,
+}
+
 /// Fields drop in order: the processes go before their folder.
 pub(crate) struct ControlPlane {
     controller_manager: Mutex<Option<Process>>,
@@ -72,7 +79,7 @@ fn flag(name: &str, path: &Path) -> String {
 
 impl ControlPlane {
     /// Leaves the controller manager to [`Self::restart_controller_manager`].
-    pub async fn start(programs: Programs, audit: bool) -> Result<Self> {
+    pub async fn start(programs: Programs, audit: bool, admission: Admission) -> Result<Self> {
         let scratch = Scratch::new()?;
         let (etcd, etcd_port) = start_etcd(&programs, &scratch)?;
         let admin_token = format!("{:032x}", rand::random::<u128>());
@@ -119,7 +126,6 @@ impl ControlPlane {
                 "--service-account-issuer=https://kubernetes.default.svc",
                 "--service-cluster-ip-range=10.96.0.0/16",
                 "--authorization-mode=RBAC",
-                "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
                 // Nothing makes each namespace's default account.
                 "--disable-admission-plugins=ServiceAccount",
                 "--allow-privileged",
@@ -128,6 +134,10 @@ impl ControlPlane {
                 "--max-mutating-requests-inflight=0",
                 "--profiling=false",
             ]);
+        if admission == Admission::Strict {
+            api_server =
+                api_server.arg("--enable-admission-plugins=OwnerReferencesPermissionEnforcement");
+        }
         let audit_log = audit.then(|| scratch.path().join("audit.log"));
         if let Some(log) = &audit_log {
             let policy = flag(

@@ -10,7 +10,7 @@ use anyhow::Result;
 
 use crate::{
     Manager, Objects, Process, Program, Programs, Provider, Sources, Task,
-    control_plane::ControlPlane,
+    control_plane::{Admission, ControlPlane},
     manifest::{self, Manifest, Variables},
     programs::env_path,
     provider, real_core, stand_in,
@@ -95,6 +95,16 @@ pub struct Testbed {
 
 impl Testbed {
     pub async fn start(options: Options) -> Result<Self> {
+        Self::start_with(options, Admission::Strict).await
+    }
+
+    /// With no check of the right to set owners, as on most clusters. For judging other people's providers.
+    #[doc(hidden)]
+    pub async fn start_as_usual_cluster(options: Options) -> Result<Self> {
+        Self::start_with(options, Admission::Usual).await
+    }
+
+    async fn start_with(options: Options, admission: Admission) -> Result<Self> {
         let mut crds = match (&options.core, &options.core_crds) {
             (Core::Absent | Core::Real { .. }, _) => Vec::new(),
             (_, Some(path)) => manifest::read(path, &Variables::verbatim())?,
@@ -114,7 +124,7 @@ impl Testbed {
             }
             _ => Vec::new(),
         };
-        let plane = Arc::new(ControlPlane::start(programs, options.audit).await?);
+        let plane = Arc::new(ControlPlane::start(programs, options.audit, admission).await?);
         let mut webhook = None;
         if options.core == Core::StandIn && options.core_crds.is_none() {
             webhook

@@ -32,6 +32,8 @@ pub struct File {
     #[serde(default)]
     pub helpers: Vec<Helper>,
     pub instances: Option<Instances>,
+    pub resources: Option<Resources>,
+    pub endpoint: Option<Endpoint>,
     #[serde(default)]
     pub timeouts: Timeouts,
     pub max_machines: Option<NonZeroU16>,
@@ -59,6 +61,9 @@ pub struct Helper {
     /// Names of variables. Each gets a free port, on which the helper is then awaited.
     #[serde(default)]
     pub ports: Vec<String>,
+    /// Names of variables, each with one of `ports`. Each gets the port of a fault proxy in front of that one.
+    #[serde(default)]
+    pub proxies: BTreeMap<String, String>,
 }
 
 #[derive(Deserialize)]
@@ -68,6 +73,20 @@ pub struct Instances {
     pub stop: Option<Command>,
     pub start: Option<Command>,
     pub remove: Option<Command>,
+    #[serde(rename = "userData")]
+    pub user_data: Option<Command>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a map with a `list` command")]
+pub struct Resources {
+    pub list: Command,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a map with a `targets` command")]
+pub struct Endpoint {
+    pub targets: Command,
 }
 
 /// The defaults suit a real cloud.

@@ -1,6 +1,7 @@
 //! Internal: a provider's config file, and the objects that it describes.
 
 mod file;
+mod keys;
 mod values;
 
 use std::{
@@ -17,13 +18,14 @@ use serde_json::{Value, json};
 
 use crate::{report::Scrubber, rules};
 pub use file::{Command, File, Helper, Instances, Manager, Timeouts};
+pub(crate) use keys::Key;
 
 /// A config with its ports allocated and its small files written. The files go when it is dropped.
 pub struct Config {
     pub file: File,
     /// Relative paths start here, and commands run here.
     pub folder: PathBuf,
-    /// The port for each name in a helper's `ports`.
+    /// The port for each name in a helper's `ports` and `proxies`.
     pub ports: BTreeMap<String, u16>,
     pub(crate) scrubber: Scrubber,
     variables: BTreeMap<String, String>,
@@ -102,6 +104,15 @@ impl Config {
             );
             self.scrubber.hide_contents(object);
         }
+        for (index, helper) in self.file.helpers.iter().enumerate() {
+            for (name, port) in &helper.proxies {
+                ensure!(
+                    helper.ports.contains(port) && !helper.ports.contains(name),
+                    "{}: a proxy is `NEW_NAME: PORT_NAME`, where only the second is one of this helper's `ports`",
+                    self.place(&format!("/helpers/{index}/proxies/{name}"))
+                );
+            }
+        }
         for (id, reason) in &self.file.waive {
             let place = self.place(&format!("/waive/{id}"));
             rules::find(id).context(place.clone())?;
@@ -121,19 +132,48 @@ impl Config {
     /// What `lint` would be given: the components, and the `metadata.yaml` beside them.
     pub(crate) fn published(&self) -> Result<Vec<Manifest>> {
         let mut manifests = self.read_components(Variables::lenient())?;
-        let beside = self
-            .file
-            .components
-            .as_ref()
-            .map(|path| self.path(path).with_file_name("metadata.yaml"));
-        let named = self.file.metadata.as_ref().map(|path| self.path(path));
-        if let Some(path) = named.or(beside.filter(|path| path.is_file())) {
-            manifests.extend(
-                manifest::read(path, &Variables::verbatim())
-                    .with_context(|| self.place("/metadata"))?,
-            );
+        if let Some(path) = self.metadata_path() {
+            let place = self.place("/metadata");
+            let metadata = manifest::read(&path, &Variables::verbatim()).context(place.clone())?;
+            ensure!(!metadata.is_empty(), "{place}: {} is empty", path.display());
+            manifests.extend(metadata);
         }
         Ok(manifests)
+    }
+
+    fn metadata_path(&self) -> Option<PathBuf> {
+        if let Some(named) = &self.file.metadata {
+            return Some(self.path(named));
+        }
+        let beside = self
+            .path(self.file.components.as_ref()?)
+            .with_file_name("metadata.yaml");
+        beside.is_file().then_some(beside)
+    }
+
+    /// Every path that a run may read or start, as far as the config shows.
+    pub(crate) fn inputs(&self) -> Vec<PathBuf> {
+        let mut paths = vec![PathBuf::from(&self.source.file)];
+        paths.extend(self.file.components.as_ref().map(|path| self.path(path)));
+        paths.extend(self.metadata_path());
+        let manager = self.file.manager.iter().map(|manager| &manager.command);
+        let helpers = self.file.helpers.iter().map(|helper| &helper.command);
+        for command in manager
+            .chain(helpers)
+            .chain(Key::ALL.into_iter().filter_map(|key| self.command(key)))
+        {
+            paths.extend(self.program(command, "").ok());
+            let words = command
+                .arguments
+                .iter()
+                .flat_map(|word| word.rsplit('=').next());
+            paths.extend(
+                words
+                    .map(|word| self.folder.join(word))
+                    .filter(|path| path.is_file()),
+            );
+        }
+        paths
     }
 
     fn read_components(&self, variables: Variables) -> Result<Vec<Manifest>> {
@@ -142,6 +182,12 @@ impl Config {
         };
         let read = manifest::read(self.path(path), &variables.set_all(&self.variables));
         let components = read.with_context(|| self.place("/components"))?;
+        ensure!(
+            !components.is_empty(),
+            "{}: {} is empty; did the command that makes it fail?",
+            self.place("/components"),
+            path.display()
+        );
         components
             .iter()
             .for_each(|object| self.scrubber.hide_contents(&object.value));
@@ -233,20 +279,6 @@ impl Config {
         infra["metadata"]["labels"][builders::CLUSTER_NAME_LABEL] = cluster.into();
         let machine = builders::machine(namespace, name, cluster, &infra, data_secret);
         Pair::new(machine, infra, &json!(self.file.machine_spec), &names)
-    }
-
-    /// The arguments of an instance command, for one instance.
-    pub(crate) fn instance_arguments(
-        command: &Command,
-        id: &str,
-        provider_id: &str,
-    ) -> Vec<String> {
-        let names = [("INSTANCE_ID", id), ("PROVIDER_ID", provider_id)];
-        command
-            .arguments
-            .iter()
-            .map(|argument| values::bind_text(argument, &names))
-            .collect()
     }
 }
 

@@ -38,6 +38,7 @@ fn late(key: &str) -> &'static [&'static str] {
         }
         "objects" => &["NAMESPACE"],
         "instances" => &["INSTANCE_ID", "PROVIDER_ID"],
+        "endpoint" => &["ENDPOINT_HOST", "ENDPOINT_PORT"],
         _ => &[],
     }
 }
@@ -66,12 +67,13 @@ pub fn load(
     }
     let mut ports = BTreeMap::new();
     for helper in first.value["helpers"].as_array().into_iter().flatten() {
-        for name in helper["ports"]
+        let own = helper["ports"]
             .as_array()
             .into_iter()
             .flatten()
-            .filter_map(Value::as_str)
-        {
+            .filter_map(Value::as_str);
+        let proxies = helper["proxies"].as_object().into_iter().flatten();
+        for name in own.chain(proxies.map(|(name, _)| name.as_str())) {
             let port = free_port()?;
             ports.insert(name.to_owned(), port);
             values.insert(name.to_owned(), port.to_string());
@@ -140,7 +142,9 @@ fn parse(file: &str, bytes: &[u8], values: &Values) -> Result<Manifest> {
     let text = String::from_utf8_lossy(bytes).replace('\0', "");
     for used in Regex::new(r"\$\{\s*(\w+)\s*([:=]?)")?.captures_iter(&text) {
         let (name, has_default) = (&used[1], !used[2].is_empty());
-        let is_late = late("machine").contains(&name) || late("instances").contains(&name);
+        let is_late = ["machine", "instances", "endpoint"]
+            .iter()
+            .any(|key| late(key).contains(&name));
         // These keep their type, as in clusterctl, and cannot upset the parser.
         let plain = |value: &str| {
             matches!(value, "true" | "false")

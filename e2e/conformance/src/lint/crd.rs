@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, fmt};
 
+use capi_testbed::manifest::Manifest;
 use kube::core::Version;
 use serde_json::Value;
 
@@ -49,6 +50,21 @@ pub type Index<'a> = BTreeMap<(&'a str, &'a str), Crd<'a>>;
 pub struct Crd<'a>(pub &'a Value);
 
 impl<'a> Crd<'a> {
+    pub fn of(manifest: &'a Manifest) -> Option<Self> {
+        // A CRD with no names is a kustomize patch.
+        let defines = manifest.kind() == "CustomResourceDefinition"
+            && manifest.value["spec"]["names"].is_object();
+        defines.then_some(Self(&manifest.value))
+    }
+
+    pub fn index_of(manifests: &'a [Manifest]) -> Index<'a> {
+        manifests
+            .iter()
+            .filter_map(Self::of)
+            .map(|crd| ((crd.group(), crd.kind()), crd))
+            .collect()
+    }
+
     pub fn text(self, pointer: &str) -> &'a str {
         self.0
             .pointer(pointer)

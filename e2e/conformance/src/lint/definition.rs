@@ -3,16 +3,34 @@
 use serde_json::Value;
 
 use super::{
-    Findings, Input, Kind,
-    crd::{Crd, LABEL_PREFIX},
+    Contracts, Findings, Input, Kind,
+    crd::{Contract, Crd, LABEL_PREFIX, Role},
     schema::Shape,
 };
-use crate::{report::Verdict, rules::offline::*};
+use crate::{
+    report::Verdict,
+    rules::{Rule, offline::*},
+};
 
 const LABELS: &str = "/metadata/labels";
 const CORE_VERBS: [&str; 7] = [
     "create", "delete", "get", "list", "patch", "update", "watch",
 ];
+
+/// One of Cluster API's managers, and the label of the ClusterRoles that its own takes in.
+struct Manager {
+    name: &'static str,
+    label: &'static str,
+}
+
+const CORE: Manager = Manager {
+    name: "core",
+    label: "cluster.x-k8s.io/aggregate-to-manager",
+};
+const CONTROL_PLANE: Manager = Manager {
+    name: "KubeadmControlPlane",
+    label: "kubeadm.controlplane.cluster.x-k8s.io/aggregate-to-manager",
+};
 
 pub fn check(kind: &Kind, input: &Input, out: &mut Findings) {
     let Kind {
@@ -84,7 +102,29 @@ pub fn check(kind: &Kind, input: &Input, out: &mut Findings) {
         }
     }
     labels(kind, input, out);
-    core_rbac(kind, input, out);
+    // Core only reads and owns a cluster's template. It makes and deletes all the rest.
+    let is_cluster_template = kind.role == Role::Cluster && kind.is_template();
+    let verbs = if is_cluster_template {
+        &CORE_VERBS[2..]
+    } else {
+        &CORE_VERBS
+    };
+    aggregated_role(CRD_CORE_RBAC, &CORE, verbs, kind, input, out);
+    if kind.role == Role::Machine && !kind.is_pool_machine() {
+        let verbs = if kind.is_template() {
+            &["get", "patch"][..]
+        } else {
+            &CORE_VERBS
+        };
+        aggregated_role(
+            CRD_CONTROL_PLANE_RBAC,
+            &CONTROL_PLANE,
+            verbs,
+            kind,
+            input,
+            out,
+        );
+    }
 }
 
 fn installable(
@@ -146,6 +186,12 @@ fn labels(kind: &Kind, input: &Input, out: &mut Findings) {
         return;
     };
     let label = format!("{LABEL_PREFIX}{contract}: {value}");
+    if contract == Contract::V1Beta1 && input.contracts == Contracts::OnlyV1Beta2 {
+        let seen = format!(
+            "it has only {label}; once the fields are right, add {LABEL_PREFIX}v1beta2 with the version that has them"
+        );
+        return out.check(CRD_CONTRACT_LABEL, false, at, LABELS, seen);
+    }
     out.check(CRD_CONTRACT_LABEL, true, at, LABELS, &label);
 
     let highest = crd.claimed_version().unwrap_or_default();
@@ -203,7 +249,10 @@ fn is_kustomize_base(kind: &Kind, input: &Input) -> bool {
     generated && alone && !labels.any(|(key, _)| key.starts_with(LABEL_PREFIX))
 }
 
-fn core_rbac(
+fn aggregated_role(
+    rule: &'static Rule,
+    manager: &Manager,
+    verbs: &[&str],
     &Kind {
         manifest: at, crd, ..
     }: &Kind,
@@ -212,16 +261,16 @@ fn core_rbac(
 ) {
     if crd.group() == "infrastructure.cluster.x-k8s.io" {
         return out.add(
-            CRD_CORE_RBAC,
+            rule,
             Verdict::Pass,
             at,
             "/spec/group",
-            "core's own role covers the standard group",
+            format!("{}'s own role covers the standard group", manager.name),
         );
     }
     if input.release.is_empty() {
         return out.add(
-            CRD_CORE_RBAC,
+            rule,
             Verdict::Skip,
             at,
             "/spec/group",
@@ -233,8 +282,7 @@ fn core_rbac(
             .is_some_and(|list| list.iter().any(|v| v == name || v == "*"))
     };
     let roles = input.release.iter().filter(|role| {
-        role.kind() == "ClusterRole"
-            && role.value["metadata"]["labels"]["cluster.x-k8s.io/aggregate-to-manager"] == "true"
+        role.kind() == "ClusterRole" && role.value["metadata"]["labels"][manager.label] == "true"
     });
     let plural = crd.text("/spec/names/plural");
     let rules: Vec<_> = roles
@@ -242,17 +290,19 @@ fn core_rbac(
         .filter(|rule| names(&rule["apiGroups"], crd.group()) && names(&rule["resources"], plural))
         .filter(|rule| rule["resourceNames"].as_array().is_none_or(Vec::is_empty))
         .collect();
-    let lacking: Vec<_> = CORE_VERBS
-        .into_iter()
+    let lacking: Vec<_> = verbs
+        .iter()
+        .copied()
         .filter(|verb| !rules.iter().any(|rule| names(&rule["verbs"], verb)))
         .collect();
     let seen = match lacking.as_slice() {
-        [] => "an aggregated role gives core full access".to_owned(),
+        [] => format!("an aggregated role gives {} what it needs", manager.name),
         _ => format!(
-            "no aggregated role lets core {} {plural}.{}",
+            "no aggregated role lets {} {} {plural}.{}",
+            manager.name,
             lacking.join(", "),
             crd.group()
         ),
     };
-    out.check(CRD_CORE_RBAC, lacking.is_empty(), at, "/spec/group", seen);
+    out.check(rule, lacking.is_empty(), at, "/spec/group", seen);
 }

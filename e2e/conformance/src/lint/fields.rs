@@ -1,7 +1,7 @@
 //! The fields that core reads, under the contract that each CRD claims.
 
 use super::{
-    Findings, Kind,
+    Findings, Kind, cel,
     crd::{Contract, Role},
     schema::Shape::{self, Boolean, Integer, List, Map, Object},
 };
@@ -42,8 +42,18 @@ pub fn check(kind: &Kind, out: &mut Findings) {
                 out,
             );
             required(FIELD_POOL_REPLICAS, kind, "status.replicas", Integer, out);
+            if kind.contract == Contract::V1Beta2 {
+                required(
+                    FIELD_POOL_PROVISIONED,
+                    kind,
+                    Contract::V1Beta2.provisioned(),
+                    Boolean,
+                    out,
+                );
+            }
         }
     }
+    cel::check_writes(kind, out);
     let conditions = ["status.conditions", "status.v1beta2.conditions"];
     if kind.role != Role::Pool {
         let has = conditions.iter().any(|path| kind.crd.field(path).kept());
@@ -120,7 +130,8 @@ fn machine(kind: &Kind, out: &mut Findings) {
         out,
     );
     optional(FIELD_FAILURE_DOMAIN, kind, "spec.failureDomain", TEXT, out);
-    if matches!(crd.claim(), Some((Contract::V1Beta2, _))) {
+    let is_inferred = crd.claim().is_none() && kind.contract == crd.contract();
+    if kind.contract == Contract::V1Beta2 && !is_inferred {
         let field = spec.at("failureDomain");
         let seen = format!(
             "it has {} spec.failureDomain",
@@ -149,7 +160,7 @@ fn cluster(kind: &Kind, out: &mut Findings) {
         Object(&[("host", TEXT), ("port", Integer)], &[]),
         out,
     );
-    let (domains, contract) = (kind.crd.field("status.failureDomains"), kind.crd.contract());
+    let (domains, contract) = (kind.crd.field("status.failureDomains"), kind.contract);
     let shape = match contract {
         Contract::V1Beta2 => List(&Object(&[("name", TEXT)], DOMAIN_DETAILS)),
         Contract::V1Beta1 => Map(&Object(&[], DOMAIN_DETAILS)),
@@ -169,7 +180,7 @@ fn cluster(kind: &Kind, out: &mut Findings) {
 }
 
 fn provisioned(rule: &'static Rule, kind: &Kind, out: &mut Findings) {
-    let contract = kind.crd.contract();
+    let contract = kind.contract;
     let other = if contract == Contract::V1Beta2 {
         Contract::V1Beta1
     } else {

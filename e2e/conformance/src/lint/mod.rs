@@ -1,63 +1,49 @@
 //! Checks a provider's files, offline.
 
+mod cel;
 pub mod crd;
 mod definition;
 mod fields;
+mod install;
+mod migration;
+mod objects;
 mod release;
 mod schema;
+mod sources;
 mod templates;
+mod workload;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    path::PathBuf,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail};
-use capi_testbed::manifest::{self, Manifest, Variables};
+use capi_testbed::manifest::Manifest;
 
 use crate::{
     report::{Facts, Finding, Verdict},
-    rules::Rule,
+    rules::{Rule, offline::CLUSTER_TEMPLATE_VALID},
 };
-use crd::{Crd, Index, Role};
+use crd::{Contract, Crd, Index, Role};
 pub use fields::ADDRESS_TYPES;
 use schema::Mismatch;
+pub use sources::{Sources, read, read_text};
 
-/// Reads files, folders and `-`. What a file's variables would be set to makes no difference to any rule.
-pub fn read(paths: &[PathBuf]) -> Result<Vec<Manifest>> {
-    let (variables, mut manifests) = (Variables::lenient(), Vec::new());
-    for path in paths {
-        manifests.extend(match path.to_str() {
-            Some("-") => manifest::read_from("stdin", std::io::stdin().lock(), &variables)?,
-            _ => manifest::read(path, &variables)?,
-        });
-    }
-    Ok(manifests)
+/// The groups that hold only Cluster API's own kinds.
+pub const CORE_GROUPS: [&str; 3] = [
+    "cluster.x-k8s.io",
+    "ipam.cluster.x-k8s.io",
+    "addons.cluster.x-k8s.io",
+];
+
+/// The contracts that core is taken to know.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Contracts {
+    Both,
+    OnlyV1Beta2,
 }
 
-pub fn lint(manifests: &[Manifest]) -> Result<Facts> {
-    // A CRD with no names is a kustomize patch.
-    let defines = |m: &&Manifest| {
-        m.kind() == "CustomResourceDefinition" && m.value["spec"]["names"].is_object()
-    };
-    let crds = || {
-        manifests
-            .iter()
-            .filter(defines)
-            .map(|manifest| (manifest, Crd(&manifest.value)))
-    };
-    let index: Index = crds()
-        .map(|(_, crd)| ((crd.group(), crd.kind()), crd))
-        .collect();
-    let kinds = crds().filter_map(|(manifest, crd)| {
-        Some(Kind {
-            manifest,
-            crd,
-            role: crd.role(&index)?,
-        })
-    });
-
-    let (input, mut out) = (Input::new(manifests, kinds.collect()), Findings::default());
+pub fn lint(sources: &Sources, contracts: Contracts) -> Result<Facts> {
+    let input = Input::new(sources, contracts);
+    let mut out = Findings::default();
     for kind in &input.kinds {
         definition::check(kind, &input, &mut out);
         // With no schema, which `crd-installable` reports, every field would be missing.
@@ -71,21 +57,47 @@ pub fn lint(manifests: &[Manifest]) -> Result<Facts> {
         templates::check_exists(kind, &input, &mut out);
     }
     release::check(&input, &mut out);
-    if out.0.is_empty() {
+    for error in &sources.broken {
+        let place = format!("{}:{}", error.file, error.line.unwrap_or(1));
+        out.0.push(Finding::new(
+            CLUSTER_TEMPLATE_VALID,
+            Verdict::Fail,
+            place,
+            &error.cause,
+        ));
+    }
+    if contracts == Contracts::OnlyV1Beta2 {
+        migration::check(&input, &mut out);
+    }
+    if out.0.is_empty() || (input.kinds.is_empty() && sources.needs_crds) {
         bail!(
             "nothing to check: none of the {} objects is the CRD of an InfraMachine, InfraCluster, InfraMachinePool or \
              their templates; give a provider's components file, or its folder of CRDs",
-            manifests.len()
+            sources.manifests.len()
         );
+    }
+    let mut notes = notes(&input);
+    notes.extend(
+        sources
+            .left_out
+            .iter()
+            .map(|why| format!("Left out: {why}.")),
+    );
+    match contracts {
+        Contracts::Both if migration::is_needed(&input) => notes.push(migration::WARNING.to_owned()),
+        Contracts::Both => {}
+        Contracts::OnlyV1Beta2 => notes.push(
+            "Judged as if v1beta2 were the only contract, as it is to be from Cluster API v1.16, in April 2027.".to_owned(),
+        ),
     }
     Ok(Facts {
         findings: out.0,
-        notes: notes(&input, &index),
+        notes,
         ..Facts::default()
     })
 }
 
-fn notes(input: &Input, index: &Index) -> Vec<String> {
+fn notes(input: &Input) -> Vec<String> {
     let describe = |kind: &Kind| match kind.crd.claim() {
         _ if kind.is_template() => kind.crd.kind().to_owned(),
         Some((contract, _)) => format!(
@@ -100,7 +112,8 @@ fn notes(input: &Input, index: &Index) -> Vec<String> {
             kind.crd.contract()
         ),
     };
-    let others = index
+    let others = input
+        .index
         .keys()
         .filter(|key| !input.by_name.contains_key(key))
         .map(|(_, kind)| *kind);
@@ -119,6 +132,8 @@ struct Kind<'a> {
     manifest: &'a Manifest,
     crd: Crd<'a>,
     role: Role,
+    /// The one that it is judged under.
+    contract: Contract,
 }
 
 impl Kind<'_> {
@@ -134,6 +149,10 @@ impl Kind<'_> {
 
 struct Input<'a> {
     manifests: &'a [Manifest],
+    texts: &'a BTreeMap<String, String>,
+    contracts: Contracts,
+    /// Every CRD.
+    index: Index<'a>,
     kinds: Vec<Kind<'a>>,
     /// Places in `kinds`, by group and kind, and then by file.
     by_name: BTreeMap<(&'a str, &'a str), BTreeMap<&'a str, usize>>,
@@ -142,7 +161,23 @@ struct Input<'a> {
 }
 
 impl<'a> Input<'a> {
-    fn new(manifests: &'a [Manifest], kinds: Vec<Kind<'a>>) -> Self {
+    fn new(sources: &'a Sources, contracts: Contracts) -> Self {
+        let manifests = &sources.manifests;
+        let index = Crd::index_of(manifests);
+        let kind = |manifest: &'a Manifest| {
+            let crd = Crd::of(manifest)?;
+            let contract = match contracts {
+                Contracts::Both => crd.contract(),
+                Contracts::OnlyV1Beta2 => Contract::V1Beta2,
+            };
+            Some(Kind {
+                manifest,
+                crd,
+                role: crd.role(&index)?,
+                contract,
+            })
+        };
+        let kinds = Vec::from_iter(manifests.iter().filter_map(kind));
         let mut by_name = BTreeMap::<_, BTreeMap<_, _>>::new();
         for (place, Kind { manifest, crd, .. }) in kinds.iter().enumerate() {
             by_name
@@ -156,6 +191,9 @@ impl<'a> Input<'a> {
             .collect();
         Self {
             manifests,
+            texts: &sources.texts,
+            contracts,
+            index,
             kinds,
             by_name,
             release,

@@ -1,22 +1,20 @@
 //! clusterctl's conventions: the components file, `metadata.yaml` and cluster templates.
 
-use std::{collections::BTreeSet, path::Path};
-
-use capi_testbed::manifest::Manifest;
+use capi_testbed::manifest::{self, Manifest};
 use serde_json::Value;
 
-use super::{Findings, Input};
-use crate::{report::Verdict, rules::offline::*};
+use super::{Contracts, Findings, Input, install, sources::file_name, workload};
+use crate::{
+    report::{Finding, Verdict},
+    rules::offline::*,
+};
 
 const METADATA_VERSION: &str = "clusterctl.cluster.x-k8s.io/v1alpha3";
 const NAMESPACE: &str = "/metadata/namespace";
 
 pub fn check(input: &Input, out: &mut Findings) {
     for file in input.manifests.chunk_by(|a, b| a.file == b.file) {
-        let name = Path::new(&file[0].file)
-            .file_name()
-            .unwrap_or_default()
-            .to_string_lossy();
+        let name = file_name(&file[0].file);
         let defines = input
             .kinds
             .iter()
@@ -26,8 +24,14 @@ pub fn check(input: &Input, out: &mut Findings) {
                 || file.iter().any(|object| object.kind() == "Deployment"))
         {
             components(file, out);
+            install::check(file, out);
+            variables(&file[0], input, out);
         } else if name.starts_with("cluster-template") {
-            cluster_template(file, out);
+            workload::cluster_template(file, input, out);
+            variables(&file[0], input, out);
+        } else if name.starts_with("clusterclass-") {
+            workload::cluster_class(&name, file, input, out);
+            variables(&file[0], input, out);
         }
         let is_metadata = |object: &&Manifest| {
             object.value.get("releaseSeries").is_some()
@@ -52,6 +56,19 @@ fn components(file: &[Manifest], out: &mut Findings) {
         last,
         "",
         format!("Namespaces in the file: {}", namespaces.len()),
+    );
+
+    let seen = namespaces
+        .first()
+        .map_or("the file holds none".to_owned(), |namespace| {
+            format!("it is {}", namespace.name())
+        });
+    out.check(
+        COMPONENTS_HAS_NAMESPACE,
+        !namespaces.is_empty(),
+        last,
+        "",
+        seen,
     );
 
     // Generators leave a namespace on cluster-wide objects, where it means nothing.
@@ -127,7 +144,7 @@ fn components(file: &[Manifest], out: &mut Findings) {
 }
 
 /// A failure for each culprit, or else one pass.
-fn each<'a>(
+pub(super) fn each<'a>(
     rule: &'static crate::rules::Rule,
     culprits: impl Iterator<Item = &'a Manifest>,
     pointer: &str,
@@ -142,46 +159,51 @@ fn each<'a>(
     }
 }
 
-fn cluster_template(file: &[Manifest], out: &mut Findings) {
-    // A file with no Cluster is a kustomize patch. A ClusterClass may live in a namespace of its own.
-    let Some(cluster) = file.iter().find(|object| object.kind() == "Cluster") else {
-        return;
+fn variables(first: &Manifest, input: &Input, out: &mut Findings) {
+    if let Some(text) = input.texts.get(&first.file) {
+        let (verdict, subject, seen) = match manifest::check_variables(&first.file, text) {
+            Ok(()) => (
+                Verdict::Pass,
+                first.file.clone(),
+                "clusterctl can fill them in".to_owned(),
+            ),
+            Err(error) => (
+                Verdict::Fail,
+                format!("{}:{}", error.file, error.line.unwrap_or(1)),
+                error.cause,
+            ),
+        };
+        out.0
+            .push(Finding::new(VARIABLES_VALID, verdict, subject, seen));
+    }
+}
+
+/// In clusterctl's local repositories, a release's folder is named after its version.
+fn release_of(file: &str) -> Option<(u64, u64)> {
+    let folder = std::path::Path::new(file).parent()?.file_name()?.to_str()?;
+    let [major, minor, _] = folder.strip_prefix('v')?.splitn(3, '.').collect::<Vec<_>>()[..] else {
+        return None;
     };
-    let fixed = |object: &&Manifest| {
-        !object.text(NAMESPACE).is_empty() && !object.text(NAMESPACE).contains('$')
-    };
-    let names: BTreeSet<_> = file
-        .iter()
-        .filter(fixed)
-        .map(|object| object.text(NAMESPACE))
-        .collect();
-    let (holds, at, seen) = match file.iter().find(|object| object.kind() == "Namespace") {
-        Some(namespace) => (false, namespace, "the template creates it".to_owned()),
-        None if names.len() > 1 => (
-            false,
-            cluster,
-            format!("its objects are in {}", Vec::from_iter(names).join(", ")),
-        ),
-        None => (true, cluster, "its objects share a namespace".to_owned()),
-    };
-    out.check(CLUSTER_TEMPLATE_NAMESPACE, holds, at, "", seen);
+    Some((major.parse().ok()?, minor.parse().ok()?))
 }
 
 fn metadata(at: &Manifest, input: &Input, out: &mut Findings) {
     let series = at.value["releaseSeries"]
         .as_array()
         .map_or(&[][..], Vec::as_slice);
-    let number = |entry: &Value| Some((entry["major"].as_u64()?, entry["minor"].as_u64()?));
-    let broken = series
-        .iter()
-        .position(|entry| number(entry).is_none() || !entry["contract"].is_string());
+    // To clusterctl, a number that is left out is 0.
+    let whole = |value: &Value| value.as_u64().or(value.is_null().then_some(0));
+    let number = |entry: &Value| Some((whole(&entry["major"])?, whole(&entry["minor"])?));
+    let broken = series.iter().position(|entry| {
+        number(entry).is_none() || !(entry["contract"].is_string() || entry["contract"].is_null())
+    });
     let (holds, pointer, seen) = match broken {
         _ if at.text("/apiVersion") != METADATA_VERSION => (
             false,
             "/apiVersion".into(),
             format!("its apiVersion is {:?}", at.text("/apiVersion")),
         ),
-        _ if at.kind() != "Metadata" => (
+        _ if !["Metadata", ""].contains(&at.kind()) => (
             false,
             "/kind".into(),
             format!("its kind is {:?}", at.kind()),
@@ -189,7 +211,7 @@ fn metadata(at: &Manifest, input: &Input, out: &mut Findings) {
         Some(index) => (
             false,
             format!("/releaseSeries/{index}"),
-            "this series lacks a whole major, minor or a contract".into(),
+            "this series' major or minor is no whole number, or its contract is no text".into(),
         ),
         None => (
             !series.is_empty(),
@@ -199,48 +221,54 @@ fn metadata(at: &Manifest, input: &Input, out: &mut Findings) {
     };
     out.check(METADATA_FORMAT, holds, at, &pointer, seen);
 
-    let numbered = series
-        .iter()
-        .enumerate()
-        .filter_map(|(index, entry)| Some((number(entry)?, index, entry["contract"].as_str()?)));
-    let Some(((major, minor), index, contract)) = numbered.max() else {
+    let numbered = series.iter().enumerate().filter_map(|(index, entry)| {
+        Some((
+            number(entry)?,
+            index,
+            entry["contract"].as_str().unwrap_or("none"),
+        ))
+    });
+    let release = release_of(&at.file);
+    let Some(((major, minor), index, contract)) = numbered
+        .filter(|(number, ..)| release.is_none_or(|release| release == *number))
+        .max()
+    else {
+        if let Some((major, minor)) = release {
+            let seen = format!("its folder is for a release of {major}.{minor}, and no series is");
+            out.check(METADATA_CONTRACT, false, at, "/releaseSeries", seen);
+        }
         return;
     };
-    let mut labelled = input
-        .kinds
-        .iter()
-        .filter(|kind| kind.crd.claim().is_some())
-        .peekable();
+    let pointer = format!("/releaseSeries/{index}");
     let claims = format!("series {major}.{minor} names contract {contract}");
-    let (verdict, seen) = if !["v1beta1", "v1beta2"].contains(&contract) {
-        (
-            Verdict::Fail,
-            format!("{claims}, which clusterctl does not install"),
-        )
-    } else if labelled.peek().is_none() {
-        (
-            Verdict::Skip,
-            "no CRD with a contract label was given; lint the components file too".to_owned(),
-        )
-    } else if let Some(kind) =
-        labelled.find(|kind| kind.crd.contract_labels().all(|(name, _)| name != contract))
-    {
-        (
+    let installs =
+        contract == "v1beta2" || (contract == "v1beta1" && input.contracts == Contracts::Both);
+    if !installs {
+        let seen = format!(
+            "{claims}, which clusterctl does not install; add a series with `contract: v1beta2`"
+        );
+        return out.check(METADATA_CONTRACT, false, at, &pointer, seen);
+    }
+    out.check(METADATA_CONTRACT, true, at, &pointer, &claims);
+
+    let labelled = Vec::from_iter(input.kinds.iter().filter(|kind| kind.crd.claim().is_some()));
+    let other = labelled
+        .iter()
+        .find(|kind| kind.crd.contract_labels().all(|(name, _)| name != contract));
+    let (verdict, seen) = match other {
+        Some(kind) => (
             Verdict::Fail,
             format!(
                 "{claims}, but {} claims {}",
                 kind.crd.kind(),
                 kind.crd.contract()
             ),
-        )
-    } else {
-        (Verdict::Pass, claims)
+        ),
+        None if labelled.is_empty() => (
+            Verdict::Skip,
+            "no CRD with a contract label was given; lint the components file too".to_owned(),
+        ),
+        None => (Verdict::Pass, claims),
     };
-    out.add(
-        METADATA_CONTRACT,
-        verdict,
-        at,
-        &format!("/releaseSeries/{index}"),
-        seen,
-    );
+    out.add(METADATA_MATCHES_CRDS, verdict, at, &pointer, seen);
 }

@@ -82,7 +82,7 @@ impl<'a> Field<'a> {
         self.step(&self.schema["items"], format!("{}[]", self.path), "items")
     }
 
-    fn values(&self) -> Self {
+    pub fn values(&self) -> Self {
         let mut values = self.step(
             &self.schema["additionalProperties"],
             format!("{}.*", self.path),

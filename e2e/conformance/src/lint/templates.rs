@@ -1,7 +1,7 @@
 //! Templates, and whether core can make objects from them.
 
 use super::{
-    Findings, Input, Kind,
+    Findings, Input, Kind, cel,
     crd::Role,
     fields::{optional, required},
     schema::{Field, Mismatch, Shape},
@@ -49,17 +49,8 @@ pub fn check(kind: &Kind, input: &Input, out: &mut Findings) {
         out,
     );
 
-    let frozen = ["spec", "spec.template", "spec.template.spec"]
-        .into_iter()
-        .try_for_each(|path| thawed(&crd.field(path)));
-    out.judge(
-        TEMPLATE_CEL,
-        at,
-        thawed(&crd.field("")).and(frozen),
-        "no rule freezes the spec",
-    );
-
     if kind.role == Role::Machine {
+        cel::check_machine_template(kind, out);
         optional(
             TEMPLATE_CAPACITY_FIELD,
             kind,
@@ -110,45 +101,6 @@ pub fn check(kind: &Kind, input: &Input, out: &mut Findings) {
             fits,
             format!("its spec fits that of {name}"),
         );
-    }
-}
-
-fn thawed(field: &Field) -> Result<(), Mismatch> {
-    let rules = field.schema["x-kubernetes-validations"]
-        .as_array()
-        .into_iter()
-        .flatten();
-    let freezes = |rule: &&str| {
-        let rule: String = rule.split_whitespace().collect();
-        let Some((left, right)) = rule.split_once("==") else {
-            return false;
-        };
-        let path = |new: &'_ str, old: &'_ str| {
-            Some(
-                new.strip_prefix("self")
-                    .filter(|p| old.strip_prefix("oldSelf") == Some(p))?
-                    .to_owned(),
-            )
-        };
-        let Some(below) = path(left, right).or_else(|| path(right, left)) else {
-            return false;
-        };
-        ["spec", "spec.template", "spec.template.spec"].contains(&field.at(&below).path.as_str())
-    };
-    match rules.filter_map(|rule| rule["rule"].as_str()).find(freezes) {
-        Some(rule) => {
-            let place = if field.path.is_empty() {
-                "the object"
-            } else {
-                &field.path
-            };
-            let pointer = format!("{}/x-kubernetes-validations", field.pointer);
-            Err(Mismatch {
-                pointer,
-                seen: format!("{place} has the rule `{rule}`"),
-            })
-        }
-        None => Ok(()),
     }
 }
 

@@ -1,6 +1,10 @@
-//! A table for a provider's README.
+//! The failures, and then a table of every rule: for a CI job's summary, or a provider's README.
+
+use std::cmp::Reverse;
 
 use super::{Report, Verdict};
+
+const MAX_CAUSES: usize = 5;
 
 pub fn render(report: &Report) -> String {
     let mut page = format!(
@@ -15,14 +19,23 @@ pub fn render(report: &Report) -> String {
             .iter()
             .map(|error| format!("**The run did not finish:** {}\n\n", escape(error))),
     );
-    page.extend(
-        report
-            .notes
-            .iter()
-            .map(|note| format!("{}\n\n", escape(note))),
-    );
+    for outcome in report.results.iter().filter(|outcome| outcome.fails()) {
+        page += &format!(
+            "**`{}` ({}) fails.** {}\n\n",
+            outcome.id, outcome.level, outcome.expected
+        );
+        for finding in outcome.causes().take(MAX_CAUSES) {
+            page += &format!("- Seen: {}\n", escape(&finding.line()));
+        }
+        page += &format!("- Fix: {}\n\n", outcome.fix);
+    }
+    for line in report.unchecked().iter().chain(&report.notes) {
+        page += &format!("{}\n\n", escape(line));
+    }
     page += "| Rule | Level | Verdict | Note |\n|---|---|---|---|\n";
-    for outcome in &report.results {
+    let mut results = Vec::from_iter(&report.results);
+    results.sort_by_key(|outcome| Reverse(outcome.verdict));
+    for outcome in results {
         let (verdict, note) = match (outcome.verdict, outcome.waived()) {
             (_, Some(reason)) => ("fail (waived)", reason.to_owned()),
             (Verdict::Fail, _) => ("**fail**", outcome.first_cause()),

@@ -1,5 +1,6 @@
 //! From findings to verdicts, and from verdicts to each format.
 
+pub mod files;
 mod junit;
 mod markdown;
 mod scrub;
@@ -82,6 +83,16 @@ pub struct Terms {
     pub selection: Selection,
     pub waivers: Waivers,
     pub strict: bool,
+    /// Whether the rules on the end of v1beta1 count.
+    pub migration: bool,
+}
+
+impl Terms {
+    /// Whether this command is one that checks the rule.
+    pub fn covers(&self, rule: &Rule) -> bool {
+        [Stage::Lint, self.stage].contains(&rule.stage)
+            && (self.migration || !rule.is_for_migration())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
@@ -103,7 +114,8 @@ pub struct Report {
     summary: Summary,
     notes: Vec<String>,
     results: Vec<Outcome>,
-    not_applicable: Vec<Inapplicable>,
+    not_applicable: Vec<Unjudged>,
+    skipped_must: Vec<Unjudged>,
     remaining: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
@@ -134,7 +146,7 @@ struct Outcome {
 }
 
 #[derive(Serialize)]
-struct Inapplicable {
+struct Unjudged {
     id: &'static str,
     reason: String,
 }
@@ -172,9 +184,7 @@ impl Report {
                 .collect::<Vec<_>>()
         };
         let (mut results, mut not_applicable) = (Vec::new(), Vec::new());
-        let in_scope = |rule: &&Rule| {
-            terms.selection.reports(rule) && [Stage::Lint, terms.stage].contains(&rule.stage)
-        };
+        let in_scope = |rule: &&Rule| terms.selection.reports(rule) && terms.covers(rule);
         for rule in rules::all().filter(in_scope) {
             let mut evidence = evidence_for(rule, &facts, &terms.selection);
             for finding in &mut evidence {
@@ -197,7 +207,7 @@ impl Report {
                     let reason = evidence
                         .pop()
                         .map_or("the files hold nothing that it checks".into(), |f| f.seen);
-                    not_applicable.push(Inapplicable { id, reason });
+                    not_applicable.push(Unjudged { id, reason });
                 }
                 Some(verdict) => {
                     evidence.retain(|finding| finding.verdict != Verdict::NotApplicable);
@@ -221,7 +231,26 @@ impl Report {
         let failed = results
             .iter()
             .any(|outcome| outcome.fails() && (terms.strict || outcome.level == Level::Must));
+        let skipped_must =
+            Vec::from_iter(results.iter().filter(|outcome| {
+                outcome.verdict == Verdict::Skip && outcome.level == Level::Must
+            }));
+        // A user who skips or waives a rule by name knows that it is not checked.
+        let excused = |outcome: &&Outcome| {
+            outcome.waiver.is_some()
+                || rules::find(outcome.id).is_ok_and(|rule| !terms.selection.checks(rule))
+        };
+        let failed = failed || (terms.strict && !skipped_must.iter().all(excused));
+        let unjudged = |outcome: &Outcome| Unjudged {
+            id: outcome.id,
+            reason: outcome
+                .causes()
+                .next()
+                .map(|finding| finding.seen.clone())
+                .unwrap_or_default(),
+        };
         Self {
+            skipped_must: skipped_must.into_iter().map(unjudged).collect(),
             format_version: 1,
             tool_version: env!("CARGO_PKG_VERSION"),
             command: terms.stage,
@@ -253,6 +282,18 @@ impl Report {
             Format::Junit => junit::render(self)?,
             Format::Markdown => markdown::render(self),
         })
+    }
+
+    /// A sentence for each reason for which MUST rules were skipped. A run that broke off says so in its own way.
+    fn unchecked(&self) -> Vec<String> {
+        let mut by_reason = BTreeMap::<&str, Vec<&str>>::new();
+        for rule in self.skipped_must.iter().filter(|_| self.error.is_none()) {
+            by_reason.entry(&rule.reason).or_default().push(rule.id);
+        }
+        let describe = |(reason, ids): (&str, Vec<&str>)| {
+            format!("MUST rules not checked: {} ({reason}).", ids.join(", "))
+        };
+        by_reason.into_iter().map(describe).collect()
     }
 
     fn totals(&self) -> String {

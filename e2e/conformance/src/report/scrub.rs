@@ -26,6 +26,9 @@ impl Scrubber {
             secret.escape_debug().to_string(),
             STANDARD.encode(secret),
         ];
+        // As JSON and Go quote it.
+        let quoted = Value::from(secret).to_string();
+        spellings.push(quoted[1..quoted.len() - 1].to_owned());
         let aligned = (0..3).filter_map(|skip| secret.as_bytes().get(skip..));
         let cores = aligned.map(|bytes| STANDARD.encode(&bytes[..bytes.len() / 3 * 3]));
         spellings.extend(cores.filter(|core| core.len() >= 8));
@@ -102,7 +105,8 @@ impl Scrubber {
             .join("\n")
     }
 
-    fn redact(&self, text: &str) -> String {
+    /// Hides secrets, and changes nothing else.
+    pub fn redact(&self, text: &str) -> String {
         let replace = |text: String, secret: &String| {
             if text.contains(secret) {
                 text.replace(secret, "[secret]")

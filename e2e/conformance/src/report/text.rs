@@ -79,8 +79,9 @@ pub fn render(report: &Report, colour: bool) -> String {
     } else {
         ""
     };
+    let unchecked = String::from_iter(report.unchecked().into_iter().map(|line| line + "\n"));
     blocks.push(format!(
-        "{} in {:.1} s.{ending}\n",
+        "{unchecked}{} in {:.1} s.{ending}\n",
         report.totals(),
         report.seconds
     ));

@@ -17,6 +17,7 @@ macro_rules! rules {
 
 pub mod contract;
 pub mod docs;
+pub mod migration;
 pub mod offline;
 pub mod robust;
 
@@ -57,13 +58,17 @@ impl fmt::Display for Stage {
     }
 }
 
-/// Where a rule comes from: a heading of one of the contract's pages, or a kind of fault seen in real providers.
+/// Where a rule comes from: a heading of one of the contract's pages, core's code, or a kind of fault seen in real providers.
 #[derive(Clone, Copy, Debug)]
 pub enum Source {
     Machine(&'static str),
     Cluster(&'static str),
     Pool(&'static str),
     Clusterctl(&'static str),
+    /// A file of Cluster API v1.14.0, for what its pages do not say.
+    Code(&'static str),
+    /// The plan for the end of v1beta1.
+    Versions,
     Fault(&'static str),
 }
 
@@ -74,12 +79,22 @@ impl Source {
             Self::Cluster(heading) => Some(("InfraCluster", "infra-cluster", heading)),
             Self::Pool(heading) => Some(("InfraMachinePool", "infra-machinepool", heading)),
             Self::Clusterctl(heading) => Some(("clusterctl", "clusterctl", heading)),
-            Self::Fault(_) => None,
+            Self::Code(_) | Self::Versions | Self::Fault(_) => None,
         }
     }
 
     pub fn url(self) -> Option<String> {
-        let (_, page, heading) = self.page()?;
+        let (_, page, heading) = match self {
+            Self::Code(path) => {
+                return Some(format!(
+                    "https://github.com/kubernetes-sigs/cluster-api/blob/v1.14.0/{path}"
+                ));
+            }
+            Self::Versions => {
+                return Some("https://cluster-api.sigs.k8s.io/reference/versions".to_owned());
+            }
+            _ => self.page()?,
+        };
         let anchor = heading
             .to_lowercase()
             .replace([':', ',', '&'], "")
@@ -95,6 +110,8 @@ impl fmt::Display for Source {
         match (self, self.page()) {
             (_, Some((title, _, heading))) => write!(f, "{title} contract, \"{heading}\""),
             (Self::Fault(kind), _) => write!(f, "Known fault: {kind}"),
+            (Self::Code(path), _) => write!(f, "Cluster API's {path}"),
+            (Self::Versions, _) => f.write_str("Cluster API's version support"),
             _ => Ok(()),
         }
     }
@@ -111,6 +128,13 @@ pub struct Rule {
     pub fix: &'static str,
 }
 
+impl Rule {
+    /// Whether only `lint --contract v1beta2` checks it.
+    pub fn is_for_migration(&self) -> bool {
+        migration::ALL.contains(&self)
+    }
+}
+
 impl PartialEq for Rule {
     fn eq(&self, other: &Self) -> bool {
         self.id == other.id
@@ -118,7 +142,7 @@ impl PartialEq for Rule {
 }
 
 pub fn all() -> impl Iterator<Item = &'static Rule> {
-    [offline::ALL, contract::ALL, robust::ALL]
+    [offline::ALL, migration::ALL, contract::ALL, robust::ALL]
         .into_iter()
         .flatten()
         .copied()

@@ -44,7 +44,7 @@ rules! { Run:
     "Patch only your own keys. Never replace a whole map.";
 
     UNKNOWN_FAILURE_DOMAIN "unknown-failure-domain" Robust SHAPE,
-    "A machine that names a failure domain which does not exist is not provisioned."
+    "A machine that names a failure domain which does not exist gets no instance."
     "Report it in a condition. Falling back to a default puts a whole control plane in one zone, in silence.";
 
     TEMPLATE_IMMUTABLE "template-immutable" Robust SHAPE,
@@ -67,28 +67,20 @@ rules! { Run:
     "Deleting an InfraMachine whose providerID names another machine's instance spares that instance."
     "Tag each instance with its machine, and check the tags before you delete. People copy YAML.";
 
-    MOVE_SPARES_INSTANCE "move-spares-instance" Robust MOVE,
-    "The instance lives on when a move deletes its InfraMachine from the source."
-    "Check for a pause before you handle deletion, and never delete for an object annotated `clusterctl.cluster.x-k8s.io/delete-for-move`.";
-
-    MOVE_KEEPS_IDENTITY "move-keeps-identity" Robust MOVE,
-    "After a move, the providerID and the endpoint are the same."
-    "Find instances and load balancers by what spec and metadata hold, never by UID or status.";
-
     MOVE_THEN_DELETE "move-then-delete" Robust MOVE,
     "A moved cluster can be deleted, and its instance goes."
     "Find what to delete by what spec and metadata hold, never by UID or status.";
 
     NOTICES_STOP "notices-stop" Robust MISJUDGING,
-    "`Ready` stops being True when the instance is stopped at the cloud."
+    "An instance that is stopped at the cloud is reported, in `Ready`, `status.ready` or `failureReason`, or is started again."
     "Keep looking at provisioned instances. If you poll slowly, raise `timeouts.react`.";
 
     RECOVERS_AFTER_START "recovers-after-start" Robust MISJUDGING,
-    "`Ready` is True again, on the same instance, when a stopped instance is started."
+    "The machine is ready again, on the same instance, when a stopped instance is started."
     "Do not treat a stopped instance as a terminal failure.";
 
     NOTICES_REMOVAL "notices-removal" Robust MISJUDGING,
-    "`Ready` stops being True when the instance is removed at the cloud."
+    "An instance that is removed at the cloud is reported, in `Ready`, `status.ready` or `failureReason`."
     "Keep looking at provisioned instances, and report a lost one. If you poll slowly, raise `timeouts.react`.";
 
     NO_REPLACEMENT "no-replacement" Robust MISJUDGING,
@@ -112,12 +104,16 @@ rules! { Run:
     "Keep the InfraCluster's finalizer until its machines are gone, or delete machines without it.";
 
     DELETE_EVERYTHING_AT_ONCE "delete-everything-at-once" Robust DELETION,
-    "Deletion ends, and instances go, when everything in a namespace is deleted at once, Secrets first."
-    "Need no bootstrap Secret to delete, and hold credentials with a finalizer while they are in use.";
+    "Deletion ends, and instances go, when everything in a namespace is deleted at once: Secrets and the InfraCluster first."
+    "Need no bootstrap Secret to delete, and hold credentials and the InfraCluster with a finalizer while they are in use.";
 
     REJECTED_WRITE "rejected-write" Robust DUPLICATES,
-    "A machine gets one instance while the API server rejects the write of its providerID."
+    "A machine gets one instance, and its providerID, when the first writes of that providerID fail."
     "Create with an idempotency key, or look for the instance by tag before you create.";
+
+    STALE_CACHE_ONE_INSTANCE "stale-cache-one-instance" Robust DUPLICATES,
+    "A machine gets one instance when it is reconciled again before the manager's cache shows its providerID."
+    "Create with an idempotency key, or look for the instance by tag before you create. A cached object may be older than your last write.";
 
     CRASH_ONE_INSTANCE "crash-one-instance" Robust DUPLICATES,
     "A machine gets one instance when the manager is killed between creating it and storing its providerID."
@@ -126,6 +122,18 @@ rules! { Run:
     CRASH_THEN_DELETE "crash-then-delete" Robust DUPLICATES,
     "An instance goes with its machine even if its providerID was never stored."
     "With no providerID, look for the instance by tag or key before you remove the finalizer.";
+
+    LOST_REPLY_ONE_INSTANCE "lost-reply-one-instance" Robust DUPLICATES,
+    "A machine gets one instance when the cloud's reply to the create is lost."
+    "Create with an idempotency key, or look for the instance by tag before you create.";
+
+    SURVIVES_CLOUD_ERRORS "survives-cloud-errors" Robust MISJUDGING,
+    "While the cloud answers 429 and 500, no instance is given up or replaced; afterwards creation and deletion go on."
+    "Take only the cloud's own \"not found\" to mean gone. On any other error keep the finalizer, record no terminal failure, and retry.";
+
+    RETRIES_SLOW_DOWN "retries-slow-down" Robust LOAD,
+    "With four objects waiting on a failing cloud, calls fall to a third of their peak, or to five a second."
+    "Return the error, so that the queue backs off. Do not requeue at a short fixed interval, or write a new status on each try.";
 
     RESTART_CHANGES_NOTHING "restart-changes-nothing" Robust CONTROLLER,
     "A settled machine keeps its providerID, and stays ready, when the manager restarts."
@@ -138,6 +146,10 @@ rules! { Run:
     NO_LEAKED_INSTANCES "no-leaked-instances" Robust DUPLICATES,
     "Once every object of the run is gone, so is every instance that appeared during it."
     "Look for a path that creates twice, or drops the finalizer early. In a shared account, make `instances.list` show only this run's.";
+
+    NO_LEAKED_RESOURCES "no-leaked-resources" Robust DUPLICATES,
+    "Once every object of the run is gone, so is everything else that appeared at the cloud during it."
+    "Delete a cluster's networks and balancers, and a machine's addresses and disks even when its instance is gone already.";
 
     SECRETS_NOT_IN_OBJECTS "secrets-not-in-objects" Robust CONTROLLER,
     "Bootstrap data and credentials are in no InfraMachine, InfraCluster or Event, plain or in base64."

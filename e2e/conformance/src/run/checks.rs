@@ -1,22 +1,26 @@
 //! How a scenario records what it saw.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
 
 use anyhow::anyhow;
 use serde_json::Value;
 
 use super::{
     Step, Stop,
-    cloud::Cloud,
+    cloud::Inventory,
     lab::Lab,
+    listing::Listing,
+    log,
     snapshot::{Snapshot, name, title},
 };
 use crate::{
+    config::Key,
     report::{Finding, Verdict},
     rules::{Rule, contract::MACHINE_PROVIDER_ID},
 };
-
-pub const NO_LIST: &str = "the config has no instances.list, so instances cannot be seen";
 
 impl Lab {
     pub fn wants(&self, rule: &Rule) -> bool {
@@ -30,17 +34,27 @@ impl Lab {
         object: &Value,
         seen: impl Into<String>,
     ) {
+        let finding = self.finding(rule, verdict, object, seen.into());
+        self.scene.findings.borrow_mut().push(finding);
+    }
+
+    pub(super) fn finding(
+        &self,
+        rule: &'static Rule,
+        verdict: Verdict,
+        object: &Value,
+        seen: String,
+    ) -> Finding {
         let mut finding = Finding::new(rule, verdict, title(object), seen);
         if verdict == Verdict::Fail {
             finding.timeline = self.journal.read(|history| history.timeline(object));
-            finding.timeline.extend(
-                self.run
-                    .own
-                    .iter()
-                    .flat_map(|own| own.log_about(name(object))),
-            );
+            if let Some(own) = &self.run.own {
+                // Before it is cut into lines, which a secret may span.
+                let log = self.run.config.scrubber.redact(&own.log());
+                finding.timeline.extend(log::quote(&log, name(object)));
+            }
         }
-        self.scene.findings.borrow_mut().push(finding);
+        finding
     }
 
     /// `seen` states a fact, so it serves for a pass and for a failure.
@@ -79,10 +93,36 @@ impl Lab {
         holds: impl Fn(&Snapshot) -> bool,
     ) -> Step {
         if self.wants(rule) {
-            self.timed(rule, object, what, self.wait(object, within, holds))
-                .await?;
+            self.becomes(rule, object, what, within, holds).await?;
         }
         Ok(())
+    }
+
+    /// As [`Self::expect`], for a condition. If the schema has none, `field-conditions` is the one rule to fail.
+    pub async fn expect_condition(
+        &self,
+        rule: &'static Rule,
+        object: &Value,
+        what: &str,
+        holds: impl Fn(&Snapshot) -> bool,
+    ) -> Step {
+        let run = &self.run;
+        let kind = if run.infra_machine.is(object) {
+            &run.infra_machine
+        } else {
+            &run.infra_cluster
+        };
+        if !kind.has_conditions() {
+            self.record(
+                rule,
+                Verdict::NotApplicable,
+                object,
+                "the schema has no conditions: see field-conditions",
+            );
+            return Ok(());
+        }
+        self.expect(rule, object, what, self.timeouts.react, holds)
+            .await
     }
 
     /// As [`Self::expect`], but the scenario cannot go on without it.
@@ -94,14 +134,30 @@ impl Lab {
         within: Duration,
         holds: impl Fn(&Snapshot) -> bool,
     ) -> Step {
-        let held = self
-            .timed(rule, object, what, self.wait(object, within, holds))
-            .await?;
-        if held {
+        if self.becomes(rule, object, what, within, holds).await? {
             Ok(())
         } else {
             Err(Stop::Failed(rule))
         }
+    }
+
+    /// Checks the rule, whether it is wanted or not, and gives whether it held.
+    pub async fn becomes(
+        &self,
+        rule: &'static Rule,
+        object: &Value,
+        what: &str,
+        within: Duration,
+        holds: impl Fn(&Snapshot) -> bool,
+    ) -> Step<bool> {
+        let _waiting = self
+            .run
+            .control
+            .waiting(format!("{} to be {what}", title(object)), within);
+        let wait = self.until(within, |history| {
+            history.now(object).is_some_and(|seen| holds(seen))
+        });
+        self.timed(rule, object, what, wait).await
     }
 
     pub async fn require_gone(&self, rule: &'static Rule, object: &Value) -> Step {
@@ -120,7 +176,7 @@ impl Lab {
         }
     }
 
-    async fn timed(
+    pub async fn timed(
         &self,
         rule: &'static Rule,
         object: &Value,
@@ -139,18 +195,6 @@ impl Lab {
         Ok(held)
     }
 
-    /// The provider should not have gone past a gate. Gives whether it kept to that.
-    pub fn check_held_back(&self, rule: &'static Rule, object: &Value, gate: &str) -> bool {
-        let held = !self.versions(object).iter().any(|seen| seen.launched());
-        self.check(
-            rule,
-            held,
-            object,
-            format!("it {} {gate}", if held { "waited" } else { "went ahead" }),
-        );
-        held
-    }
-
     pub async fn provider_id(&self, infra: &Value) -> Step<String> {
         let has_id = |seen: &Snapshot| !seen.provider_id().is_empty();
         self.require(
@@ -164,23 +208,62 @@ impl Lab {
         Ok(self.now(infra)?.provider_id().to_owned())
     }
 
-    pub fn cloud(&self) -> Step<&Cloud> {
+    fn cloud(&self) -> Step<&Inventory> {
         self.run
             .cloud
             .as_ref()
-            .ok_or_else(|| Stop::Skip(NO_LIST.into()))
+            .ok_or_else(|| Stop::Skip(Key::List.missing()))
+    }
+
+    pub async fn instances(&self) -> Step<Listing> {
+        Ok(self.run.unless_cancelled(self.cloud()?.list()).await??)
+    }
+
+    /// Every instance that the run has seen up to now, also those that are gone again.
+    pub async fn instances_so_far(&self) -> Step<BTreeSet<String>> {
+        self.instances().await?;
+        Ok(self.cloud()?.seen())
+    }
+
+    /// Lists until `holds`, or until the time is up, and gives the last listing.
+    pub async fn instances_until(
+        &self,
+        what: String,
+        within: Duration,
+        holds: impl Fn(&Listing) -> bool,
+    ) -> Step<Listing> {
+        Ok(self
+            .awaiting(what, within, self.cloud()?.until(within, holds))
+            .await??)
+    }
+
+    /// What else is at the cloud. Empty if the config cannot show it.
+    pub async fn resources(&self) -> Step<Listing> {
+        match &self.run.resources {
+            Some(resources) => Ok(self.run.unless_cancelled(resources.list()).await??),
+            None => Ok(Listing::default()),
+        }
     }
 
     /// The id of a provisioned machine's instance, if instances can be seen.
     pub async fn instance(&self, infra: &Value) -> Step<Option<String>> {
-        let Some(cloud) = &self.run.cloud else {
+        if self.run.cloud.is_none() {
             return Ok(None);
+        }
+        let first = self.provider_id(infra).await?;
+        // If it changes, that is for `provider-id-stable` to report.
+        let latest = || {
+            self.now(infra)
+                .map_or(first.clone(), |seen| seen.provider_id().to_owned())
         };
-        let provider_id = self.provider_id(infra).await?;
-        let listed = cloud.until(self.timeouts.react, |listing| {
-            listing.find(&provider_id).is_some()
-        });
-        match self.run.unless_cancelled(listed).await??.find(&provider_id) {
+        let what = format!("instances.list to show {first}");
+        let listed = self
+            .instances_until(what, self.timeouts.react, |now| {
+                now.find(&latest()).is_some()
+            })
+            .await?;
+        let provider_id = latest();
+        match listed.find(&provider_id).or(listed.find(&first)) {
             Some(id) => Ok(Some(id.clone())),
             None => Err(Stop::Error(anyhow!(
                 "{}: instances.list shows no new instance for the providerID {provider_id}; its ids must be providerIDs, or their last part",
@@ -207,12 +290,16 @@ impl Lab {
         instance: Option<&str>,
     ) -> Step {
         match instance {
-            None => self.record(rule, Verdict::Skip, infra, NO_LIST),
+            None => self.record(rule, Verdict::Skip, infra, Key::List.missing()),
             Some(id) if self.wants(rule) => {
-                let listed = self
-                    .cloud()?
-                    .until(self.timeouts.delete, |listing| !listing.has(id));
-                let gone = !self.run.unless_cancelled(listed).await??.has(id);
+                let listed =
+                    self.instances_until(format!("{id} to go"), self.timeouts.delete, |now| {
+                        !now.has(id)
+                    });
+                let gone = !listed.await?.has(id);
+                if !gone {
+                    self.run.overdue.borrow_mut().insert(id.to_owned());
+                }
                 self.check(
                     rule,
                     gone,
@@ -237,10 +324,10 @@ impl Lab {
         event: &str,
     ) -> Step<bool> {
         let Some(id) = instance else {
-            self.record(rule, Verdict::Skip, infra, NO_LIST);
+            self.record(rule, Verdict::Skip, infra, Key::List.missing());
             return Ok(true);
         };
-        let lives = self.cloud()?.list().await?.lives(id);
+        let lives = self.instances().await?.lives(id);
         self.check(
             rule,
             lives,

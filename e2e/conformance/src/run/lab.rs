@@ -4,7 +4,7 @@ use std::{
     cell::{Cell, RefCell},
     rc::Rc,
     sync::Arc,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use anyhow::{Context, anyhow};
@@ -14,8 +14,11 @@ use serde_json::{Value, json};
 use super::{
     Run, Step, Stop,
     journal::{History, Journal},
+    listing::Listing,
+    manager::Own,
     random_id,
-    snapshot::{Snapshot, name, text, title},
+    sightings::Sighting,
+    snapshot::{Snapshot, name, text, title, uid},
 };
 use crate::{
     config::{Pair, Timeouts},
@@ -24,16 +27,19 @@ use crate::{
 };
 
 pub const RUN_LABEL: &str = "capi-conformance/run";
+/// Keeps an object in sight after its provider has let go of it.
+pub const HOLD_FINALIZER: &str = "capi-conformance/hold";
 const POKE_ANNOTATION: &str = "capi-conformance/poke";
 const CORE_PROVISIONED: &str = "status.initialization.infrastructureProvisioned";
 
 pub struct Lab {
     pub run: Rc<Run>,
     pub namespace: String,
+    pub namespace_uid: String,
     pub timeouts: Timeouts,
     pub journal: Journal,
     /// Ends every name: some providers name things at the cloud after their objects.
-    id: String,
+    pub id: String,
     /// As they were sent, oldest first.
     pub(super) made: RefCell<Vec<Value>>,
     /// Set by a scenario that removes things out of order, so that they are put back before the clean-up.
@@ -50,6 +56,9 @@ pub struct Lab {
 pub struct Scene {
     pub findings: RefCell<Vec<Finding>>,
     pub labs: RefCell<Vec<Rc<Lab>>>,
+    pub sightings: RefCell<Vec<Sighting>>,
+    /// The instances that were there when it began.
+    pub instances_before: RefCell<Listing>,
 }
 
 /// Runs both to their end: one that was dropped might be halfway through a request.
@@ -87,19 +96,18 @@ impl Lab {
         // Created, not applied: a namespace that exists is someone else's.
         let labels = json!({RUN_LABEL: run.id});
         let object = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace, "labels": labels}});
-        run.call(run.objects.create(&object)).await?;
-        let (timeouts, (made, broken, unnamed_instances, undeleted)) =
-            (run.config.file.timeouts, Default::default());
+        let stored = run.call(run.objects.create(&object)).await?;
         let lab = Rc::new(Self {
             run: run.clone(),
             namespace,
-            timeouts,
+            namespace_uid: uid(&stored).to_owned(),
+            timeouts: run.config.file.timeouts,
             journal,
             id,
-            made,
-            broken,
-            unnamed_instances,
-            undeleted,
+            made: RefCell::default(),
+            broken: Cell::default(),
+            unnamed_instances: RefCell::default(),
+            undeleted: Cell::default(),
             scene: scene.clone(),
         });
         scene.labs.borrow_mut().push(lab.clone());
@@ -113,6 +121,14 @@ impl Lab {
     /// A second namespace, which goes with this one.
     pub async fn neighbour(&self) -> Step<Rc<Self>> {
         Self::open(&self.run, &self.scene, "neighbour").await
+    }
+
+    pub fn own(&self) -> Step<&Own> {
+        Ok(self
+            .run
+            .own
+            .as_deref()
+            .context("the harness did not start the manager")?)
     }
 
     pub fn named(&self, role: &str) -> String {
@@ -150,7 +166,7 @@ impl Lab {
         Ok(self.run.call(self.run.objects.create(object)).await?)
     }
 
-    async fn provide_data(&self, secret: &str, cluster: &str) -> Step {
+    pub async fn provide_data(&self, secret: &str, cluster: &str) -> Step {
         if !self
             .made
             .borrow()
@@ -255,23 +271,6 @@ impl Lab {
         Ok((cluster, machine))
     }
 
-    /// Shows that the provider has had its chance: something made later, with nothing in its way, is provisioned.
-    /// Gives how long the same may take when it is not waiting for a resync.
-    pub async fn control(&self, pair: &Pair) -> Step<Duration> {
-        let started = Instant::now();
-        self.provision(pair).await?;
-        self.note("a control, made later, is provisioned");
-        let allowance = (started.elapsed() * 3 + self.timeouts.react).min(self.timeouts.provision);
-        self.hold().await?;
-        Ok(allowance)
-    }
-
-    pub async fn hold(&self) -> Step {
-        self.run
-            .unless_cancelled(tokio::time::sleep(self.timeouts.quiet))
-            .await
-    }
-
     pub fn note(&self, note: impl Into<String>) {
         self.journal.note(note.into());
     }
@@ -300,22 +299,6 @@ impl Lab {
         self.patch(&cluster.core, json!({"spec": {"paused": paused}}))
             .await
             .map(drop)
-    }
-
-    /// Gives the provider time to see a pause: its cache of Clusters may be behind that of its own objects.
-    pub async fn let_pause_arrive(&self, infra: &Value) -> Step {
-        let reports = !self.now(infra)?.condition("Paused").is_null();
-        self.wait(
-            infra,
-            if reports {
-                self.timeouts.react
-            } else {
-                self.timeouts.quiet
-            },
-            |seen| seen.is("Paused"),
-        )
-        .await
-        .map(drop)
     }
 
     pub async fn delete(&self, object: &Value) -> Step {
@@ -347,9 +330,30 @@ impl Lab {
     }
 
     pub async fn until(&self, within: Duration, holds: impl FnMut(&History) -> bool) -> Step<bool> {
-        self.run
+        let held = self
+            .run
             .unless_cancelled(self.journal.until(within, holds))
-            .await
+            .await?;
+        if !held {
+            // A watch on an API server that is gone is silent, which is no fault of the provider's.
+            let asked = async { Ok(self.run.objects.client().apiserver_version().await?) };
+            self.run
+                .call(asked)
+                .await
+                .context("the API server no longer answers")?;
+        }
+        Ok(held)
+    }
+
+    /// Names a wait in the progress, and ends it on an interrupt.
+    pub async fn awaiting<T>(
+        &self,
+        what: String,
+        within: Duration,
+        wait: impl Future<Output = T>,
+    ) -> Step<T> {
+        let _waiting = self.run.control.waiting(what, within);
+        self.run.unless_cancelled(wait).await
     }
 
     /// Whether the object came to be so in time.
@@ -359,6 +363,10 @@ impl Lab {
         within: Duration,
         holds: impl Fn(&Snapshot) -> bool,
     ) -> Step<bool> {
+        let _waiting = self
+            .run
+            .control
+            .waiting(format!("a change to {}", title(object)), within);
         self.until(within, |history| {
             history.now(object).is_some_and(|seen| holds(seen))
         })
@@ -366,6 +374,10 @@ impl Lab {
     }
 
     pub async fn wait_gone(&self, object: &Value, within: Duration) -> Step<bool> {
+        let _waiting = self
+            .run
+            .control
+            .waiting(format!("{} to be gone", title(object)), within);
         self.until(within, |history| history.is_gone(object)).await
     }
 

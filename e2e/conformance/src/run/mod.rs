@@ -3,15 +3,25 @@
 //! Scenarios run side by side on one thread, each in a namespace of its own. An interrupt never drops one: its waits
 //! end early, so that it reaches its own clean-up.
 
+mod books;
 mod checks;
 mod cloud;
+mod commands;
+mod controls;
 mod history;
 mod journal;
+mod keep;
 mod lab;
+mod listing;
+mod log;
 mod manager;
+mod nodes;
+mod progress;
+mod requests;
 mod scenarios;
 mod schedule;
 mod setup;
+mod sightings;
 mod snapshot;
 mod teardown;
 
@@ -34,7 +44,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    config::Config,
+    config::{Config, Key},
     lint,
     report::{Facts, Finding, Scrubber, Verdict},
     rules::{self, Rule, Selection, Stage},
@@ -42,6 +52,7 @@ use crate::{
 
 /// Few, in case the cloud bills.
 const DEFAULT_MAX_MACHINES: u32 = 8;
+const REPAIRS: usize = 3;
 /// For one request to the API server.
 const CALL_TIMEOUT: Duration = Duration::from_secs(90);
 
@@ -71,8 +82,12 @@ pub struct Run {
     objects: Objects,
     infra_cluster: setup::InfraKind,
     infra_machine: setup::InfraKind,
-    cloud: Option<cloud::Cloud>,
+    /// The instances.
+    cloud: Option<cloud::Inventory>,
+    resources: Option<cloud::Inventory>,
     bootstrap_data: String,
+    /// The part of the bootstrap data that nothing else holds.
+    bootstrap_marker: String,
     secrets: Vec<setup::Secret>,
     /// A permit for each machine that may be alive.
     budget: Semaphore,
@@ -83,9 +98,21 @@ pub struct Run {
     open_labs: RefCell<Vec<Rc<lab::Lab>>>,
     /// Instances that a clean-up has already judged.
     accounted: RefCell<BTreeSet<String>>,
+    /// Instances that have outlived their machine by a whole `timeouts.delete`, so that no one waits for them again.
+    overdue: RefCell<BTreeSet<String>>,
     findings: RefCell<Vec<Finding>>,
+    /// Those that have not been judged yet.
+    sightings: RefCell<Vec<(&'static scenarios::Scenario, sightings::Sighting)>>,
+    owners: RefCell<sightings::Owners>,
     /// Absent with `--kubeconfig`.
-    own: Option<manager::Own>,
+    own: Option<Rc<manager::Own>>,
+}
+
+/// The command line's part in a run.
+pub struct Settings<'a> {
+    pub kubeconfig: Option<&'a Path>,
+    pub logs: Option<&'a Path>,
+    pub quiet: bool,
 }
 
 /// Progress, and the two steps of giving up.
@@ -93,6 +120,8 @@ struct Control {
     started: Instant,
     quiet: bool,
     scrubber: Scrubber,
+    waits: progress::Waits,
+    logs: Option<keep::LogFolder>,
     /// Scenarios stop, and clean up.
     cancel: CancellationToken,
     /// Even the clean-up stops.
@@ -133,7 +162,7 @@ impl Control {
             "Interrupted: deleting what the run made. Ctrl-C again leaves it behind."
         );
         // `cargo run` and `timeout` pass on a signal that this process has had already.
-        tokio::time::sleep(Duration::from_millis(500)).await;
+        tokio::time::sleep(Duration::from_millis(100)).await;
         signal(SignalKind::interrupt())?.recv().await;
         self.abandon.cancel();
         std::future::pending().await
@@ -146,6 +175,14 @@ impl Run {
             Err(Stop::Cancelled)
         } else {
             Ok(())
+        }
+    }
+
+    /// Skips the rest of a scenario if the config lacks a command.
+    fn need(&self, key: Key) -> Step {
+        match self.config.command(key) {
+            Some(_) => Ok(()),
+            None => Err(Stop::Skip(key.missing())),
         }
     }
 
@@ -167,16 +204,17 @@ impl Run {
         self.infra_machine.is(object) || self.infra_cluster.is(object)
     }
 
-    /// After a crash, the manager is started again so that it can delete what it made.
+    /// Ends the run when a process ends by itself, and starts that process again so that the clean-up can work.
+    /// Returns only when that is hopeless.
     async fn heed_crashes(&self) {
         let Some(own) = &self.own else {
             return std::future::pending().await;
         };
-        for _ in 0..3 {
-            let (error, was_manager) = own.crash().await;
-            self.control.fail(error);
+        for _ in 0..REPAIRS + own.launched.helpers.len() {
+            let trouble = own.trouble(self.go_on().is_ok()).await;
+            self.control.fail(trouble.error);
             self.control.cancel.cancel();
-            if !was_manager || own.restart(|options| options).await.is_err() {
+            if own.repair(&trouble.part, &self.config).await.is_err() {
                 break;
             }
         }
@@ -190,12 +228,7 @@ fn random_id() -> String {
         .collect()
 }
 
-pub fn run(
-    config: Config,
-    selection: &Selection,
-    kubeconfig: Option<&Path>,
-    quiet: bool,
-) -> Result<Facts> {
+pub fn run(config: Config, selection: &Selection, settings: &Settings) -> Result<Facts> {
     let mut facts = match config.published()? {
         _ if config.file.components.is_none() => {
             let skip = |rule| {
@@ -214,34 +247,68 @@ pub fn run(
                 ..Facts::default()
             }
         }
-        published => lint::lint(&published).with_context(|| config.place("/components"))?,
+        published => lint::lint(&published.into(), lint::Contracts::Both)
+            .with_context(|| config.place("/components"))?,
     };
     if !rules::all().any(|rule| rule.stage == Stage::Run && selection.checks(rule)) {
         return Ok(facts);
     }
-    let (cancel, abandon, error) = Default::default();
+    let logs = settings
+        .logs
+        .map(|path| keep::LogFolder::create(path, config.scrubber.clone()));
     let control = Rc::new(Control {
         started: Instant::now(),
-        quiet,
+        quiet: settings.quiet,
         scrubber: config.scrubber.clone(),
-        cancel,
-        abandon,
-        error,
+        waits: progress::Waits::default(),
+        logs: logs.transpose()?,
+        cancel: CancellationToken::new(),
+        abandon: CancellationToken::new(),
+        error: RefCell::default(),
     });
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(2)
         .enable_all()
         .build()?;
     runtime.block_on(async {
+        let config = Rc::new(config);
+        let mut own = None;
         let work = async {
-            let start = Run::start(Rc::new(config), selection.clone(), kubeconfig, control.clone());
+            let start = async {
+                if settings.kubeconfig.is_none() {
+                    control.say("starting the testbed and the provider");
+                    let own = own.insert(Rc::new(manager::Own::start(&config).await?));
+                    let _waiting =
+                        control.waiting("the manager to start".into(), config.file.timeouts.start);
+                    own.restore().await?;
+                    facts.notes.extend(own.dropped_variables());
+                }
+                Run::start(
+                    config,
+                    selection.clone(),
+                    own.clone(),
+                    settings.kubeconfig,
+                    control.clone(),
+                )
+                .await
+            };
             if let Some(run) = control.cancel.run_until_cancelled(start).await {
                 Rc::new(run?).complete(&mut facts).await;
             }
             Ok(())
         };
-        let outcome = tokio::select! { biased; outcome = control.heed_signals() => outcome, outcome = work => outcome };
+        let outcome = tokio::select! {
+            biased;
+            outcome = control.heed_signals() => outcome,
+            outcome = work => outcome,
+            () = control.heartbeat() => Ok(()),
+        };
         outcome.unwrap_or_else(|error| control.fail(error));
+        if let (Some(folder), Some(own)) = (&control.logs, &own) {
+            folder
+                .keep_logs(own)
+                .unwrap_or_else(|error| control.fail(error));
+        }
     });
     facts.error = control.error.take().map(|error| describe(&error));
     Ok(facts)

@@ -1,6 +1,6 @@
 //! Runs the scenarios that the selected rules need, and closes the books.
 
-use std::{cell::RefCell, collections::BTreeSet, panic::AssertUnwindSafe, rc::Rc, time::Duration};
+use std::{collections::BTreeSet, panic::AssertUnwindSafe, rc::Rc};
 
 use anyhow::{Context, anyhow};
 use futures::{FutureExt, future::join_all};
@@ -8,11 +8,9 @@ use kube::api::{Patch, PatchParams};
 use tokio::sync::SemaphorePermit;
 
 use super::{
-    Run, Step, Stop,
-    checks::NO_LIST,
-    describe,
+    Run, Step, Stop, describe,
     lab::{Lab, Scene},
-    scenarios::{self, Need, Scenario},
+    scenarios::{self, NOT_OWN, Need, Scenario},
     snapshot::{name, text},
 };
 use crate::{
@@ -20,31 +18,28 @@ use crate::{
     rules::{
         Rule,
         contract::{CLUSTER_PROVISIONS, MACHINE_PROVISIONS},
-        robust::{NO_LEAKED_INSTANCES, SECRETS_NOT_IN_LOG},
     },
 };
 
-const HEARTBEAT: Duration = Duration::from_secs(15);
-const NOT_OWN: &str = "with --kubeconfig, the manager is out of the harness's reach";
-
-type Active = RefCell<BTreeSet<&'static str>>;
-
 impl Run {
     pub(super) async fn complete(self: Rc<Self>, facts: &mut Facts) {
-        let active = Active::default();
         let finished = tokio::select! {
-            () = self.perform_all(&active) => true,
-            () = self.heartbeat(&active) => false,
+            () = self.perform_all() => true,
             () = self.heed_crashes() => false,
+            () = self.bound_instances() => false,
+            () = self.play_kubelets() => false,
             () = self.control.abandon.cancelled() => false,
         };
         let labs = self.open_labs.take();
         facts.remaining = labs.iter().flat_map(|lab| lab.remaining()).collect();
         facts
             .remaining
-            .extend(self.settle_instances(finished && labs.is_empty()).await);
-        labs.iter().for_each(|lab| drop(lab.scene.labs.take()));
-        self.judge_log();
+            .extend(self.close_books(finished && labs.is_empty()).await);
+        for lab in &labs {
+            self.keep_objects(lab);
+            lab.scene.labs.take();
+        }
+        self.judge_manager();
         facts.findings.extend(self.findings.take());
         facts.notes.push(match &self.own {
             Some(own) => format!(
@@ -55,33 +50,37 @@ impl Run {
         });
     }
 
-    async fn perform_all(self: &Rc<Self>, active: &Active) {
+    fn keep_objects(&self, lab: &Lab) {
+        if let Some(folder) = &self.control.logs {
+            folder
+                .keep_objects(lab)
+                .unwrap_or_else(|error| self.control.fail(error));
+        }
+    }
+
+    async fn perform_all(self: &Rc<Self>) {
         match self.try_samples().await {
             Err(Stop::Error(error)) => return self.control.fail(error),
             _ if self.go_on().is_err() => return,
             _ => {}
         }
-        let wanted = scenarios::all().filter(|scenario| {
-            scenario
-                .rules
-                .iter()
-                .any(|rule| self.selection.checks(rule))
-        });
+        let wanted = scenarios::all().filter(|scenario| scenario.is_wanted(&self.selection));
         let (alone, together): (Vec<_>, Vec<_>) =
-            wanted.partition(|scenario| scenario.needs.contains(&Need::Manager));
+            wanted.partition(|scenario| scenario.runs_alone());
         self.control.say(&format!(
             "scenarios: {}; machines at a time: {} at most",
             alone.len() + together.len(),
             self.cap
         ));
-        join_all(
-            together
-                .into_iter()
-                .map(|scenario| self.perform(scenario, active)),
-        )
-        .await;
-        for scenario in alone {
-            self.perform(scenario, active).await;
+        join_all(together.iter().map(|scenario| self.perform(scenario))).await;
+        let again = self.judge_sightings(together.len() == 1);
+        if !again.is_empty() {
+            self.control
+                .say("no providerID named some instance, so some scenarios run again, each alone");
+        }
+        for scenario in again.into_iter().chain(alone) {
+            self.perform(scenario).await;
+            self.judge_sightings(true);
         }
     }
 
@@ -134,14 +133,17 @@ impl Run {
         outcome
     }
 
-    async fn perform(self: &Rc<Self>, scenario: &'static Scenario, active: &Active) {
+    async fn perform(self: &Rc<Self>, scenario: &'static Scenario) {
         let scene = Rc::<Scene>::default();
         let (permit, outcome) = match self.admit(scenario).await {
             Err(stop) => (None, Err(stop)),
             Ok(permit) => {
-                active.borrow_mut().insert(scenario.name);
                 let play = async {
-                    (scenario.play)(&*Lab::open(self, &scene, scenario.name).await?).await
+                    let lab = Lab::open(self, &scene, scenario.name).await?;
+                    if self.cloud.is_some() {
+                        scene.instances_before.replace(lab.instances().await?);
+                    }
+                    (scenario.play)(&lab).await
                 };
                 let outcome = AssertUnwindSafe(play).catch_unwind().await;
                 (
@@ -157,9 +159,15 @@ impl Run {
         join_all(labs.iter().map(|lab| lab.tear_down())).await;
         for lab in &labs {
             lab.judge_history().await;
+            lab.name_owners();
+            self.keep_objects(lab);
         }
-        self.conclude(scenario, scene.findings.take(), outcome);
-        active.borrow_mut().remove(scenario.name);
+        let sightings = scene.sightings.take();
+        let pending = Vec::from_iter(sightings.iter().map(|sighting| sighting.rule()));
+        self.conclude(scenario, scene.findings.take(), &pending, outcome);
+        self.sightings
+            .borrow_mut()
+            .extend(sightings.into_iter().map(|sighting| (scenario, sighting)));
         if let Some(permit) = permit {
             self.give_back(permit, labs.iter().map(|lab| lab.survivors()).sum());
         }
@@ -182,22 +190,14 @@ impl Run {
     }
 
     async fn admit(&self, scenario: &Scenario) -> Step<SemaphorePermit<'_>> {
-        let commands = self.config.file.instances.as_ref();
         for need in scenario.needs {
-            match *need {
-                Need::Manager if self.own.is_none() => return Err(Stop::Skip(NOT_OWN.into())),
-                Need::List if commands.is_none() => return Err(Stop::Skip(NO_LIST.into())),
-                Need::Command(action)
-                    if commands
-                        .and_then(|commands| action.command(commands))
-                        .is_none() =>
-                {
-                    return Err(Stop::Skip(format!(
-                        "the config has no instances.{}",
-                        action.key()
-                    )));
+            match (*need, &self.own) {
+                (Need::Manager | Need::Proxy, None) => return Err(Stop::Skip(NOT_OWN.into())),
+                (Need::Proxy, Some(own)) if !own.launched.faults.exist() => {
+                    return Err(Stop::Skip("no helper in the config has `proxies`".into()));
                 }
-                _ => {}
+                (Need::Key(key), _) => self.need(key)?,
+                (Need::Manager | Need::Proxy | Need::Alone, _) => {}
             }
         }
         if scenario.machines > self.cap {
@@ -233,7 +233,10 @@ impl Run {
 
     async fn restore_manager(&self) {
         let Some(own) = &self.own else { return };
-        let restarted = own.restart(|options| options).await;
+        if own.is_as_configured() {
+            return own.watched.set(true);
+        }
+        let restarted = own.restore().await;
         own.watched.set(true);
         if let Err(error) = restarted {
             self.control.fail(error);
@@ -241,8 +244,17 @@ impl Run {
         }
     }
 
-    /// Gives a verdict to each rule that the scenario did not reach, and says how it went.
-    fn conclude(&self, scenario: &Scenario, mut found: Vec<Finding>, outcome: Step) {
+    /// Gives a verdict to each rule that the scenario did not reach, and says how it went. `pending` rules get theirs later.
+    fn conclude(
+        &self,
+        scenario: &Scenario,
+        mut found: Vec<Finding>,
+        pending: &[&Rule],
+        outcome: Step,
+    ) {
+        let missed =
+            |rule: &&Rule| !pending.contains(rule) && found.iter().all(|found| found.rule != *rule);
+        let missed = Vec::from_iter(scenario.rules.iter().copied().filter(missed));
         let unreached = outcome.err().map(|stop| match stop {
             Stop::Skip(reason) => (Verdict::Skip, reason),
             Stop::NotApplicable(reason) => (Verdict::NotApplicable, reason),
@@ -254,9 +266,7 @@ impl Run {
                 let failure = found
                     .iter()
                     .find(|found| found.rule == rule && found.verdict == Verdict::Fail);
-                let unchecked = scenario.rules.iter().any(|rule| {
-                    self.selection.checks(rule) && found.iter().all(|found| found.rule != *rule)
-                });
+                let unchecked = missed.iter().any(|rule| self.selection.checks(rule));
                 // Nothing in the report would explain why so little was checked.
                 if let Some(failure) = failure.filter(|_| unchecked && !self.selection.checks(rule))
                 {
@@ -295,12 +305,6 @@ impl Run {
             None => format!("ok    {}", scenario.name),
         });
         if let Some((verdict, reason)) = unreached {
-            let missed = Vec::from_iter(
-                scenario
-                    .rules
-                    .iter()
-                    .filter(|rule| found.iter().all(|found| found.rule != **rule)),
-            );
             found.extend(
                 missed
                     .into_iter()
@@ -318,98 +322,5 @@ impl Run {
                 all.push(finding);
             }
         }
-    }
-
-    async fn heartbeat(&self, active: &Active) {
-        loop {
-            tokio::time::sleep(HEARTBEAT).await;
-            let names = Vec::from_iter(active.borrow().iter().copied());
-            self.control.say(&match names.len() {
-                1..=6 => format!("running: {}", names.join(", ")),
-                count => format!("running: {count} scenarios"),
-            });
-        }
-    }
-
-    /// Gives the instances that remain. One that no providerID ever named may be someone else's, and is only listed.
-    async fn settle_instances(&self, all_deleted: bool) -> Vec<String> {
-        let record = |verdict, seen: String| {
-            self.findings
-                .borrow_mut()
-                .push(Finding::new(NO_LEAKED_INSTANCES, verdict, "", seen))
-        };
-        let Some(cloud) = &self.cloud else {
-            record(Verdict::Skip, NO_LIST.into());
-            return Vec::new();
-        };
-        let judged = self.accounted.take();
-        let patience = if all_deleted {
-            self.config.file.timeouts.delete
-        } else {
-            Duration::ZERO
-        };
-        let waited = cloud.until(patience, |now| now.ids().all(|id| judged.contains(id)));
-        let listing = match self.control.abandon.run_until_cancelled(waited).await {
-            Some(listing) => listing,
-            None => cloud.list().await,
-        };
-        let listing = match listing {
-            Ok(listing) => listing,
-            Err(error) => {
-                self.control.fail(error);
-                return vec!["any number of instances: they could not be listed".to_owned()];
-            }
-        };
-        match Vec::from_iter(
-            listing
-                .ids()
-                .filter(|id| !judged.contains(*id))
-                .map(String::as_str),
-        )
-        .as_slice()
-        {
-            _ if !all_deleted => record(Verdict::Skip, "not every object could be deleted".into()),
-            _ if cloud.seen().is_empty() => {
-                record(Verdict::Skip, "no instance was ever listed".into())
-            }
-            [] => record(Verdict::Pass, "no instance of the run is left".into()),
-            strays => record(
-                Verdict::Fail,
-                format!(
-                    "no providerID ever named these instances: {}",
-                    strays.join(", ")
-                ),
-            ),
-        }
-        listing
-            .ids()
-            .map(|id| {
-                format!("instance {id} {}", listing.state(id))
-                    .trim()
-                    .to_owned()
-            })
-            .collect()
-    }
-
-    fn judge_log(&self) {
-        let provisioned = self
-            .findings
-            .borrow()
-            .iter()
-            .any(|found| found.rule == MACHINE_PROVISIONS && found.verdict == Verdict::Pass);
-        let (verdict, seen) = match self.own.as_ref().map(|own| own.log()) {
-            None => (Verdict::Skip, NOT_OWN.to_owned()),
-            Some(log) => match self.secret_in(&log) {
-                Some(what) => (Verdict::Fail, format!("the log holds {what}")),
-                None if provisioned => (
-                    Verdict::Pass,
-                    format!("its {} lines hold no secret", log.lines().count()),
-                ),
-                None => (Verdict::Skip, "no machine was provisioned".to_owned()),
-            },
-        };
-        self.findings
-            .borrow_mut()
-            .push(Finding::new(SECRETS_NOT_IN_LOG, verdict, "", seen));
     }
 }

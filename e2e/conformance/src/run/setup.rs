@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
 use super::{
-    Control, DEFAULT_MAX_MACHINES, Run, cloud::Cloud, manager::Own, random_id, snapshot::text,
+    Control, DEFAULT_MAX_MACHINES, Run, cloud::Inventory, manager::Own, random_id, snapshot::text,
 };
 use crate::{
-    config::Config,
+    config::{Config, Key},
     lint::crd::{Contract, Crd},
     report::Scrubber,
     rules::Selection,
@@ -62,6 +62,13 @@ impl InfraKind {
         })
     }
 
+    /// Without them in its schema, the API server drops the conditions that a provider writes.
+    pub fn has_conditions(&self) -> bool {
+        ["status.conditions", "status.v1beta2.conditions"]
+            .iter()
+            .any(|path| Crd(&self.crd).field(path).kept())
+    }
+
     pub fn is(&self, object: &Value) -> bool {
         object["kind"] == self.types[1]
     }
@@ -71,23 +78,26 @@ impl Run {
     pub(super) async fn start(
         config: Rc<Config>,
         selection: Selection,
+        own: Option<Rc<Own>>,
         kubeconfig: Option<&Path>,
         control: Rc<Control>,
     ) -> Result<Self> {
-        let (own, objects) = match kubeconfig {
-            Some(path) => (
-                None,
-                connect(path, &config)
-                    .await
-                    .with_context(|| format!("cannot use the cluster in {}", path.display()))?,
-            ),
-            None => {
-                control.say("starting the testbed and the provider");
-                let own = Own::start(&config).await?;
-                let objects = own.launched.bed.objects()?;
-                (Some(own), objects)
-            }
+        let objects = match kubeconfig {
+            Some(path) => connect(path, &config)
+                .await
+                .with_context(|| format!("cannot use the cluster in {}", path.display()))?,
+            None => own
+                .as_ref()
+                .context("the testbed was not started")?
+                .launched
+                .bed
+                .objects()?,
         };
+        for key in Key::ALL {
+            if let Some(command) = config.command(key) {
+                config.program(command, &key.pointer())?;
+            }
+        }
         let (id, marker) = (
             random_id(),
             format!("bootstrap-marker-{}{}", random_id(), random_id()),
@@ -115,13 +125,18 @@ impl Run {
             infra_machine: InfraKind::find(&objects, &config.file.machine)
                 .await
                 .with_context(|| config.place("/machine"))?,
-            cloud: Cloud::open(&config).await?,
+            cloud: Inventory::open(&config, Key::List).await?,
+            resources: Inventory::open(&config, Key::Resources).await?,
             secrets: secrets(&config, &marker)?,
             budget: Semaphore::new(cap as usize),
             lost: Default::default(),
             open_labs: RefCell::default(),
             accounted: RefCell::default(),
             findings: RefCell::default(),
+            overdue: RefCell::default(),
+            sightings: RefCell::default(),
+            owners: RefCell::default(),
+            bootstrap_marker: marker,
             cap,
             id,
             bootstrap_data,

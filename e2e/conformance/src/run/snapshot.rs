@@ -70,7 +70,21 @@ impl Snapshot {
         text(&self["spec"]["providerID"])
     }
 
-    /// Whether the provider has gone past its gates.
+    pub fn is_deleting(&self) -> bool {
+        self["metadata"]["deletionTimestamp"].is_string()
+    }
+
+    /// Whether it reports no trouble, in any of the ways that either contract offers.
+    pub fn is_healthy(&self) -> bool {
+        let status = &self["status"];
+        self.provisioned
+            && status["ready"] != false
+            && text(&status["failureReason"]).is_empty()
+            && text(&status["failureMessage"]).is_empty()
+            && (self.is("Ready") || self.condition("Ready").is_null())
+    }
+
+    /// Whether it shows any sign of an instance.
     pub fn launched(&self) -> bool {
         self.provisioned || !self.provider_id().is_empty()
     }
@@ -198,6 +212,12 @@ impl Snapshot {
             "status.ready".into(),
             self["status"]["ready"].is_boolean(),
             self["status"]["ready"].to_string(),
+        );
+        let failure = text(&self["status"]["failureReason"]);
+        add(
+            "failureReason".into(),
+            !failure.is_empty(),
+            failure.to_owned(),
         );
         self.endpoint()
             .and_then(|(host, port)| add("endpoint".into(), true, format!("{host}:{port}")));

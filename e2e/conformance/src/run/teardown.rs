@@ -7,12 +7,12 @@ use futures::future::join_all;
 use serde_json::{Value, json};
 
 use super::{
-    cloud::{Action, Cloud},
-    lab::Lab,
+    cloud::on_instance,
+    lab::{HOLD_FINALIZER, Lab},
     scenarios::MANAGED_BY_ANNOTATION,
     snapshot::{items, name, text, title},
 };
-use crate::rules::robust::NO_LEAKED_INSTANCES;
+use crate::{config::Key, rules::robust::NO_LEAKED_INSTANCES};
 
 impl Lab {
     /// It goes on past every error: what counts is what is left, which [`Self::remaining`] gives.
@@ -85,6 +85,12 @@ impl Lab {
         for object in [self.existing("Cluster").await, infra.clone()].concat() {
             self.release(&object).await;
         }
+        // Freeing one may take several rounds, so there is always time for them.
+        let limit = self.timeouts.delete.max(self.timeouts.quiet * 10);
+        let _waiting = self
+            .run
+            .control
+            .waiting(format!("the clean-up of {}", self.namespace), limit);
         let (started, mut patience) = (Instant::now(), self.timeouts.quiet * 2);
         while !self
             .journal
@@ -94,11 +100,15 @@ impl Lab {
             .await
         {
             let stuck = doomed(infra_kind).await;
+            // A delete may have been lost while the API server or a webhook was down.
+            join_all(stuck.iter().map(|object| self.delete_quietly(object))).await;
+            for object in &stuck {
+                self.release(object).await;
+            }
             if stuck.is_empty() {
                 break;
             }
-            // Freeing one may take several rounds, so there is always time for them.
-            if started.elapsed() >= self.timeouts.delete.max(self.timeouts.quiet * 10) {
+            if started.elapsed() >= limit {
                 return stuck;
             }
             self.unblock(&stuck).await;
@@ -126,7 +136,19 @@ impl Lab {
         }
     }
 
-    async fn release(&self, object: &Value) {
+    pub(super) async fn release(&self, object: &Value) {
+        let finalizers = items(&object["metadata"]["finalizers"]);
+        if finalizers.iter().any(|name| name == HOLD_FINALIZER) {
+            // Without the version, this could put back a finalizer that the provider has just removed.
+            let others = Vec::from_iter(finalizers.iter().filter(|name| *name != HOLD_FINALIZER));
+            let version = &object["metadata"]["resourceVersion"];
+            _ = self
+                .patch(
+                    object,
+                    json!({"metadata": {"finalizers": others, "resourceVersion": version}}),
+                )
+                .await;
+        }
         if object["kind"] == "Cluster" && object["spec"]["paused"] == true {
             _ = self.patch(object, json!({"spec": {"paused": false}})).await;
         }
@@ -196,12 +218,14 @@ impl Lab {
         };
         let Ok(listing) = cloud
             .until(self.timeouts.delete, |now| {
-                deleted().all(|id| now.find(id).is_none())
+                let overdue = self.run.overdue.borrow();
+                deleted().all(|id| now.find(id).is_none_or(|id| overdue.contains(id)))
             })
             .await
         else {
             return;
         };
+        let mut doomed = BTreeMap::new();
         for (provider_id, (machine, gone)) in &ours {
             let Some(id) = listing.find(provider_id) else {
                 continue;
@@ -214,25 +238,29 @@ impl Lab {
                     format!("it is gone, but its instance {id} is not"),
                 );
             }
-            self.remove_instance(cloud, id, provider_id).await;
+            doomed.insert(id, provider_id);
         }
-        for id in unnamed
-            .iter()
-            .filter(|id| listing.has(id) && !self.run.accounted.borrow().contains(*id))
-        {
-            self.remove_instance(cloud, id, id).await;
+        for id in unnamed.iter().filter(|id| listing.has(id)) {
+            doomed.entry(id).or_insert(id);
         }
-    }
-
-    async fn remove_instance(&self, cloud: &Cloud, id: &str, provider_id: &str) {
-        self.run.accounted.borrow_mut().insert(id.to_owned());
-        let removed = cloud.act(Action::Remove, id, provider_id).await.is_ok()
-            && cloud
-                .until(self.timeouts.delete, |now| !now.has(id))
+        // All are removed first, so that one deadline serves for them all.
+        let mut going = Vec::new();
+        for (id, provider_id) in &doomed {
+            self.run.accounted.borrow_mut().insert(id.to_string());
+            if on_instance(&self.run.config, Key::Remove, id, provider_id)
                 .await
-                .is_ok_and(|now| !now.has(id));
-        if !removed {
-            self.undeleted.set(self.undeleted.get() + 1);
+                .is_ok()
+            {
+                going.push(id);
+            }
+        }
+        if !doomed.is_empty() {
+            let after = cloud.until(self.timeouts.delete, |now| {
+                going.iter().all(|id| !now.has(id))
+            });
+            let after = after.await.unwrap_or_else(|_| listing.clone());
+            self.undeleted
+                .set(doomed.keys().filter(|id| after.has(id)).count());
         }
     }
 

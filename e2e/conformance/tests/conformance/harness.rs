@@ -82,14 +82,23 @@ impl Trial {
         Self::with_config(toy("conformance.yaml"), mistake, arguments)
     }
 
+    /// Without `--strict`.
+    pub fn lenient(mistake: Mistake, arguments: &[&str]) -> Self {
+        Self::plain(toy("conformance.yaml"), mistake, arguments)
+    }
+
     pub fn with_config(config: PathBuf, mistake: Mistake, arguments: &[&str]) -> Self {
+        Self::plain(config, mistake, &[arguments, &["--strict"]].concat())
+    }
+
+    fn plain(config: PathBuf, mistake: Mistake, arguments: &[&str]) -> Self {
         let (folder, mut command) = (tempfile::tempdir().unwrap(), program());
         let cloud = folder.path().join("cloud");
         fs::create_dir(&cloud).unwrap();
         command
             .arg("run")
             .arg(config)
-            .args(["-o", "json", "--strict"])
+            .args(["-o", "json"])
             .args(arguments);
         command
             .env("TOY", test_binary())
@@ -168,6 +177,31 @@ impl Drop for Trial {
             _ = child.wait();
         }
     }
+}
+
+/// The toy's config with one change, in a folder that lasts as long as the `TempDir`.
+pub fn edited(from: &str, to: &str, mistake: Mistake, arguments: &[&str]) -> (Trial, TempDir) {
+    let config = fs::read_to_string(toy("conformance.yaml")).unwrap();
+    assert!(config.contains(from), "{from}");
+    let folder = tempfile::tempdir().unwrap();
+    fs::copy(
+        toy("infrastructure-components.yaml"),
+        folder.path().join("infrastructure-components.yaml"),
+    )
+    .unwrap();
+    fs::write(folder.path().join("toy.yaml"), config.replacen(from, to, 1)).unwrap();
+    (
+        Trial::with_config(folder.path().join("toy.yaml"), mistake, arguments),
+        folder,
+    )
+}
+
+/// Changes the components in a folder from [`edited`].
+pub fn edit_components(folder: &TempDir, from: &str, to: &str) {
+    let path = folder.path().join("infrastructure-components.yaml");
+    let components = fs::read_to_string(&path).unwrap();
+    assert!(components.contains(from), "{from}");
+    fs::write(path, components.replacen(from, to, 1)).unwrap();
 }
 
 pub fn poll<T>(within: Duration, mut check: impl FnMut() -> Option<T>) -> Option<T> {

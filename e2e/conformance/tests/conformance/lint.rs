@@ -5,8 +5,8 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::{
-    lint_proofs::{own_group, v1beta1},
-    support::{Output, Release, call, lint_stdin, toy},
+    lint_proofs::{add_rule, own_group, v1beta1},
+    support::{Output, Release, call, lint_path, lint_stdin, toy},
 };
 
 const JSON: &[&str] = &["-o", "json", "--strict"];
@@ -67,7 +67,7 @@ fn a_failure_names_the_file_and_line() {
 
 #[test]
 fn good_providers_of_other_shapes_raise_no_alarm() {
-    let shapes: [fn(&mut Release); 5] = [
+    let shapes: [fn(&mut Release); _] = [
         |release| {
             let mut crd: Value = release
                 .get("ToyMachine")
@@ -86,8 +86,38 @@ fn good_providers_of_other_shapes_raise_no_alarm() {
                 json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
         },
         |release| {
-            release.field("ToyMachineTemplate", "spec.template.spec")["x-kubernetes-validations"] =
-                json!([{"rule": "self.cloud == oldSelf.cloud"}]);
+            add_rule(
+                release,
+                "ToyClusterTemplate",
+                "spec.template.spec",
+                "self == oldSelf",
+            )
+        },
+        |release| add_rule(release, "ToyMachine", "spec.providerID", "self == oldSelf"),
+        |release| {
+            add_rule(
+                release,
+                "ToyMachine",
+                "spec",
+                "!has(oldSelf.providerID) || self == oldSelf",
+            )
+        },
+        |release| release.metadata["kind"] = Value::Null,
+        |release| release.metadata["releaseSeries"][0]["major"] = Value::Null,
+        // As on the contract's page: core neither makes nor deletes a cluster's template.
+        |release| {
+            own_group(release, json!(["get", "list", "patch", "update", "watch"]));
+            let resources = [
+                "toyclusters",
+                "toymachines",
+                "toymachinetemplates",
+                "toymachinepools",
+            ];
+            let rule = json!({"apiGroups": ["toy.example.com"], "resources": resources, "verbs": ["create", "delete"]});
+            release.components.last_mut().unwrap()["rules"]
+                .as_array_mut()
+                .unwrap()
+                .push(rule);
         },
     ];
     for shape in shapes {
@@ -202,5 +232,103 @@ fn a_crd_with_any_part_of_the_wrong_type_gets_a_verdict() {
         *release.get("ToyMachine").pointer_mut(part).unwrap() = junk;
         let output = release.lint(&[]);
         assert_eq!(output.code, 1, "{part}: {output:?}");
+    }
+}
+
+#[test]
+fn no_empty_input_passes() {
+    let folder = Release::good().write();
+    let path = |name: &str| folder.path().join(name).display().to_string();
+    let components = path("infrastructure-components.yaml");
+    let refused = |arguments: &[&str]| {
+        let output = call(&[&["lint"], arguments].concat());
+        assert!(
+            output.code == 2 && output.err.contains("nothing to check"),
+            "{arguments:?}: {output:?}"
+        );
+    };
+    refused(&["-", &path("metadata.yaml")]);
+    for content in ["", "# nothing\n---\n", "{apiVersion: v1, kind: Namespace}"] {
+        fs::write(&components, content).unwrap();
+        refused(&[&components, &path("metadata.yaml")]);
+        refused(&[&path("")]);
+    }
+    fs::remove_file(&components).unwrap();
+    refused(&[&path("")]);
+    assert_eq!(call(&["lint", &path("metadata.yaml")]).code, 0);
+}
+
+#[test]
+fn a_template_is_read_as_clusterctl_reads_it() {
+    let folder = Release::good().write();
+    let template = "apiVersion: cluster.x-k8s.io/v1beta2
+kind: Cluster
+metadata:
+  name: ${CLUSTER_NAME:0:8}
+  labels:
+    a: b
+    ${MORE_LABELS}
+  finalizers: ${LIST:-
+    - a
+  }
+---
+kind: Namespace
+";
+    fs::write(folder.path().join("cluster-template.yaml"), template).unwrap();
+    let output = lint_path(folder.path(), JSON);
+    assert_eq!(
+        output.with("fail"),
+        ["cluster-template-namespace"],
+        "{output:?}"
+    );
+    assert!(output.out.contains(&format!(
+        "cluster-template.yaml:{} Namespace",
+        template.lines().count()
+    )));
+}
+
+#[test]
+fn other_peoples_yaml_in_a_folder_is_left_out_with_a_note_and_the_providers_own_is_not() {
+    let folder = Release::good().write();
+    let write = |name: &str, text: &str| fs::write(folder.path().join(name), text).unwrap();
+    fs::create_dir_all(folder.path().join("chart/templates")).unwrap();
+    write("chart/Chart.yaml", "name: toy");
+    write(
+        "chart/templates/components.yaml",
+        "{{- if .Values.a }}\nkind: A\n{{- end }}",
+    );
+    write("playbook.yml", "a: b: c");
+    let output = lint_path(folder.path(), JSON);
+    assert_clean(&output);
+    let notes = output.json()["notes"].to_string();
+    assert!(
+        notes.contains("templates (a Helm chart's templates)")
+            && notes.contains("playbook.yml (bad YAML"),
+        "{notes}"
+    );
+
+    write("cluster-template-broken.yaml", "a: b: c");
+    assert_eq!(
+        lint_path(folder.path(), JSON).with("fail"),
+        ["cluster-template-valid"]
+    );
+    write(
+        "crd.yaml",
+        "kind: CustomResourceDefinition\nopenAPIV3Schema: b: c",
+    );
+    assert_eq!(lint_path(folder.path(), JSON).code, 2);
+}
+
+#[test]
+fn a_folder_that_is_named_after_a_version_needs_that_series() {
+    let repository = tempfile::tempdir().unwrap();
+    for (version, failed) in [("v0.10.3", 0), ("v0.9.0", 1), ("v0.11.0-rc.1", 1)] {
+        let folder = repository.path().join(version);
+        fs::rename(Release::good().write().keep(), &folder).unwrap();
+        assert_eq!(
+            lint_path(&folder, JSON).with("fail"),
+            vec!["metadata-contract"; failed],
+            "{version}"
+        );
     }
 }

@@ -37,6 +37,11 @@ pub fn own_group(release: &mut Release, verbs: Value) {
     }
     release.components.push(json!({
         "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole",
+        "metadata": {"name": "control-plane", "labels": {"kubeadm.controlplane.cluster.x-k8s.io/aggregate-to-manager": "true", "cluster.x-k8s.io/provider": "toy"}},
+        "rules": [{"apiGroups": ["toy.example.com"], "resources": ["toymachines", "toymachinetemplates"], "verbs": ["*"]}],
+    }));
+    release.components.push(json!({
+        "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole",
         "metadata": {"name": "core", "labels": {"cluster.x-k8s.io/aggregate-to-manager": "true", "cluster.x-k8s.io/provider": "toy"}},
         "rules": [{"apiGroups": ["toy.example.com"], "resources": ["*"], "verbs": verbs}],
     }));
@@ -55,6 +60,14 @@ pub fn v1beta1(release: &mut Release) {
     *release.field(CLUSTER, "status.failureDomains") =
         json!({"type": "object", "additionalProperties": {"type": "object"}});
     release.metadata["releaseSeries"][0]["contract"] = "v1beta1".into();
+}
+
+pub fn add_rule(release: &mut Release, kind: &str, path: &str, rule: &str) {
+    release.field(kind, path)["x-kubernetes-validations"] = json!([{"rule": rule}]);
+}
+
+fn container(release: &mut Release) -> &mut Value {
+    &mut release.get("Deployment")["spec"]["template"]["spec"]["containers"][0]
 }
 
 type Mistake = fn(&mut Release);
@@ -97,16 +110,16 @@ const PROOFS: &[(&str, Mistake)] = &[
     ("field-endpoint", |r| *r.field(CLUSTER, "spec.controlPlaneEndpoint.port") = of_type("string")),
     ("field-failure-domains", |r| *r.field(CLUSTER, "status.failureDomains") = json!({"type": "object", "additionalProperties": {"type": "object"}})),
     ("field-failure-domains", |r| { v1beta1(r); *r.field(CLUSTER, "status.failureDomains") = of_type("array") }),
-    ("field-pool-ready", |r| { r.drop_field(POOL, "status.ready"); *r.field(POOL, "status.initialization.provisioned") = of_type("boolean") }),
+    ("field-pool-ready", |r| { r.drop_field(POOL, "status.ready") }),
     ("field-pool-provider-ids", |r| *r.field(POOL, "spec.providerIDList") = of_type("string")),
     ("field-pool-replicas", |r| r.drop_field(POOL, "status.replicas")),
     ("template-for-machine", |r| r.remove(TEMPLATE)),
     ("template-for-cluster", |r| r.remove("ToyClusterTemplate")),
-    ("template-shape", |r| r.drop_field(TEMPLATE, "spec.template")),
+    ("template-shape", |r| { r.template.pop(); r.drop_field(TEMPLATE, "spec.template") }),
     ("template-metadata", |r| *r.field(TEMPLATE, "spec.template.metadata") = of_type("object")),
     ("template-version", |r| { add_version(r, TEMPLATE, "v2", true); r.labels(TEMPLATE)[V1BETA2] = "v2".into() }),
     ("template-fields", |r| r.drop_field(MACHINE, "spec.size")),
-    ("template-fields", |r| { r.drop_field(TEMPLATE, "spec.template.spec.size"); r.field(MACHINE, "spec")["required"] = json!(["size"]) }),
+    ("template-fields", |r| { r.template.pop(); r.drop_field(TEMPLATE, "spec.template.spec.size"); r.field(MACHINE, "spec")["required"] = json!(["size"]) }),
     ("template-cel", |r| r.field(TEMPLATE, "spec.template.spec")["x-kubernetes-validations"] = json!([{"rule": "self == oldSelf"}])),
     ("template-cel", |r| r.field(TEMPLATE, "spec")["x-kubernetes-validations"] = json!([{"rule": "oldSelf.template==self.template"}])),
     ("template-capacity-field", |r| *r.field(TEMPLATE, "status.capacity") = of_type("array")),
@@ -114,16 +127,77 @@ const PROOFS: &[(&str, Mistake)] = &[
     ("components-target-namespace", |r| r.get("ServiceAccount")["metadata"]["namespace"] = "default".into()),
     ("components-manager", |r| r.get("Deployment")["spec"]["template"]["spec"]["containers"][0]["name"] = "toy".into()),
     ("components-provider-label", |r| *r.labels("ClusterRole") = json!({})),
-    ("metadata-format", |r| r.metadata["kind"] = Value::Null),
+    ("metadata-format", |r| r.metadata["kind"] = "Other".into()),
     ("metadata-format", |r| r.metadata["releaseSeries"] = json!([])),
-    ("metadata-contract", |r| r.metadata["releaseSeries"][0]["contract"] = "v1beta1".into()),
+    ("metadata-matches-crds", |r| r.metadata["releaseSeries"][0]["contract"] = "v1beta1".into()),
     ("metadata-contract", |r| r.metadata["releaseSeries"][1]["major"] = 1.into()),
     ("cluster-template-namespace", |r| r.template.push(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "a"}}))),
+    ("crd-control-plane-rbac", |r| { own_group(r, json!(["*"])); r.components.retain(|role| role["metadata"]["name"] != "control-plane") }),
+    ("field-writable", |r| add_rule(r, MACHINE, "spec", "self == oldSelf")),
+    ("field-writable", |r| add_rule(r, MACHINE, "spec", "self.size == oldSelf.size && has(self.providerID) == has(oldSelf.providerID)")),
+    ("field-writable", |r| add_rule(r, POOL, "spec.providerIDList", "self == oldSelf")),
+    ("field-writable", |r| add_rule(r, CLUSTER, "status", "oldSelf == self")),
+    ("field-endpoint-writable", |r| add_rule(r, CLUSTER, "spec", "self == oldSelf")),
+    ("field-pool-provisioned", |r| r.drop_field(POOL, "status.initialization")),
+    ("template-cel", |r| add_rule(r, TEMPLATE, "spec.template.spec.size", "self == oldSelf")),
+    ("template-cel", |r| add_rule(r, TEMPLATE, "spec.template.spec", "!has(oldSelf.cloud) || self.cloud.startsWith(oldSelf.cloud)")),
+    ("components-has-namespace", |r| r.components.retain(|object| object["kind"] != "Namespace")),
+    ("components-readable", |r| container(r)["env"] = json!([{"name": "A", "value": 1}])),
+    ("components-readable", |r| r.get(MACHINE)["metadata"]["annotations"] = json!({"cert-manager.io/inject-ca-from": "a"})),
+    ("components-readable", |r| r.get("ServiceAccount")["kind"] = Value::Null),
+    ("components-images", |r| container(r)["image"] = "controller:latest".into()),
+    ("components-images", |r| container(r)["image"] = "team/toy:v1".into()),
+    ("components-images", |r| container(r)["image"] = "docker.io/toy:v1".into()),
+    ("components-images", |r| container(r)["image"] = "example.com/Toy:v1".into()),
+    ("variables-valid", |r| r.field(MACHINE, "spec")["description"] = "such as ${a.b}".into()),
+    ("cluster-template-valid", |r| r.field(TEMPLATE, "spec.template.spec")["required"] = json!(["cloud"])),
+    ("cluster-template-valid", |r| r.template[1]["apiVersion"] = "infrastructure.cluster.x-k8s.io/v2".into()),
+    ("cluster-template-valid", |r| r.template[1]["spec"]["template"]["spec"]["size"] = 7.into()),
+    ("cluster-template-fields", |r| r.template[1]["spec"]["template"]["spec"]["sise"] = "small".into()),
+    ("cluster-class-name", |r| r.class[0]["metadata"]["name"] = "other".into()),
+    ("cluster-class-namespace", |r| r.class.push(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "a"}}))),
+    ("cluster-class-variables", |r| r.class[0]["metadata"]["name"] = "${CLASS}".into()),
 ];
+
+/// With `--contract v1beta2`.
+#[rustfmt::skip]
+const MIGRATION_PROOFS: &[(&str, Mistake)] = &[
+    ("v1beta2-core-api", |r| r.template[0]["apiVersion"] = "cluster.x-k8s.io/v1beta1".into()),
+    ("v1beta2-core-api", |r| r.class.push(json!({"apiVersion": "bootstrap.cluster.x-k8s.io/v1beta1", "kind": "KubeadmConfigTemplate"}))),
+    ("v1beta2-conditions", |r| r.field(MACHINE, "status.conditions")["items"]["properties"]["severity"] = of_type("string")),
+];
+const MIGRATION: &[&str] = &["-o", "json", "--strict", "--contract", "v1beta2"];
+
+#[test]
+fn a_v1beta1_provider_is_warned_once_and_can_list_what_will_break() {
+    let mut release = Release::good();
+    assert!(!release.lint(&[]).out.contains("April 2027"));
+    v1beta1(&mut release);
+    *release.field(MACHINE, "spec.failureDomain") = of_type("string");
+    let plain = release.lint(&["--strict"]);
+    assert_eq!(
+        (plain.code, plain.out.matches("April 2027").count()),
+        (0, 1)
+    );
+    let output = release.lint(MIGRATION);
+    let broken = [
+        "crd-contract-label",
+        "field-machine-provisioned",
+        "field-spec-failure-domain",
+        "field-cluster-provisioned",
+        "field-failure-domains",
+        "metadata-contract",
+        "v1beta2-failure-fields",
+    ];
+    assert_eq!(
+        (output.code, output.with("fail")),
+        (1, broken.map(String::from).into())
+    );
+}
 
 #[test]
 fn correct_files_pass_every_lint_rule() {
-    let output = Release::good().lint(&["-o", "json", "--strict"]);
+    let output = Release::good().lint(MIGRATION);
     assert_eq!(
         BTreeSet::from_iter(output.with("pass")),
         rules_of("lint"),
@@ -135,10 +209,14 @@ fn correct_files_pass_every_lint_rule() {
 
 #[test]
 fn each_mistake_fails_its_rule_and_no_other() {
-    for (index, (rule, mistake)) in PROOFS.iter().enumerate() {
+    for (index, (rule, mistake)) in PROOFS.iter().chain(MIGRATION_PROOFS).enumerate() {
         let mut release = Release::good();
         mistake(&mut release);
-        let output = release.lint(&["-o", "json", "--strict"]);
+        let output = release.lint(if index < PROOFS.len() {
+            &MIGRATION[..3]
+        } else {
+            MIGRATION
+        });
         assert_eq!(
             (output.with("fail"), output.code),
             (vec![rule.to_string()], 1),
@@ -149,8 +227,11 @@ fn each_mistake_fails_its_rule_and_no_other() {
 
 #[test]
 fn every_lint_rule_has_a_proof() {
+    let proved = PROOFS.iter().chain(MIGRATION_PROOFS).map(|(rule, _)| *rule);
+    // That one fails only together with others, in the test of a v1beta1 provider.
+    let proved = proved.chain(["v1beta2-failure-fields"]);
     assert_eq!(
-        BTreeSet::from_iter(PROOFS.iter().map(|(rule, _)| rule.to_string())),
+        BTreeSet::from_iter(proved.map(str::to_owned)),
         rules_of("lint")
     );
 }

@@ -1,6 +1,8 @@
 //! Tests of the `capi-conformance` program, as its users run it.
 
+mod faults;
 mod harness;
+mod init;
 mod lint;
 mod lint_proofs;
 mod reports;
@@ -8,3 +10,4 @@ mod run;
 mod run_proofs;
 mod support;
 mod toy;
+mod verdicts;

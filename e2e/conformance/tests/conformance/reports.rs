@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fs, path::Path};
 
-use crate::support::{Release, call, lint_stdin};
+use crate::support::{Release, call, lint_path, lint_stdin};
 
 /// Fails one MUST rule, `crd-scope`, which quotes `scope`.
 fn with_scope(scope: &str) -> Release {
@@ -66,9 +66,14 @@ fn only_and_skip_select_rules_and_refuse_typos() {
     assert_eq!(
         (only.with("pass"), only.code),
         (
-            ["crd-name", "metadata-format", "metadata-contract"]
-                .map(String::from)
-                .into(),
+            [
+                "crd-name",
+                "metadata-format",
+                "metadata-contract",
+                "metadata-matches-crds"
+            ]
+            .map(String::from)
+            .into(),
             0
         )
     );
@@ -130,6 +135,68 @@ fn one_command_writes_several_reports() {
 }
 
 #[test]
+fn a_report_never_takes_the_place_of_an_input_or_of_another_report() {
+    let folder = Release::good().write();
+    let path = |name: &str| folder.path().join(name);
+    let metadata = fs::read(path("metadata.yaml")).unwrap();
+    std::os::unix::fs::symlink(path("metadata.yaml"), path("link")).unwrap();
+    let report = |name: &str| format!("--report=json={}", path(name).display());
+    for (input, reports) in [
+        ("metadata.yaml", vec![report("metadata.yaml")]),
+        ("", vec![report("link")]),
+        ("", vec![report("out.json"), report("./out.json")]),
+    ] {
+        let output = lint_path(
+            &path(input),
+            &Vec::from_iter(reports.iter().map(String::as_str)),
+        );
+        assert!(
+            output.code == 2 && output.err.contains("give --report another file"),
+            "{output:?}"
+        );
+    }
+    let config = "{components: infrastructure-components.yaml, cluster: {apiVersion: a, kind: A}, machine: {apiVersion: a, kind: B}}";
+    fs::write(path("config"), config).unwrap();
+    for input in ["config", "infrastructure-components.yaml", "metadata.yaml"] {
+        let output = call(&["run", path("config").to_str().unwrap(), &report(input)]);
+        assert!(
+            output.err.contains("give --report another file"),
+            "{output:?}"
+        );
+    }
+    assert_eq!(fs::read(path("metadata.yaml")).unwrap(), metadata);
+    // Its own last report is no input.
+    for _ in 0..2 {
+        assert_eq!(lint_path(folder.path(), &[&report("out.json")]).code, 0);
+    }
+}
+
+#[test]
+fn a_skipped_must_rule_is_named_and_fails_strict_unless_the_user_left_it_out() {
+    let crd = Release::good().get("ToyMachine").to_string();
+    let plain = lint_stdin(&crd, &[]);
+    let named = "MUST rules not checked: template-for-machine (one CRD was given alone";
+    assert!(plain.code == 0 && plain.out.contains(named), "{plain:?}");
+    assert_eq!(lint_stdin(&crd, &["--strict"]).code, 1);
+    assert_eq!(
+        lint_stdin(&crd, &["--strict", "--skip", "template-for-machine"]).code,
+        0
+    );
+}
+
+#[test]
+fn markdown_leads_with_the_failures() {
+    let page = with_scope("Cluster").lint(&["-o", "markdown"]).out;
+    assert!(
+        page.lines()
+            .nth(2)
+            .unwrap()
+            .starts_with("**`crd-scope` (MUST) fails.**"),
+        "{page}"
+    );
+}
+
+#[test]
 fn rules_have_distinct_ids_and_explain_themselves() {
     let rules = call(&["rules", "-o", "json"]).json();
     let ids: BTreeSet<_> = rules
@@ -141,7 +208,7 @@ fn rules_have_distinct_ids_and_explain_themselves() {
     assert!(ids.len() >= 50 && ids.len() == rules.as_array().unwrap().len());
     let one = call(&["rules", "machine-finalizer"]).out;
     assert!(
-        ["MUST", "Checks:", "Fix:", "infra-machine#normal-resource"]
+        ["SHOULD", "Checks:", "Fix:", "infra-machine#normal-resource"]
             .iter()
             .all(|part| one.contains(part)),
         "{one}"

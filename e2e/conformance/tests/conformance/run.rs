@@ -3,32 +3,14 @@
 use std::{fs, process::Command, time::Duration};
 
 use serde_json::Value;
-use tempfile::TempDir;
 
 use crate::{
-    harness::{Trial, poll, shared},
+    harness::{Trial, edit_components, edited, poll, shared},
     support::{Output, toy},
     toy::Mistake,
 };
 
-const TOKEN: &str = "hunter2-of-the-toy";
-
-/// The toy's config with one change, in a folder that lasts as long as the `TempDir`.
-fn edited(from: &str, to: &str, mistake: Mistake, arguments: &[&str]) -> (Trial, TempDir) {
-    let config = fs::read_to_string(toy("conformance.yaml")).unwrap();
-    assert!(config.contains(from), "{from}");
-    let folder = tempfile::tempdir().unwrap();
-    fs::copy(
-        toy("infrastructure-components.yaml"),
-        folder.path().join("infrastructure-components.yaml"),
-    )
-    .unwrap();
-    fs::write(folder.path().join("toy.yaml"), config.replacen(from, to, 1)).unwrap();
-    (
-        Trial::with_config(folder.path().join("toy.yaml"), mistake, arguments),
-        folder,
-    )
-}
+pub const TOKEN: &str = "hunter2-of-the-toy";
 
 fn line_of(text: &str) -> usize {
     1 + fs::read_to_string(toy("conformance.yaml"))
@@ -38,7 +20,7 @@ fn line_of(text: &str) -> usize {
         .unwrap()
 }
 
-fn strings(list: &Value) -> Vec<&str> {
+pub fn strings(list: &Value) -> Vec<&str> {
     list.as_array()
         .unwrap()
         .iter()
@@ -47,7 +29,7 @@ fn strings(list: &Value) -> Vec<&str> {
 }
 
 #[track_caller]
-fn assert_refused(output: &Output, cause: &str) {
+pub fn assert_refused(output: &Output, cause: &str) {
     assert!(
         output.code == 2 && output.err.contains(cause),
         "{cause}: {}",
@@ -84,9 +66,9 @@ fn a_mistake_in_the_config_is_named_with_its_line() {
             "maxMachines: invalid type: text",
         ),
         (
-            "[ls, \"${CLOUD}\"]",
-            "ls -l",
-            "instances.list: expected a list of words",
+            "[rm, \"${CLOUD}/${INSTANCE_ID}\"]",
+            "rm -f",
+            "instances.remove: expected a list of words",
         ),
         (
             "size: small",
@@ -117,6 +99,11 @@ fn a_mistake_in_the_config_is_named_with_its_line() {
             "command: [sh,",
             "command: [no-such-manager,",
             "no-such-manager is neither beside this program nor on PATH",
+        ),
+        (
+            "{PROXY_PORT: CLOUD_PORT}",
+            "{PROXY_PORT: OTHER}",
+            "a proxy is `NEW_NAME: PORT_NAME`",
         ),
         ("components: infra", "components: ultra", ""),
     ] {
@@ -180,17 +167,21 @@ fn a_manager_that_never_gets_ready_ends_the_run_with_its_log() {
         Mistake::None,
         &[],
     );
-    let components = folder.path().join("infrastructure-components.yaml");
-    let probe = "- name: manager\n        readinessProbe: {httpGet: {path: /readyz, port: 9440}}";
-    fs::write(
-        &components,
-        fs::read_to_string(&components)
-            .unwrap()
-            .replace("- name: manager", probe),
-    )
-    .unwrap();
+    let container = "- name: manager
+        readinessProbe: {httpGet: {path: /readyz, port: 9440}}
+        env: [{name: LOST, valueFrom: {secretKeyRef: {name: absent, key: a}}}]";
+    edit_components(&folder, "- name: manager", container);
     let output = trial.run_alone(|_| ());
     assert_refused(&output, "refused: [secret]");
+    assert_refused(&output, "Its command line: ");
+    assert_refused(
+        &output,
+        "The harness added --kubeconfig, --health-addr. List a flag under `manager.without`",
+    );
+    assert_refused(
+        &output,
+        "A variable was dropped: LOST comes from the Secret absent",
+    );
     assert!(
         output.err.contains("exit status: 7")
             && !output
@@ -254,9 +245,11 @@ fn what_cannot_be_deleted_is_listed_and_other_instances_are_spared() {
         "ToyMachine conformance-",
         "Namespace conformance-",
         "instance conformance-",
+        "resource ip-conformance-",
+        "resource cluster-",
     ];
     assert!(
-        remaining.len() == 4
+        remaining.len() == starts.len()
             && starts
                 .iter()
                 .all(|start| remaining.iter().any(|line| line.starts_with(start))),
@@ -304,7 +297,7 @@ fn a_provider_that_is_stuck_without_its_credentials_gets_them_back_and_its_failu
 
 #[test]
 fn the_cap_on_machines_holds_and_a_rule_that_lacks_something_is_skipped() {
-    let only = "machine-provisions,delete-infra*,machine-pause,template-dry-run,flag-namespace";
+    let only = "machine-provisions,template-clones,machine-pause,template-dry-run,flag-namespace";
     let (mut trial, _folder) = edited(
         "machineChange: {size: large}",
         "",
@@ -326,9 +319,10 @@ fn the_cap_on_machines_holds_and_a_rule_that_lacks_something_is_skipped() {
     let output = trial.finish();
     assert_eq!(
         (most, output.code, output.with("pass").len()),
-        (1, 0, 2),
+        (1, 1, 2),
         "{output:?}"
     );
+    assert_eq!(output.json()["skippedMust"][0]["id"], "flag-namespace");
     for reason in [
         "needs 2 machines at once, and maxMachines is 1",
         "the config has no machineChange",

@@ -7,7 +7,8 @@ use std::{
 };
 
 use capi_testbed::manifest::{self, Variables};
-use serde_json::Value;
+use serde_json::{Value, json};
+use tempfile::TempDir;
 
 pub fn program() -> Command {
     Command::new(env!("CARGO_BIN_EXE_capi-conformance"))
@@ -93,6 +94,7 @@ pub struct Release {
     pub components: Vec<Value>,
     pub metadata: Value,
     pub template: Vec<Value>,
+    pub class: Vec<Value>,
 }
 
 impl Release {
@@ -109,6 +111,9 @@ impl Release {
             components: [read("infrastructure-components.yaml"), read("pool.yaml")].concat(),
             metadata: read("metadata.yaml").remove(0),
             template: read("cluster-template.yaml"),
+            class: vec![
+                json!({"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "ClusterClass", "metadata": {"name": "toy"}}),
+            ],
         }
     }
 
@@ -149,31 +154,33 @@ impl Release {
         documents(&self.components)
     }
 
-    pub fn lint(&self, arguments: &[&str]) -> Output {
+    /// A folder with its files.
+    pub fn write(&self) -> TempDir {
         let folder = tempfile::tempdir().unwrap();
-        fs::write(
-            folder.path().join("infrastructure-components.yaml"),
-            self.text(),
-        )
-        .unwrap();
-        fs::write(
-            folder.path().join("metadata.yaml"),
-            self.metadata.to_string(),
-        )
-        .unwrap();
-        fs::write(
-            folder.path().join("cluster-template.yaml"),
-            documents(&self.template),
-        )
-        .unwrap();
-        program()
-            .arg("lint")
-            .arg(folder.path())
-            .args(arguments)
-            .output()
-            .unwrap()
-            .into()
+        for (name, text) in [
+            ("infrastructure-components.yaml", self.text()),
+            ("metadata.yaml", self.metadata.to_string()),
+            ("cluster-template.yaml", documents(&self.template)),
+            ("clusterclass-toy.yaml", documents(&self.class)),
+        ] {
+            fs::write(folder.path().join(name), text).unwrap();
+        }
+        folder
     }
+
+    pub fn lint(&self, arguments: &[&str]) -> Output {
+        lint_path(self.write().path(), arguments)
+    }
+}
+
+pub fn lint_path(path: &Path, arguments: &[&str]) -> Output {
+    program()
+        .arg("lint")
+        .arg(path)
+        .args(arguments)
+        .output()
+        .unwrap()
+        .into()
 }
 
 fn documents(objects: &[Value]) -> String {

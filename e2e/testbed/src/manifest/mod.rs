@@ -208,6 +208,15 @@ pub fn parse(
     parse().map_err(|problem: Problem| problem.in_file(file))
 }
 
+/// Fails where clusterctl would refuse a `${`, whatever the variables are set to. Internal to this workspace.
+#[doc(hidden)]
+pub fn check_variables(file: &str, text: &str) -> Result<(), Error> {
+    Variables::checking()
+        .expand(text)
+        .map(drop)
+        .map_err(|problem| problem.in_file(file))
+}
+
 /// A file's bytes as text, with `\n` at the end of each line. It is UTF-8, unless a BOM says UTF-16.
 /// `file` names it in errors.
 pub fn decode(file: &str, bytes: &[u8]) -> Result<String, Error> {

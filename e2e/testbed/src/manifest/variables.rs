@@ -6,12 +6,12 @@ use super::{MAX_BYTES, Problem};
 
 const MAX_NESTING: usize = 8;
 /// Bounds the search for a closing brace, which would otherwise be quadratic.
-const MAX_EXPRESSION_BYTES: usize = 4096;
+const MAX_EXPRESSION_BYTES: usize = 64 << 10;
 
 /// How `${VAR}` is filled in. The process's environment is never consulted.
 ///
 /// `${VAR:=default}`, `${VAR:-default}` and `${VAR=default}` give the default when `VAR` is unset or empty, and `$$` is
-/// one `$`. `${VAR^^}`, `${VAR,,}` and `${VAR/old/new}` (also with `//`, `/#`, `/%`) work too.
+/// one `$`. A default may span lines. `${VAR^^}`, `${VAR,,}` and `${VAR/old/new}` (also with `//`, `/#`, `/%`) work too.
 #[derive(Clone, Default)]
 pub struct Variables {
     values: BTreeMap<String, String>,
@@ -23,6 +23,8 @@ enum Mode {
     #[default]
     Strict,
     Lenient,
+    /// Lenient about values, and strict about syntax.
+    Checking,
     Verbatim,
 }
 
@@ -49,6 +51,7 @@ impl Variables {
     }
 
     /// For linting: a variable with no value and no default becomes the text `$VAR`, which parses wherever it stands.
+    /// On a line of its own it becomes nothing.
     pub fn lenient() -> Self {
         Self {
             mode: Mode::Lenient,
@@ -80,6 +83,17 @@ impl Variables {
             .fold(self, |all, (name, value)| all.set(name, value))
     }
 
+    pub(super) fn checking() -> Self {
+        Self {
+            mode: Mode::Checking,
+            ..Self::default()
+        }
+    }
+
+    fn is_lenient(&self) -> bool {
+        matches!(self.mode, Mode::Lenient | Mode::Checking)
+    }
+
     pub(super) fn expand(&self, text: &str) -> Result<Expanded, Problem> {
         if self.mode == Mode::Verbatim {
             return Ok(Expanded {
@@ -89,24 +103,38 @@ impl Variables {
         }
         let mut pass = Pass {
             variables: self,
-            line: 0,
+            line: 1,
+            may_span_lines: true,
             missing: BTreeMap::new(),
         };
         let mut out = Expanded {
             text: String::with_capacity(text.len()),
             shifts: Vec::new(),
         };
-        let mut added = 0;
-        for line in text.split_inclusive('\n') {
-            pass.line += 1;
+        let mut rest = text;
+        let mut out_line = 1;
+        while !rest.is_empty() {
+            let (piece, after) = rest.split_at(pass.piece_length(rest));
+            rest = after;
             let start = out.text.len();
-            pass.fill(line, 0, &mut out.text)?;
-            if line.contains('$') {
-                for _ in line.matches('\n').count()..out.text[start..].matches('\n').count() {
-                    added += 1;
-                    out.shifts.push((pass.line + added, pass.line));
-                }
+            pass.fill(piece, 0, &mut out.text)?;
+            // Such a variable brings whole lines of YAML, or none. Text in its place would not parse.
+            if self.is_lenient()
+                && piece.trim_start().starts_with("${")
+                && is_only_variables(&out.text[start..])
+            {
+                out.text.truncate(start);
+                out.text.push('\n');
             }
+            let read = piece.matches('\n').count();
+            let written = out.text[start..].matches('\n').count();
+            if read != written {
+                out.shifts
+                    .extend((1..written).map(|extra| (out_line + extra, pass.line)));
+                out.shifts.push((out_line + written, pass.line + read));
+            }
+            out_line += written;
+            pass.line += read;
         }
         match pass.missing.values().min() {
             None => Ok(out),
@@ -124,10 +152,40 @@ impl Variables {
 struct Pass<'a> {
     variables: &'a Variables,
     line: usize,
+    /// False once an expression was never closed, since looking far ahead from each would be quadratic.
+    may_span_lines: bool,
     missing: BTreeMap<String, usize>,
 }
 
 impl Pass<'_> {
+    /// The length of the first line, and of the further lines that its expressions run on to.
+    fn piece_length(&mut self, text: &str) -> usize {
+        let line_end = |from: usize| {
+            text[from..]
+                .find('\n')
+                .map_or(text.len(), |at| from + at + 1)
+        };
+        let mut end = line_end(0);
+        let mut at = 0;
+        while self.may_span_lines
+            && let Some(found) = text[at..end].find('$')
+        {
+            at += found + 1;
+            if text[at..].starts_with('$') {
+                at += 1;
+            } else if let Some(inside) = text[at..].strip_prefix('{') {
+                match closing_brace(inside) {
+                    Some(length) => at += length + 2,
+                    None => self.may_span_lines = false,
+                }
+                if at >= end {
+                    end = line_end(at);
+                }
+            }
+        }
+        end
+    }
+
     fn fill(&mut self, mut text: &str, depth: usize, out: &mut String) -> Result<(), Problem> {
         while let Some((before, after)) = text.split_once('$') {
             out.push_str(before);
@@ -167,7 +225,11 @@ impl Pass<'_> {
         depth: usize,
         out: &mut String,
     ) -> Result<bool, Problem> {
-        let expression = expression.trim_start();
+        let mut expression = expression.trim_start();
+        if self.variables.is_lenient() {
+            // The length of a value.
+            expression = expression.strip_prefix('#').unwrap_or(expression);
+        }
         let end = expression
             .find(|c: char| !c.is_ascii_alphanumeric() && c != '_')
             .unwrap_or(expression.len());
@@ -176,7 +238,7 @@ impl Pass<'_> {
         if name.is_empty() {
             return Ok(false);
         }
-        if let Some(default) = [":=", ":-", "="]
+        if let Some(default) = [":=", ":-", "=", ":?", ":+"]
             .iter()
             .find_map(|sign| operation.strip_prefix(sign))
         {
@@ -194,15 +256,33 @@ impl Pass<'_> {
             "" => str::to_owned,
             "^^" => str::to_uppercase,
             ",," => str::to_lowercase,
+            // A substring, a trim or a capital: a linter needs only to know that clusterctl takes it.
+            other
+                if self.variables.is_lenient()
+                    && (other.starts_with([':', '#', '%']) || ["^", ","].contains(&other)) =>
+            {
+                str::to_owned
+            }
             _ => return Ok(false),
         };
         match value {
             Some(value) => out.push_str(&convert(value)),
-            None if self.variables.mode == Mode::Lenient => out.extend(["$", name]),
+            None if self.variables.is_lenient() => out.extend(["$", name]),
             None => _ = self.missing.entry(name.to_owned()).or_insert(self.line),
         }
         Ok(true)
     }
+}
+
+/// Whether the text is nothing but what lenient variables leave: `$A`, or `$A$B`.
+fn is_only_variables(text: &str) -> bool {
+    let is_variable = |word: &str| {
+        word.starts_with('$')
+            && word
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "$_".contains(c))
+    };
+    !text.trim().is_empty() && text.split_whitespace().all(is_variable)
 }
 
 fn closing_brace(text: &str) -> Option<usize> {

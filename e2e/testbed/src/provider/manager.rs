@@ -257,14 +257,22 @@ impl Manager {
         &self.dropped_variables
     }
 
+    /// The line in which it refused a flag, if it has ended so. A long usage text may follow it in the log.
+    #[doc(hidden)]
+    pub fn refusal(&self) -> Option<String> {
+        self.exit_status()?;
+        let is_refusal = |line: &&str| {
+            REFUSALS
+                .iter()
+                .any(|words| line.to_lowercase().contains(words))
+        };
+        self.log().lines().find(is_refusal).map(str::to_owned)
+    }
+
     /// The added flag over which the manager ended, if it did.
     pub(super) fn refused_flag(&self) -> Option<String> {
-        self.exit_status()?;
-        let log = self.log().to_lowercase();
-        let refusals = log
-            .lines()
-            .filter(|line| REFUSALS.iter().any(|words| line.contains(words)));
-        let words = Vec::from_iter(refusals.flat_map(|line| line.split([' ', '\'', '"'])));
+        let refusal = self.refusal()?;
+        let words = Vec::from_iter(refusal.split([' ', '\'', '"']));
         let is_named = |flag: &&String| words.iter().any(|word| names(word, flag));
         self.added_flags.iter().find(is_named).cloned()
     }

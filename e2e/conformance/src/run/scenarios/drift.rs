@@ -1,16 +1,17 @@
 //! Changes at the cloud, behind the provider's back.
 
+use std::{cell::Cell, collections::BTreeSet};
+
 use super::Need;
 use crate::{
-    config::Pair,
-    report::Verdict::Skip,
-    rules::{Rule, robust::*},
-    run::{Step, Stop, cloud::Action, lab::Lab},
+    config::{Key, Pair},
+    rules::robust::*,
+    run::{Step, Stop, cloud, lab::Lab, listing::Listing, snapshot::Snapshot},
 };
 
 scenarios! {
-    "stop" 1 [Need::List, Need::Command(Action::Stop)] stop => NOTICES_STOP, RECOVERS_AFTER_START;
-    "removal" 2 [Need::List, Need::Command(Action::Remove)] removal => NOTICES_REMOVAL, NO_REPLACEMENT, DELETE_AFTER_REMOVAL;
+    "stop" 2 [Need::Key(Key::List), Need::Key(Key::Stop)] stop => NOTICES_STOP, RECOVERS_AFTER_START;
+    "removal" 2 [Need::Key(Key::List), Need::Key(Key::Remove)] removal => NOTICES_REMOVAL, NO_REPLACEMENT, DELETE_AFTER_REMOVAL;
 }
 
 struct Target {
@@ -18,131 +19,166 @@ struct Target {
     machine: Pair,
     provider_id: String,
     instance: String,
-    reports_ready: bool,
 }
 
 impl Target {
+    /// A healthy machine at rest: a reconcile that was still in a queue would notice a change by luck.
     async fn provision(lab: &Lab) -> Step<Self> {
         let (cluster, machine) = lab.running().await?;
-        let (provider_id, instance) = (
-            lab.provider_id(&machine.infra).await?,
-            lab.instance(&machine.infra).await?.unwrap_or_default(),
-        );
-        let reports_ready = lab
-            .wait(&machine.infra, lab.timeouts.react, |seen| seen.is("Ready"))
-            .await?;
+        let instance = lab.instance(&machine.infra).await?.unwrap_or_default();
+        let provider_id = lab.provider_id(&machine.infra).await?;
+        if !lab
+            .wait(&machine.infra, lab.timeouts.react, Snapshot::is_healthy)
+            .await?
+        {
+            return Err(Stop::Skip(
+                "the InfraMachine never reported that it was ready".into(),
+            ));
+        }
+        lab.settle(&cluster, &machine).await?;
         Ok(Self {
             cluster,
             machine,
             provider_id,
             instance,
-            reports_ready,
         })
     }
 
-    async fn act(&self, lab: &Lab, action: Action) -> Step {
-        lab.note(format!(
-            "{} the instance {} at the cloud",
-            action.key(),
-            self.instance
-        ));
-        Ok(lab
-            .cloud()?
-            .act(action, &self.instance, &self.provider_id)
-            .await?)
+    async fn act(&self, lab: &Lab, key: Key) -> Step {
+        lab.note(format!("{key} {}", self.instance));
+        cloud::on_instance(&lab.run.config, key, &self.instance, &self.provider_id).await?;
+        Ok(())
     }
 
-    async fn noticed(&self, lab: &Lab, rule: &'static Rule) -> Step {
-        if !self.reports_ready {
-            lab.record(
-                rule,
-                Skip,
-                &self.machine.infra,
-                "the InfraMachine never had a Ready condition that was True",
-            );
-            return Ok(());
-        }
-        lab.expect(
-            rule,
-            &self.machine.infra,
-            "reported unready",
-            lab.timeouts.react,
-            |seen| !seen.is("Ready"),
-        )
-        .await
+    fn is_as_before(&self, seen: &Snapshot) -> bool {
+        seen.is_healthy() && seen.provider_id() == self.provider_id
     }
 }
 
 async fn stop(lab: &Lab) -> Step {
     let target = Target::provision(lab).await?;
     let infra = &target.machine.infra;
-    target.act(lab, Action::Stop).await?;
-    if !target.reports_ready {
-        return Err(Stop::Skip(
-            "the InfraMachine never had a Ready condition that was True".into(),
-        ));
-    }
-    lab.require(
-        NOTICES_STOP,
-        infra,
-        "reported unready",
-        lab.timeouts.react,
-        |seen| !seen.is("Ready"),
-    )
-    .await?;
-    if lab
-        .run
-        .config
-        .file
-        .instances
-        .as_ref()
-        .is_none_or(|commands| commands.start.is_none())
-    {
-        return Err(Stop::Skip("the config has no instances.start".into()));
-    }
-    // A cloud refuses to start an instance that is still stopping.
-    let stopped = lab.cloud()?.until(lab.timeouts.delete, |now| {
-        now.state(&target.instance) != "stopping"
-    });
-    lab.run.unless_cancelled(stopped).await??;
-    target.act(lab, Action::Start).await?;
-    let same = |seen: &crate::run::snapshot::Snapshot| {
-        seen.is("Ready") && seen.provider_id() == target.provider_id
+    let running = lab.instances().await?.state(&target.instance).to_owned();
+    // Never, if the list shows no states.
+    let runs = |now: &Listing| !running.is_empty() && now.state(&target.instance) == running;
+    let since = lab.versions(infra).len();
+    let reported = || {
+        lab.versions(infra)[since..]
+            .iter()
+            .any(|seen| !seen.is_healthy())
     };
+    target.act(lab, Key::Stop).await?;
+
+    let was_down = Cell::new(false);
+    let what = format!(
+        "{} to be reported unready, or started again",
+        target.instance
+    );
+    let now = lab
+        .instances_until(what, lab.timeouts.react, |now| {
+            was_down.set(was_down.get() || !runs(now));
+            reported() || (was_down.get() && runs(now))
+        })
+        .await?;
+    if reported() {
+        lab.check(NOTICES_STOP, true, infra, "it was reported unready");
+    } else if runs(&now) {
+        if !was_down.get() {
+            confirm_stop_works(lab, &target, runs).await?;
+        }
+        lab.check(NOTICES_STOP, true, infra, "the provider started it again");
+    } else {
+        let seen = format!(
+            "neither reported unready nor started again after {:?}",
+            lab.timeouts.react
+        );
+        lab.check(NOTICES_STOP, false, infra, seen);
+        return Err(Stop::Failed(NOTICES_STOP));
+    }
+
+    // A cloud refuses to start an instance that is still stopping, or that runs.
+    let what = format!("{} to stop", target.instance);
+    lab.instances_until(what, lab.timeouts.delete, |now| {
+        now.state(&target.instance) != "stopping"
+    })
+    .await?;
+    lab.hold().await?;
+    if !runs(&lab.instances().await?) {
+        lab.run.need(Key::Start)?;
+        let started = target.act(lab, Key::Start).await;
+        let what = format!("{} to run", target.instance);
+        // The provider may have got there first.
+        if started.is_err() && !runs(&lab.instances_until(what, lab.timeouts.react, runs).await?) {
+            return started;
+        }
+    }
+    let what = "ready again on the same instance";
     lab.expect(
         RECOVERS_AFTER_START,
         infra,
-        "Ready again on the same instance",
+        what,
         lab.timeouts.provision,
-        same,
+        |seen| target.is_as_before(seen),
     )
     .await
 }
 
+/// No listing showed the instance down. Either the provider is quicker than the list, or the command does nothing.
+async fn confirm_stop_works(lab: &Lab, target: &Target, runs: impl Fn(&Listing) -> bool) -> Step {
+    lab.set_paused(&target.cluster, true).await?;
+    lab.let_pause_arrive(&target.machine.infra).await?;
+    target.act(lab, Key::Stop).await?;
+    let what = format!("{} to stop", target.instance);
+    let now = lab
+        .instances_until(what, lab.timeouts.react, |now| !runs(now))
+        .await?;
+    lab.set_paused(&target.cluster, false).await?;
+    lab.poke(&target.machine.infra).await?;
+    if runs(&now) {
+        return Err(Stop::Skip(
+            "instances.list never shows that instances.stop has had an effect".into(),
+        ));
+    }
+    Ok(())
+}
+
 async fn removal(lab: &Lab) -> Step {
     let target = Target::provision(lab).await?;
-    let (infra, cloud) = (&target.machine.infra, lab.cloud()?);
-    target.act(lab, Action::Remove).await?;
-    target.noticed(lab, NOTICES_REMOVAL).await?;
-    lab.run
-        .unless_cancelled(cloud.until(lab.timeouts.delete, |now| !now.has(&target.instance)))
-        .await??;
+    let infra = &target.machine.infra;
+    target.act(lab, Key::Remove).await?;
+    let noticed = |seen: &Snapshot| !target.is_as_before(seen);
+    lab.expect(
+        NOTICES_REMOVAL,
+        infra,
+        "reported unready",
+        lab.timeouts.react,
+        noticed,
+    )
+    .await?;
+    let what = format!("{} to go", target.instance);
+    lab.instances_until(what, lab.timeouts.delete, |now| !now.has(&target.instance))
+        .await?;
     lab.poke(infra).await?;
     lab.control(&lab.machine("control", &target.cluster))
         .await?;
 
-    let now = lab.now(infra)?;
-    let (replaced, seen) = match now.provider_id() {
-        id if id != target.provider_id && !id.is_empty() => {
-            (true, format!("its providerID is now {id}"))
-        }
-        _ if cloud.list().await?.has(&target.instance) => (
-            true,
-            format!("an instance {} is there again", target.instance),
+    let versions = lab.versions(infra);
+    let ids = BTreeSet::from_iter(versions.iter().map(|seen| seen.provider_id()));
+    match ids
+        .into_iter()
+        .find(|id| !id.is_empty() && *id != target.provider_id)
+    {
+        Some(id) => lab.check(
+            NO_REPLACEMENT,
+            false,
+            infra,
+            format!("its providerID is now {id}"),
         ),
-        _ => (false, "it has no new instance".to_owned()),
-    };
-    lab.check(NO_REPLACEMENT, !replaced, infra, seen);
+        None => {
+            lab.check_no_instance(NO_REPLACEMENT, infra, "after its first was removed")
+                .await?
+        }
+    }
     lab.delete(&target.machine.core).await?;
     lab.require_gone(DELETE_AFTER_REMOVAL, infra).await
 }

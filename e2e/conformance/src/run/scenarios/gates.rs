@@ -58,7 +58,8 @@ async fn cluster_gates(lab: &Lab) -> Step {
             "it was left alone"
         },
     );
-    lab.check_held_back(CLUSTER_WAITS_FOR_OWNER, &orphan, "with no owner");
+    lab.check_held_back(CLUSTER_WAITS_FOR_OWNER, &orphan, "with no owner")
+        .await?;
     lab.send(&unowned.core).await?;
     resumes(lab, &orphan, within).await
 }
@@ -68,7 +69,8 @@ async fn no_owner(lab: &Lab) -> Step {
     let machine = lab.machine("unowned", &cluster);
     let infra = lab.send(&machine.infra).await?;
     let within = lab.control(&lab.machine("control", &cluster)).await?;
-    lab.check_held_back(MACHINE_WAITS_FOR_OWNER, &infra, "with no owner");
+    lab.check_held_back(MACHINE_WAITS_FOR_OWNER, &infra, "with no owner")
+        .await?;
     lab.send(&machine.core).await?;
     resumes(lab, &infra, within).await
 }
@@ -80,7 +82,8 @@ async fn no_cluster(lab: &Lab) -> Step {
     );
     let machine = lab.create_owned(&lab.machine("early", &late)).await?;
     let within = lab.control(&lab.machine("control", &other)).await?;
-    lab.check_held_back(MACHINE_WAITS_FOR_CLUSTER, &machine.infra, "with no Cluster");
+    lab.check_held_back(MACHINE_WAITS_FOR_CLUSTER, &machine.infra, "with no Cluster")
+        .await?;
     lab.provision(&late).await?;
     resumes(lab, &machine.infra, within).await
 }
@@ -114,7 +117,8 @@ async fn no_infrastructure(lab: &Lab) -> Step {
         MACHINE_WAITS_FOR_INFRASTRUCTURE,
         &machine.infra,
         "while its Cluster's infrastructure was not ready",
-    );
+    )
+    .await?;
     lab.patch(
         &unready.infra,
         json!({"metadata": {"annotations": {MANAGED_BY_ANNOTATION: null, PAUSED_ANNOTATION: null}}}),
@@ -148,14 +152,14 @@ async fn no_bootstrap(lab: &Lab) -> Step {
         MACHINE_WAITS_FOR_BOOTSTRAP,
         &machine.infra,
         "with no bootstrap data",
-    );
+    )
+    .await?;
     let explains =
         |seen: &Snapshot| !seen.is("Ready") && !text(&seen.condition("Ready")["reason"]).is_empty();
-    lab.expect(
+    lab.expect_condition(
         MACHINE_EXPLAINS_WAIT,
         &machine.infra,
         "given a reason in Ready",
-        lab.timeouts.react,
         explains,
     )
     .await?;
@@ -171,7 +175,7 @@ async fn delete_waiting(lab: &Lab) -> Step {
     let unowned = lab.send(&lab.machine("unowned", &unready).infra).await?;
     let waiting = lab.create_owned(&lab.machine("waiting", &unready)).await?;
     // Deleted too soon, it would have no finalizer to be stuck on.
-    lab.control(&lab.cluster("control")).await?;
+    lab.catch_up().await?;
     still_unready(lab, &unready)?;
     for object in [&unowned, &waiting.core, &waiting.infra] {
         lab.delete(object).await?;

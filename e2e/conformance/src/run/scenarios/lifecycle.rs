@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use capi_testbed::builders;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
     config::Pair,
@@ -13,8 +13,8 @@ use crate::{
     run::{
         Step, Stop,
         history::invalid_address,
-        lab::Lab,
-        snapshot::{Snapshot, items, text},
+        lab::{HOLD_FINALIZER, Lab},
+        snapshot::{Snapshot, items},
     },
 };
 
@@ -28,9 +28,10 @@ scenarios! {
         CLUSTER_DELETES;
     "machine" 1 [] machine =>
         MACHINE_PROVISIONS, MACHINE_FINALIZER, MACHINE_PROVIDER_ID, PROVIDER_ID_FIRST, MACHINE_ADDRESSES,
-        MACHINE_READY_CONDITION, OBSERVED_GENERATION, MACHINE_DELETES, MACHINE_DELETES_INSTANCE, NO_LEAKED_INSTANCES,
-        SECRETS_NOT_IN_LOG;
-    "at-rest" 1 [] at_rest =>
+        MACHINE_READY_CONDITION, OBSERVED_GENERATION, MACHINE_DELETES, MACHINE_DELETES_INSTANCE, SECRETS_NOT_IN_LOG,
+        MANAGER_READS_V1BETA2;
+    "deleting" 1 [] deleting => MACHINE_READY_DURING_DELETION;
+    "at-rest" 2 [] at_rest =>
         QUIET_AT_REST, KEEPS_FOREIGN_METADATA, PROVIDER_ID_STABLE, PROVISIONED_STAYS, ENDPOINT_STABLE, CONDITIONS_VALID,
         SECRETS_NOT_IN_OBJECTS;
     "control-plane" 2 [] control_plane => MACHINE_CONTROL_PLANE, MACHINE_PROVIDER_ID_UNIQUE;
@@ -104,13 +105,9 @@ async fn cluster(lab: &Lab) -> Step {
         infra: infra.clone(),
     })
     .await?;
-    lab.expect(
-        CLUSTER_READY_CONDITION,
-        &infra,
-        "Ready",
-        lab.timeouts.react,
-        |seen| seen.is("Ready"),
-    )
+    lab.expect_condition(CLUSTER_READY_CONDITION, &infra, "Ready", |seen| {
+        seen.is("Ready")
+    })
     .await?;
 
     lab.delete(&core).await?;
@@ -135,7 +132,7 @@ async fn machine(lab: &Lab) -> Step {
             if in_order { "no later than" } else { "after" }
         ),
     );
-    lab.expect(MACHINE_READY_CONDITION, &infra, "Ready", react, |seen| {
+    lab.expect_condition(MACHINE_READY_CONDITION, &infra, "Ready", |seen| {
         seen.is("Ready")
     })
     .await?;
@@ -198,10 +195,42 @@ async fn machine(lab: &Lab) -> Step {
     }
 
     let instance = lab.instance(&infra).await?;
+    // So that the rule on leaks knows that the list can show something.
+    lab.resources().await?;
     lab.delete(&core).await?;
     lab.require_gone(MACHINE_DELETES, &infra).await?;
     lab.expect_instance_gone(MACHINE_DELETES_INSTANCE, &infra, instance.as_deref())
         .await
+}
+
+/// A quick deletion shows nothing, so a finalizer of ours keeps the object in sight.
+async fn deleting(lab: &Lab) -> Step {
+    let cluster = lab.provision(&lab.cluster("cluster")).await?;
+    let mut machine = lab.machine("machine", &cluster);
+    machine.infra["metadata"]["finalizers"] = json!([HOLD_FINALIZER]);
+    let Pair { core, infra } = lab.provision(&machine).await?;
+    lab.delete(&core).await?;
+    let let_go = |seen: &Snapshot| {
+        seen.is_deleting()
+            && items(&seen["metadata"]["finalizers"])
+                .iter()
+                .all(|name| name == HOLD_FINALIZER)
+    };
+    lab.require(
+        MACHINE_DELETES,
+        &infra,
+        "let go by the provider",
+        lab.timeouts.delete,
+        let_go,
+    )
+    .await?;
+    lab.expect_condition(
+        MACHINE_READY_DURING_DELETION,
+        &infra,
+        "reported unready",
+        |seen| !seen.is("Ready"),
+    )
+    .await
 }
 
 fn check_finalizer(
@@ -234,10 +263,7 @@ async fn at_rest(lab: &Lab) -> Step {
     let machine = lab
         .provision(&marked(lab.machine("machine", &cluster)))
         .await?;
-    futures::try_join!(
-        stays_quiet(lab, &cluster.infra),
-        stays_quiet(lab, &machine.infra)
-    )?;
+    stay_quiet(lab, vec![&cluster.infra, &machine.infra]).await?;
     for infra in [&cluster.infra, &machine.infra] {
         let now = lab.now(infra)?;
         let lost = Vec::from_iter(
@@ -255,37 +281,35 @@ async fn at_rest(lab: &Lab) -> Step {
     Ok(())
 }
 
-async fn stays_quiet(lab: &Lab, infra: &Value) -> Step {
+async fn stay_quiet(lab: &Lab, mut restless: Vec<&Value>) -> Step {
     for _ in 0..QUIET_ROUNDS {
-        let poked = lab.poke(infra).await?;
-        let ours = text(&poked["metadata"]["resourceVersion"]);
-        let arrived = |history: &crate::run::journal::History| {
-            history
-                .versions_of(infra)
-                .iter()
-                .any(|seen| seen.resource_version() == ours)
-        };
-        lab.until(lab.timeouts.react, arrived).await?;
-        lab.hold().await?;
-        if lab.now(infra)?.resource_version() == ours {
-            lab.check(
-                QUIET_AT_REST,
-                true,
-                infra,
-                format!(
-                    "no write for {:?} after a change to an annotation",
-                    lab.timeouts.quiet
-                ),
-            );
-            return Ok(());
+        let mut poked = Vec::new();
+        for infra in restless.drain(..) {
+            poked.push((infra, lab.poke(infra).await?));
+        }
+        lab.catch_up().await?;
+        for (infra, ours) in poked {
+            if lab.now(infra)?["metadata"]["resourceVersion"] == ours["metadata"]["resourceVersion"]
+            {
+                lab.check(
+                    QUIET_AT_REST,
+                    true,
+                    infra,
+                    "no write followed a change to an annotation",
+                );
+            } else {
+                restless.push(infra);
+            }
+        }
+        if restless.is_empty() {
+            break;
         }
     }
-    lab.check(
-        QUIET_AT_REST,
-        false,
-        infra,
-        format!("it was written to after each of {QUIET_ROUNDS} changes to an annotation"),
-    );
+    for infra in restless {
+        let seen =
+            format!("it was written to after each of {QUIET_ROUNDS} changes to an annotation");
+        lab.check(QUIET_AT_REST, false, infra, seen);
+    }
     Ok(())
 }
 
@@ -366,23 +390,38 @@ async fn placement(lab: &Lab) -> Step {
                 .or(seen["spec"]["failureDomain"].as_str())
                 .map(str::to_owned)
         };
-        lab.wait(&machine.infra, lab.timeouts.quiet, |seen| {
-            place(seen).is_some()
-        })
-        .await?;
-        match place(&*lab.now(&machine.infra)?) {
-            Some(place) => lab.check(
-                MACHINE_FAILURE_DOMAIN,
-                place == *domain,
-                &machine.infra,
-                format!("it asked for {domain}, and is in {place}"),
-            ),
-            None => lab.record(
-                MACHINE_FAILURE_DOMAIN,
-                Skip,
-                &machine.infra,
-                "the InfraMachine reports no status.failureDomain",
-            ),
+        // An old config's third column may be anything, so a zone counts only if the cluster offers it.
+        let mut listed = None;
+        if let Some(id) = lab.instance(&machine.infra).await? {
+            let zone = lab.instances().await?.zone(&id).to_owned();
+            listed = lab
+                .now(&cluster.infra)?
+                .failure_domains()
+                .contains(&zone.as_str())
+                .then_some(zone);
+        }
+        let schema = Crd(&lab.run.infra_machine.crd);
+        if listed.is_none() && schema.field("status.failureDomain").declared() {
+            lab.wait(&machine.infra, lab.timeouts.react, |seen| {
+                place(seen).is_some()
+            })
+            .await?;
+        }
+        let reported = place(&*lab.now(&machine.infra)?);
+        if listed.is_none() && reported.is_none() {
+            let why = "the InfraMachine reports no status.failureDomain, and instances.list shows no zone";
+            lab.record(MACHINE_FAILURE_DOMAIN, Skip, &machine.infra, why);
+        }
+        for (source, place) in [("its instance is in", listed), ("it reports", reported)] {
+            if let Some(place) = place {
+                let seen = format!("it asked for {domain}, and {source} {place}");
+                lab.check(
+                    MACHINE_FAILURE_DOMAIN,
+                    place == *domain,
+                    &machine.infra,
+                    seen,
+                );
+            }
         }
     }
     Ok(())
@@ -396,6 +435,7 @@ async fn unknown_domain(lab: &Lab) -> Step {
         UNKNOWN_FAILURE_DOMAIN,
         &lost.infra,
         "with a failure domain that does not exist",
-    );
+    )
+    .await?;
     Ok(())
 }

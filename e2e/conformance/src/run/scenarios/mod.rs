@@ -14,26 +14,41 @@ macro_rules! scenarios {
     };
 }
 
+mod cloud;
+mod crash;
 mod deletion;
 mod drift;
+mod external;
 mod gates;
 mod lifecycle;
 mod manager;
+mod moving;
 mod neighbours;
+mod outage;
 mod pause;
 mod templates;
 
 use futures::future::LocalBoxFuture;
 
-use super::{Step, cloud::Action, describe, lab::Lab};
-use crate::rules::Rule;
+use super::{Step, describe, lab::Lab};
+use crate::{
+    config::Key,
+    rules::{
+        Rule, Selection,
+        robust::{NO_LEAKED_INSTANCES, NO_LEAKED_RESOURCES, PROVIDER_ID_STABLE},
+    },
+};
 
 pub const MANAGED_BY_ANNOTATION: &str = "cluster.x-k8s.io/managed-by";
+pub const NOT_OWN: &str = "with --kubeconfig, the manager is out of the harness's reach";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Need {
-    List,
-    Command(Action),
+    Key(Key),
+    /// The scenario counts what appears at the cloud.
+    Alone,
+    /// The scenario breaks the cloud, so it runs alone.
+    Proxy,
     /// The scenario restarts the manager, so it runs alone.
     Manager,
 }
@@ -49,16 +64,47 @@ pub struct Scenario {
     pub play: fn(&Lab) -> LocalBoxFuture<'_, Step>,
 }
 
+impl Scenario {
+    pub fn runs_alone(&self) -> bool {
+        self.needs.iter().any(|need| !matches!(need, Need::Key(_)))
+    }
+
+    /// The rules on leaks are judged over a whole run. Selected by themselves, they still get each way in which a
+    /// machine or a cluster can end, so that their verdict is the same.
+    pub fn is_wanted(&self, selection: &Selection) -> bool {
+        let endings = [deletion::ALL, crash::ALL, outage::ALL];
+        let may_leak = ["machine", "control-plane", "removal", "move"].contains(&self.name)
+            || endings
+                .into_iter()
+                .flatten()
+                .any(|other| other.name == self.name);
+        let leaks = [NO_LEAKED_INSTANCES, NO_LEAKED_RESOURCES];
+        let also = leaks
+            .iter()
+            .filter(|_| may_leak)
+            .chain((self.name == "stale-cache").then_some(&PROVIDER_ID_STABLE));
+        self.rules
+            .iter()
+            .chain(also)
+            .any(|rule| selection.checks(rule))
+    }
+}
+
 /// The plainest come first, since the rest depend on what they show.
 pub fn all() -> impl Iterator<Item = &'static Scenario> {
     [
         lifecycle::ALL,
+        cloud::ALL,
         gates::ALL,
         pause::ALL,
+        moving::ALL,
+        external::ALL,
         templates::ALL,
         neighbours::ALL,
         drift::ALL,
         deletion::ALL,
+        outage::ALL,
+        crash::ALL,
         manager::ALL,
     ]
     .into_iter()

@@ -2,7 +2,7 @@
 
 use super::{Need, refusal};
 use crate::{
-    config::Pair,
+    config::{Key, Pair},
     rules::{contract::*, robust::*},
     run::{
         Step, Stop,
@@ -13,8 +13,8 @@ use crate::{
 
 scenarios! {
     "two-clusters" 2 [] two_clusters => CLUSTERS_SHARE_NAMESPACE;
-    "same-names" 2 [Need::List] same_names => SAME_NAMES;
-    "foreign-instance" 2 [Need::List] foreign_instance => FOREIGN_INSTANCE;
+    "same-names" 2 [Need::Key(Key::List)] same_names => SAME_NAMES;
+    "foreign-instance" 3 [Need::Key(Key::List)] foreign_instance => FOREIGN_INSTANCE;
 }
 
 async fn two_clusters(lab: &Lab) -> Step {
@@ -42,15 +42,22 @@ async fn two_clusters(lab: &Lab) -> Step {
     let survivor = &machines[1].infra;
     let instance = lab.instance(survivor).await?;
     lab.delete(&first.core).await?;
-    lab.require_gone(rule, &first.infra).await?;
+    let doomed = [&first.infra, &machines[0].infra];
+    lab.nudging(&doomed, lab.require_gone(rule, &first.infra))
+        .await?;
     lab.hold().await?;
     if instance.is_some() {
         lab.check_instance_lives(rule, survivor, instance.as_deref(), "the other cluster")
             .await?;
     }
-    let works = |seen: &Snapshot| seen.is("Ready") || seen.condition("Ready").is_null();
-    lab.require(rule, survivor, "still ready", lab.timeouts.react, works)
-        .await?;
+    let works = lab.require(
+        rule,
+        survivor,
+        "still ready",
+        lab.timeouts.react,
+        Snapshot::is_healthy,
+    );
+    lab.nudging(&[survivor], works).await?;
     lab.delete(&second.core).await?;
     lab.require_gone(rule, &second.infra).await
 }
@@ -123,16 +130,11 @@ async fn foreign_instance(lab: &Lab) -> Step {
         }
         created => created?,
     };
-    lab.wait(&infra, lab.timeouts.react, |seen| {
-        seen.touched_since(&infra)
-    })
-    .await?;
-    lab.hold().await?;
+    lab.catch_up().await?;
     lab.delete(&core).await?;
     lab.delete(&infra).await?;
     // It may also refuse to go, which spares the instance just as well.
-    lab.wait_gone(&infra, lab.timeouts.delete).await?;
-    lab.hold().await?;
+    lab.catch_up().await?;
     lab.check_instance_lives(
         FOREIGN_INSTANCE,
         &victim.infra,

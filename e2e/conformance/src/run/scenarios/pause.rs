@@ -1,28 +1,23 @@
-//! Pause, and the move that depends on it.
+//! Pause.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use capi_testbed::{Move, builders::PAUSED_ANNOTATION};
+use capi_testbed::builders::PAUSED_ANNOTATION;
 use serde_json::Value;
 
 use crate::{
     config::Pair,
     rules::{Rule, contract::*, robust::*},
-    run::{
-        Step, Stop,
-        lab::{Lab, both},
-        snapshot::{Snapshot, uid},
-    },
+    run::{Step, lab::Lab},
 };
 
 scenarios! {
     "cluster-pause" 0 [] cluster_pause => CLUSTER_PAUSE, CLUSTER_PAUSED_CONDITION, RESUMES_AFTER_PAUSE;
     "cluster-annotation" 0 [] cluster_annotation => CLUSTER_PAUSE_ANNOTATION, RESUMES_AFTER_PAUSE;
-    "cluster-pause-delete" 0 [] cluster_pause_delete => CLUSTER_PAUSE_HOLDS_DELETION;
+    "cluster-pause-delete" 0 [] cluster_pause_delete => CLUSTER_PAUSE_HOLDS_DELETION, RESUMES_AFTER_PAUSE;
     "machine-pause" 2 [] machine_pause => MACHINE_PAUSE, MACHINE_PAUSED_CONDITION, RESUMES_AFTER_PAUSE;
     "machine-annotation" 2 [] machine_annotation => MACHINE_PAUSE_ANNOTATION, RESUMES_AFTER_PAUSE;
-    "machine-pause-delete" 2 [] machine_pause_delete => MACHINE_PAUSE_HOLDS_DELETION;
-    "move" 2 [] move_in_place => MOVE_SPARES_INSTANCE, MOVE_REBUILDS_STATUS, MOVE_KEEPS_IDENTITY, MOVE_THEN_DELETE;
+    "machine-pause-delete" 2 [] machine_pause_delete => MACHINE_PAUSE_HOLDS_DELETION, RESUMES_AFTER_PAUSE;
 }
 
 /// Checks the `Paused` condition on both sides of the end of a Cluster's pause.
@@ -33,19 +28,15 @@ async fn unpause(
     condition: &'static Rule,
     within: Duration,
 ) -> Step {
-    lab.expect(condition, infra, "Paused", lab.timeouts.react, |seen| {
-        seen.is("Paused")
-    })
-    .await?;
+    lab.expect_condition(condition, infra, "Paused", |seen| seen.is("Paused"))
+        .await?;
     lab.set_paused(cluster, false).await?;
     lab.expect(RESUMES_AFTER_PAUSE, infra, "provisioned", within, |seen| {
         seen.provisioned
     })
     .await?;
-    lab.expect(condition, infra, "unpaused", lab.timeouts.react, |seen| {
-        !seen.is("Paused")
-    })
-    .await
+    let cleared = lab.expect_condition(condition, infra, "unpaused", |seen| !seen.is("Paused"));
+    lab.nudging(&[infra], cleared).await
 }
 
 async fn cluster_pause(lab: &Lab) -> Step {
@@ -57,7 +48,8 @@ async fn cluster_pause(lab: &Lab) -> Step {
         CLUSTER_PAUSE,
         &cluster.infra,
         "while its Cluster was paused",
-    );
+    )
+    .await?;
     unpause(
         lab,
         &cluster,
@@ -78,7 +70,8 @@ async fn machine_pause(lab: &Lab) -> Step {
         MACHINE_PAUSE,
         &machine.infra,
         "while its Cluster was paused",
-    );
+    )
+    .await?;
     unpause(
         lab,
         &paused,
@@ -119,7 +112,8 @@ async fn annotated(lab: &Lab, rule: &'static Rule, mut subject: Pair, control: P
     subject.infra["metadata"]["annotations"][PAUSED_ANNOTATION] = "".into();
     let infra = lab.create_owned(&subject).await?.infra;
     let within = lab.control(&control).await?;
-    lab.check_held_back(rule, &infra, "while it had the annotation");
+    lab.check_held_back(rule, &infra, "while it had the annotation")
+        .await?;
     lab.note("remove the annotation");
     lab.annotate(&infra, PAUSED_ANNOTATION, None).await?;
     lab.expect(RESUMES_AFTER_PAUSE, &infra, "provisioned", within, |seen| {
@@ -165,102 +159,43 @@ async fn holds_deletion(
     infra: &Value,
     (deletes, control): (&'static Rule, &Pair),
 ) -> Step {
+    let is_machine = lab.run.infra_machine.is(infra);
+    let instance = if is_machine {
+        lab.instance(infra).await?
+    } else {
+        None
+    };
     lab.set_paused(cluster, true).await?;
     lab.let_pause_arrive(infra).await?;
     lab.delete(infra).await?;
+    let started = Instant::now();
     lab.delete(&control.core).await?;
     lab.require_gone(deletes, &control.infra).await?;
+    let within = lab.allowance(started).min(lab.timeouts.delete);
     lab.hold().await?;
     if lab.journal.read(|history| history.is_gone(infra)) {
         lab.check(rule, false, infra, "it went during the pause");
         return Ok(());
     }
-    lab.set_paused(cluster, false).await?;
-    lab.require_gone(rule, infra).await
-}
-
-/// As `clusterctl move` does it, but back into the same namespace: the provider cannot tell.
-async fn move_in_place(lab: &Lab) -> Step {
-    let (run, elsewhere) = (&lab.run, lab.neighbour().await?);
-    let ((cluster, machine), (_, control)) = both(lab.running(), elsewhere.running()).await?;
-    let (provider_id, instance) = (
-        lab.provider_id(&machine.infra).await?,
-        lab.instance(&machine.infra).await?,
-    );
-    let endpoint = lab.now(&cluster.infra)?["spec"]["controlPlaneEndpoint"].clone();
-
-    // Core must have stopped too before anything is read, or it would delete what the move deletes.
-    lab.set_paused(&cluster, true).await?;
-    lab.let_pause_arrive(&machine.infra).await?;
-    let moving = run.call(Move::pause(&run.objects, &lab.namespace)).await?;
-    if ![&cluster.infra, &machine.infra].iter().all(|infra| {
-        moving
-            .objects()
-            .iter()
-            .any(|moved| uid(moved) == uid(infra))
-    }) {
-        return Err(Stop::Skip(
-            "a move would ignore the provider's CRDs: they lack the label clusterctl.cluster.x-k8s.io".into(),
-        ));
-    }
-    lab.note("move: delete from the source");
-    run.call(moving.delete_for_move(&machine.infra)).await?;
-    let waited = async {
-        elsewhere.delete(&control.core).await?;
-        elsewhere
-            .require_gone(MACHINE_DELETES, &control.infra)
-            .await?;
-        lab.hold().await
-    };
-    // Not even an interrupt may end the move halfway: nothing would be left to delete the instance by.
-    let waited = waited.await;
-    lab.broken.set(true);
-    run.call(moving.strip_finalizers(&machine.infra)).await?;
-    run.call(moving.remove_from_source()).await?;
-    lab.note("move: create on the target, and unpause");
-    run.call(moving.create_on(&run.objects)).await?;
-    run.call(moving.unpause_on(&run.objects)).await?;
-    lab.broken.set(false);
-    waited?;
-
-    let (cluster, machine) = (lab.reread(&cluster).await?, lab.reread(&machine).await?);
-    let spared = lab
-        .check_instance_lives(
-            MOVE_SPARES_INSTANCE,
-            &machine.infra,
+    lab.check(rule, true, infra, "it stayed during the pause");
+    if instance.is_some() {
+        lab.check_instance_lives(
+            rule,
+            infra,
             instance.as_deref(),
-            "the source's deletion",
-        )
-        .await?;
-    if !spared {
-        return Err(Stop::Failed(MOVE_SPARES_INSTANCE));
-    }
-    for infra in [&cluster.infra, &machine.infra] {
-        lab.require(
-            MOVE_REBUILDS_STATUS,
-            infra,
-            "provisioned again",
-            lab.timeouts.provision,
-            |seen| seen.provisioned,
+            "its deletion in the pause",
         )
         .await?;
     }
-    let same = |infra: &Value, field: &str, was: Value| -> Step {
-        let now: &Snapshot = &*lab.now(infra)?;
-        lab.check(
-            MOVE_KEEPS_IDENTITY,
-            now["spec"][field] == was,
+    if lab.wants(RESUMES_AFTER_PAUSE) {
+        lab.set_paused(cluster, false).await?;
+        lab.timed(
+            RESUMES_AFTER_PAUSE,
             infra,
-            format!("{field} was {was}, and is {}", now["spec"][field]),
-        );
-        Ok(())
-    };
-    same(&machine.infra, "providerID", provider_id.into())?;
-    same(&cluster.infra, "controlPlaneEndpoint", endpoint)?;
-
-    lab.provisioned(&cluster).await?;
-    lab.delete(&cluster.core).await?;
-    lab.require_gone(MOVE_THEN_DELETE, &cluster.infra).await?;
-    lab.expect_all_gone(MOVE_THEN_DELETE, &machine.infra, instance.as_deref())
-        .await
+            "gone",
+            lab.wait_gone(infra, within),
+        )
+        .await?;
+    }
+    Ok(())
 }

@@ -22,10 +22,12 @@ use crate::{
 };
 
 const DRY_RUN_ANNOTATION: &str = "topology.cluster.x-k8s.io/dry-run";
+const NO_CHANGE: &str = "the config has no machineChange, so no valid change is known";
 
 scenarios! {
     "cluster-template" 0 [] cluster_template => TEMPLATE_CLONES;
     "machine-template" 1 [] machine_template => TEMPLATE_CLONES, TEMPLATE_DRY_RUN, TEMPLATE_IMMUTABLE, TEMPLATE_CAPACITY;
+    "machine-change" 1 [] machine_change => MACHINE_CHANGE_REFUSAL;
 }
 
 fn template_of(lab: &Lab, sample: &Value) -> Value {
@@ -138,12 +140,7 @@ async fn changes(lab: &Lab, template: &Value) -> Step {
     let config = &lab.run.config;
     let Some(change) = &config.file.machine_change else {
         for rule in [TEMPLATE_DRY_RUN, TEMPLATE_IMMUTABLE] {
-            lab.record(
-                rule,
-                Skip,
-                template,
-                "the config has no machineChange, so no valid change is known",
-            );
+            lab.record(rule, Skip, template, NO_CHANGE);
         }
         return Ok(());
     };
@@ -201,6 +198,42 @@ async fn changes(lab: &Lab, template: &Value) -> Step {
             break;
         }
     }
+    Ok(())
+}
+
+/// KubeadmControlPlane tries a change in a dry run, to learn whether it can make it in place.
+async fn machine_change(lab: &Lab) -> Step {
+    let Some(change) = &lab.run.config.file.machine_change else {
+        return Err(Stop::Skip(NO_CHANGE.into()));
+    };
+    let infra = lab.running().await?.1.infra;
+    let request = async {
+        let api = lab
+            .run
+            .objects
+            .api(
+                text(&infra["apiVersion"]),
+                text(&infra["kind"]),
+                &lab.namespace,
+            )
+            .await?;
+        let patch = Patch::Merge(json!({"spec": change}));
+        Ok(api
+            .patch(name(&infra), &PatchParams::default().dry_run(), &patch)
+            .await)
+    };
+    let (holds, seen) = match lab.run.call(request).await? {
+        Ok(_) => (true, "the change was accepted".to_owned()),
+        Err(kube::Error::Api(status)) => (
+            [403, 422].contains(&status.code),
+            format!(
+                "the change was refused with {}: {}",
+                status.code, status.message
+            ),
+        ),
+        Err(error) => return Err(Stop::Error(error.into())),
+    };
+    lab.check(MACHINE_CHANGE_REFUSAL, holds, &infra, seen);
     Ok(())
 }
 

@@ -5,3 +5,9 @@ metadata:
   namespace: ${NAMESPACE}
 spec:
   infrastructureRef: {apiGroup: infrastructure.cluster.x-k8s.io, kind: ToyCluster, name: "${ CLUSTER_NAME }"}
+---
+apiVersion: infrastructure.cluster.x-k8s.io/v1
+kind: ToyMachineTemplate
+metadata:
+  name: ${CLUSTER_NAME}
+spec: {template: {spec: {size: small}}}

@@ -1,9 +1,12 @@
 use anyhow::Result;
-use capi_testbed::builders::PAUSED_ANNOTATION;
+use capi_testbed::builders::{MOVE_LABEL, PAUSED_ANNOTATION};
 use serde_json::{Value, json};
 
-use super::{Mistake::*, Toy, annotated, condition, has_finalizer, is_deleting, mistake, owner};
+use super::{
+    Mistake::*, Toy, annotated, cloud, condition, has_finalizer, is_deleting, mistake, owner, text,
+};
 
+const BLOCK_MOVE: &str = "clusterctl.cluster.x-k8s.io/block-move";
 pub const DOMAINS: [&str; 2] = ["east", "west"];
 
 pub async fn reconcile(toy: &Toy, object: &Value) -> Result<()> {
@@ -22,12 +25,20 @@ pub async fn reconcile(toy: &Toy, object: &Value) -> Result<()> {
             (mistake != ClusterHasNoPaused).then(|| condition(object, "Paused", true, "Paused"));
         return toy.report(object, json!({"conditions": conditions})).await;
     }
+    let host = cloud::balancer(object, text(object, "name"));
+    let balancer = format!(".resources/{host}");
     if deleting {
+        if mistake != LeavesBalancer {
+            cloud::remove(object, &balancer);
+        }
         return if mistake == ClusterKeepsFinalizer {
             Ok(())
         } else {
             toy.set_finalizer(object, false).await
         };
+    }
+    if mistake == MakesBalancerUnowned {
+        cloud::put(object, &balancer, "")?;
     }
     let ignored =
         mistake == IgnoresCopies && annotated(object, "cluster.x-k8s.io/cloned-from-name");
@@ -38,11 +49,27 @@ pub async fn reconcile(toy: &Toy, object: &Value) -> Result<()> {
         return Ok(());
     }
     if !has_finalizer(object) && mistake != ClusterHasNoFinalizer {
+        if mistake != LeavesCredentials && mistake != NeedsSecretToDelete {
+            let metadata = json!({"namespace": text(object, "namespace"), "name": "credentials"});
+            let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata});
+            toy.objects
+                .patch(&secret, json!({"metadata": {"labels": {MOVE_LABEL: ""}}}))
+                .await?;
+        }
         return toy.set_finalizer(object, true).await;
     }
+    if mistake == BlocksMove && !annotated(object, BLOCK_MOVE) {
+        return toy
+            .patch(
+                object,
+                json!({"metadata": {"annotations": {BLOCK_MOVE: ""}}}),
+            )
+            .await;
+    }
+    cloud::put(object, &balancer, "")?;
     let moved =
         mistake == MovesEndpoint && object["status"]["initialization"]["provisioned"] == true;
-    let endpoint = json!({"host": "127.0.0.1", "port": if moved { 2 } else { 1 }});
+    let endpoint = json!({"host": host, "port": if moved { 2 } else { 1 }});
     if object["spec"]["controlPlaneEndpoint"] != endpoint && mistake != NoEndpoint {
         return toy
             .patch(object, json!({"spec": {"controlPlaneEndpoint": endpoint}}))

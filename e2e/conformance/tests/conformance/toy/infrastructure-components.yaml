@@ -180,7 +180,7 @@ metadata:
 rules:
 - {apiGroups: [infrastructure.cluster.x-k8s.io], resources: ["*"], verbs: [get, list, watch, patch]}
 - {apiGroups: [cluster.x-k8s.io], resources: [clusters, machines], verbs: [get, list, watch]}
-- {apiGroups: [""], resources: [secrets], verbs: [get]}
+- {apiGroups: [""], resources: [secrets], verbs: [get, create, patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -214,16 +214,18 @@ metadata:
 spec:
   matchConstraints:
     resourceRules:
-    - {apiGroups: [infrastructure.cluster.x-k8s.io], apiVersions: [v1], operations: [UPDATE], resources: [toymachinetemplates]}
+    - {apiGroups: [infrastructure.cluster.x-k8s.io], apiVersions: [v1], operations: [UPDATE], resources: [toymachinetemplates, toymachines]}
   variables:
-  - {name: mistake, expression: "object.spec.template.spec.?mistake.orValue('')"}
+  - {name: mistake, expression: "(has(object.spec.template) ? object.spec.template.spec : object.spec).?mistake.orValue('')"}
   - {name: annotated, expression: "'topology.cluster.x-k8s.io/dry-run' in object.metadata.?annotations.orValue({})"}
   validations:
   - message: a template's spec cannot change
     expression: >-
-      object.spec == oldObject.spec ||
+      object.kind == 'ToyMachine' || object.spec == oldObject.spec ||
       (variables.annotated && request.dryRun && variables.mistake != 'RefusesDryRun') ||
       (variables.annotated && variables.mistake == 'TrustsAnnotationAlone')
+  - reason: RequestEntityTooLarge
+    expression: variables.mistake != 'RefusesChangeOddly' || object.spec.size == oldObject.spec.size
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

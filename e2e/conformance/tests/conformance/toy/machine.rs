@@ -1,6 +1,7 @@
 use std::{fs, path::PathBuf, sync::Arc};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use base64::{Engine, prelude::BASE64_STANDARD};
 use capi_testbed::builders::{
     CLUSTER_NAME_LABEL, CONTROL_PLANE_LABEL, DELETE_FOR_MOVE_ANNOTATION, PAUSED_ANNOTATION,
 };
@@ -8,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{
     Mistake::{self, *},
-    Toy, annotated,
+    Toy, annotated, cloud,
     cluster::DOMAINS,
     condition, has_finalizer, is_deleting, mistake, owner, text,
 };
@@ -66,6 +67,23 @@ pub async fn reconcile(toy: &Toy, object: &Value) -> Result<()> {
     if !has_finalizer(object) && mistake != HasNoFinalizer {
         return toy.set_finalizer(object, true).await;
     }
+    if let Some(gate) = seen.wait() {
+        match mistake {
+            BootsEarly => cloud::put(object, &seen.own(), "running")?,
+            BootsAnotherWithoutData if gate == "NoBootstrapData" => {
+                cloud::put(object, &format!("{}-early", seen.own()), "running")?
+            }
+            DerivesProviderIdEarly if seen.recorded().is_none() => {
+                return toy
+                    .patch(
+                        object,
+                        json!({"spec": {"providerID": format!("toy://{}", seen.own())}}),
+                    )
+                    .await;
+            }
+            _ => {}
+        }
+    }
     match seen.wait() {
         Some(_) if mistake == WaitsInSilence => Ok(()),
         Some(reason) => {
@@ -79,11 +97,89 @@ pub async fn reconcile(toy: &Toy, object: &Value) -> Result<()> {
     }
 }
 
+pub fn reason(object: &Value) -> &str {
+    object["status"]["conditions"][0]["reason"]
+        .as_str()
+        .unwrap_or_default()
+}
+
 impl Seen<'_> {
     fn reason(&self) -> &str {
-        self.object["status"]["conditions"][0]["reason"]
+        reason(self.object)
+    }
+
+    fn cluster_name(&self) -> &str {
+        self.object["metadata"]["labels"][CLUSTER_NAME_LABEL]
             .as_str()
             .unwrap_or_default()
+    }
+
+    /// The file that stands for the instance behind its cluster's endpoint.
+    fn target(&self, instance: &str) -> String {
+        format!(
+            ".targets/{}:1/{instance}",
+            cloud::balancer(self.object, self.cluster_name())
+        )
+    }
+
+    async fn secret_value(&self, name: Option<&str>) -> Result<Vec<u8>> {
+        let secret = self.secret(name).await?.unwrap_or_default();
+        Ok(BASE64_STANDARD.decode(secret["data"]["value"].as_str().unwrap_or_default())?)
+    }
+
+    async fn boot(&self, instance: &str) -> Result<()> {
+        let Self {
+            toy,
+            object,
+            mistake,
+            ..
+        } = *self;
+        let asked = self
+            .asked("/spec/failureDomain")
+            .filter(|_| ![IgnoresDomain, MisreportsDomain].contains(&mistake));
+        let mut data = self
+            .secret_value(self.asked("/spec/bootstrap/dataSecretName"))
+            .await?;
+        if mistake == PassesNoUserData {
+            data.clear();
+        }
+        toy.api
+            .create(object, instance, asked.unwrap_or(DOMAINS[0]))
+            .await?;
+        cloud::put(object, &format!(".data/{instance}"), data)?;
+        cloud::put(object, &format!(".resources/ip-{instance}"), "")?;
+        if object["metadata"]["labels"]
+            .get(CONTROL_PLANE_LABEL)
+            .is_some()
+            && mistake != NeverRegisters
+        {
+            cloud::put(object, &self.target(instance), "")?;
+        }
+        if mistake == MakesOrphan {
+            let metadata =
+                json!({"namespace": text(object, "namespace"), "name": text(object, "name")});
+            _ = toy
+                .objects
+                .create(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata}))
+                .await;
+        }
+        Ok(())
+    }
+
+    /// Fails until the workload cluster has a Node with the machine's name and providerID.
+    async fn find_node(&self) -> Result<()> {
+        let kubeconfig = self
+            .secret_value(Some(&format!("{}-kubeconfig", self.cluster_name())))
+            .await?;
+        let kubeconfig = kube::config::Kubeconfig::from_yaml(std::str::from_utf8(&kubeconfig)?)?;
+        let config = kube::Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await?;
+        let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": text(self.object, "name")}});
+        let node = capi_testbed::Objects::new(config.try_into()?)
+            .get(&node)
+            .await?;
+        node.filter(|node| node["spec"]["providerID"] == self.object["spec"]["providerID"])
+            .context("no Node yet")?;
+        Ok(())
     }
 
     fn asked(&self, pointer: &str) -> Option<&str> {
@@ -93,6 +189,7 @@ impl Seen<'_> {
     fn infrastructure_is_ready(&self) -> bool {
         self.cluster.as_ref().is_some_and(|cluster| {
             cluster["status"]["initialization"]["infrastructureProvisioned"] == true
+                || cluster["status"]["infrastructureReady"] == true
         })
     }
 
@@ -106,7 +203,13 @@ impl Seen<'_> {
         let unknown_domain = self
             .asked("/spec/failureDomain")
             .is_some_and(|domain| !DOMAINS.contains(&domain));
+        let infra_cluster = self
+            .toy
+            .find(self.object, "ToyCluster", self.cluster_name());
+        let external =
+            infra_cluster.is_some_and(|cluster| annotated(&cluster, "cluster.x-k8s.io/managed-by"));
         let gates = [
+            ("External", external && is(StopsInExternalCluster)),
             ("NoOwner", self.machine.is_none() && !is(IgnoresOwner)),
             (
                 "NoCluster",
@@ -157,7 +260,7 @@ impl Seen<'_> {
     }
 
     fn file(&self, instance: &str) -> PathBuf {
-        PathBuf::from(self.object["spec"]["cloud"].as_str().unwrap()).join(instance)
+        cloud::file(self.object, instance)
     }
 
     fn made_here(&self) -> bool {
@@ -184,13 +287,14 @@ impl Seen<'_> {
             self.own(),
             object["status"]["initialization"]["provisioned"] == true,
         );
-        let lost = mistake == Recreates && !self.file(&instance).exists();
+        let lost = (mistake == Recreates && !self.file(&instance).exists())
+            || (mistake == DerivesProviderIdEarly && !self.made_here());
         if self.recorded().is_none() || lost || (mistake == KeysOnUid && !self.made_here()) {
             if mistake == CrashesOnce && fs::create_dir(self.file(".crashed")).is_ok() {
                 eprintln!("giving up, with the token hunter2-of-the-toy");
                 std::process::exit(3);
             }
-            fs::write(self.file(&instance), "running")?;
+            self.boot(&instance).await?;
             if mistake == CreatesSpare {
                 fs::write(self.file(&format!("{instance}-spare")), "running")?;
             }
@@ -227,6 +331,16 @@ impl Seen<'_> {
         if mistake == StatusOnlyAtCreation && !self.made_here() {
             return Ok(());
         }
+        toy.api.look(object).await?;
+        if mistake == WaitsForNode && !provisioned {
+            self.find_node().await?;
+        }
+        if mistake == RestartsStopped
+            && fs::read_to_string(self.file(&instance))
+                .is_ok_and(|state| state.starts_with("stopped"))
+        {
+            fs::write(self.file(&instance), "running")?;
+        }
         toy.report(object, self.status(&instance).await?).await
     }
 
@@ -234,7 +348,12 @@ impl Seen<'_> {
         let reason = match fs::read_to_string(self.file(instance)) {
             _ if self.mistake == StopIsTerminal && self.reason() == "Stopped" => "Stopped",
             _ if self.mistake == ForgetsOnRestart && !self.made_here() => "Gone",
-            Ok(state) if state.starts_with("stopped") && self.mistake != IgnoresStop => "Stopped",
+            Ok(state)
+                if state.starts_with("stopped")
+                    && ![IgnoresStop, RestartsStopped].contains(&self.mistake) =>
+            {
+                "Stopped"
+            }
             Err(_) if self.mistake != IgnoresRemoval => "Gone",
             _ => "Running",
         };
@@ -256,7 +375,17 @@ impl Seen<'_> {
             )
         };
         match self.mistake {
-            BadAddress => status["addresses"][0]["type"] = "PublicIP".into(),
+            BadAddress => {
+                let name = text(self.object, "name");
+                eprintln!(
+                    "E0101 00:00:00.000000 1 toy.go:1] \"Reconciler error\" name={name} err=<\n\trefused the token hunter2-of-the-toy\n >"
+                );
+                for _ in 0..3 {
+                    eprintln!("I0101 00:00:00.000000 1 toy.go:2] \"Reconciling\" name={name}");
+                }
+                status["addresses"][0]["type"] = "PublicIP".into();
+            }
+            SetsFailureReason if reason == "Gone" => status["failureReason"] = reason.into(),
             NoReady => status["conditions"] = Value::Null,
             LowerCaseStatus => status["conditions"][0]["status"] = "true".into(),
             StaleGeneration => status["conditions"][0]["observedGeneration"] = 1.into(),
@@ -275,16 +404,19 @@ impl Seen<'_> {
             mistake,
             ..
         } = *self;
-        let cluster_name = object["metadata"]["labels"][CLUSTER_NAME_LABEL]
-            .as_str()
-            .unwrap_or_default();
+        if !has_finalizer(object) {
+            return Ok(());
+        }
+        let cluster_name = self.cluster_name();
         let stuck = match mistake {
             KeepsFinalizer => true,
             GatesDeletion => !self.infrastructure_is_ready(),
             NeedsInstanceToDelete => !self.file(&self.own()).exists() && self.reason() == "Gone",
             NeedsMachineToDelete => self.machine.is_none(),
             NeedsClusterToDelete => self.cluster.is_none(),
-            NeedsInfraClusterToDelete => toy.find(object, "ToyCluster", cluster_name).is_none(),
+            NeedsInfraClusterToDelete | NeedsInfraClusterBehindBacklog => {
+                toy.find(object, "ToyCluster", cluster_name).is_none()
+            }
             NeedsSecretToDelete => self.secret(Some("credentials")).await?.is_none(),
             _ => false,
         };
@@ -297,13 +429,38 @@ impl Seen<'_> {
                 .report(object, json!({"initialization": {"provisioned": false}}))
                 .await;
         }
+        if object["status"]["conditions"][0]["status"] == "True"
+            && self.reason() == "Running"
+            && mistake != ReadyWhileDeleting
+        {
+            return toy
+                .report(
+                    object,
+                    json!({"conditions": condition(object, "Ready", false, "Deleting")}),
+                )
+                .await;
+        }
+        match toy.api.look(object).await {
+            Err(_) if mistake == TakesErrorForGone => {
+                return toy.set_finalizer(object, false).await;
+            }
+            looked => looked?,
+        }
         let doomed = match mistake {
             LeavesInstance => Option::None,
             DeletesOnlyWhatItMade if !self.made_here() => Option::None,
             DeletesByProviderId | DeletesOnlyWithProviderId => self.recorded().map(str::to_owned),
             _ => Some(self.own()),
         };
-        _ = doomed.map(|instance| fs::remove_file(self.file(&instance)));
+        if let Some(instance) = doomed {
+            if mistake != LeaksAddressOfLostInstance || self.reason() != "Gone" {
+                cloud::remove(object, &format!(".resources/ip-{instance}"));
+            }
+            if mistake != NeverDeregisters {
+                cloud::remove(object, &self.target(&instance));
+            }
+            cloud::remove(object, &instance);
+        }
         toy.set_finalizer(object, false).await
     }
 }

@@ -1,13 +1,15 @@
 //! A small provider with one switch for each mistake. An object's `spec.mistake` sets the switch, so one manager can
 //! serve every proof at once.
 
+mod cloud;
 mod cluster;
 mod machine;
+mod servers;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use anyhow::Result;
@@ -48,19 +50,52 @@ pub enum Mistake {
     NeedsInfraClusterToDelete, NeedsSecretToDelete,
     // In templates, of which the first two are in the admission policy.
     RefusesDryRun, TrustsAnnotationAlone, NoCapacity,
+    // At the cloud.
+    PassesNoUserData, NeverRegisters, NeverDeregisters, LeavesBalancer, LeaksAddressOfLostInstance, MakesBalancerUnowned,
+    BootsEarly, BootsAnotherWithoutData, MisreportsDomain, TakesErrorForGone, RetriesAtOnce,
+    // Around a move, and in clusters that are partly someone else's.
+    BlocksMove, MakesOrphan, LeavesCredentials, StopsInExternalCluster, RefusesChangeOddly, ReadyWhileDeleting,
+    // In when it reconciles.
+    NeverPolls, SleepsThroughUnpause, NeedsInfraClusterBehindBacklog,
+    // No mistakes, but ways of working that a harness could take for one.
+    DerivesProviderIdEarly, RestartsStopped, SeesClustersLate, SetsFailureReason, WaitsForNode,
     // In the process.
-    StopsWatching, CrashesOnce,
+    StopsWatching, CrashesOnce, ReadsV1beta1, WatchesUnserved,
 }
 
 /// Becomes the provider, for ever, if the harness started this process as one.
 pub fn serve_if_asked() {
+    if let Ok(port) = std::env::var("TOY_CLOUD_PORT") {
+        tokio::runtime::Runtime::new()
+            .unwrap()
+            .block_on(servers::cloud(&port));
+    }
     let Ok(arguments) = std::env::var("TOY_ARGUMENTS") else {
         return;
     };
     tokio::runtime::Runtime::new().unwrap().block_on(async {
+        if let Ok(port) = std::env::var("TOY_WEBHOOK_PORT") {
+            servers::webhook_as_kubebuilder(&port, &arguments).await;
+        }
+        if process_has(Mistake::WatchesUnserved) {
+            eprintln!(
+                r#"E0101 00:00:00.000000 1 kind.go:71] "if kind is a CRD, it should be installed before calling Start" err="no matches for kind \"Gadget\" in version \"gadgets.example.com/v1\"""#
+            );
+        }
         let objects = Objects::new(kube::Client::try_default().await.unwrap());
         serve(objects, arguments).await
     })
+}
+
+fn process_has(mistake: Mistake) -> bool {
+    std::env::var("TOY_MISTAKE").is_ok_and(|name| name == format!("{mistake:?}"))
+}
+
+/// An object's last reason to be reconciled, for the toys that have a queue and do not poll.
+struct Trigger {
+    versions: String,
+    at: Instant,
+    served: bool,
 }
 
 type Key = (String, String, String);
@@ -74,6 +109,9 @@ pub struct Toy {
     changed: Mutex<BTreeSet<String>>,
     /// The UIDs of the machines for which this process made an instance.
     made: Mutex<BTreeSet<String>>,
+    /// By UID.
+    triggers: Mutex<BTreeMap<String, Trigger>>,
+    api: cloud::Api,
 }
 
 async fn serve(objects: Objects, arguments: String) -> ! {
@@ -84,11 +122,15 @@ async fn serve(objects: Objects, arguments: String) -> ! {
         cache,
         changed,
         made,
+        triggers: Mutex::default(),
+        api: cloud::Api::new(),
     });
-    let kinds = [
-        (builders::API_VERSION, "Cluster"),
-        (builders::API_VERSION, "Machine"),
-    ];
+    let core = if process_has(Mistake::ReadsV1beta1) {
+        "cluster.x-k8s.io/v1beta1"
+    } else {
+        builders::API_VERSION
+    };
+    let kinds = [(core, "Cluster"), (core, "Machine")];
     for (api_version, kind) in kinds
         .into_iter()
         .chain(["ToyCluster", "ToyMachine", "ToyMachineTemplate"].map(|kind| (API_VERSION, kind)))
@@ -140,41 +182,40 @@ impl Toy {
     }
 
     async fn follow(
-        &self,
+        self: &Arc<Self>,
         api_version: &str,
         kind: &str,
         synced: &mut Option<tokio::sync::oneshot::Sender<()>>,
     ) {
         let api = self.objects.api(api_version, kind, "").await.unwrap();
-        let mut events =
-            if std::env::var("TOY_MISTAKE").is_ok_and(|mistake| mistake == "StopsWatching") {
-                let list = api.list(&Default::default()).await.unwrap();
-                let once = api
-                    .watch(
-                        &Default::default(),
-                        list.metadata.resource_version.as_ref().unwrap(),
-                    )
-                    .await
-                    .unwrap();
-                let once = once.filter_map(async |event| match event {
-                    Ok(WatchEvent::Added(object) | WatchEvent::Modified(object)) => {
-                        Some(watcher::Event::Apply(object))
-                    }
-                    Ok(WatchEvent::Deleted(object)) => Some(watcher::Event::Delete(object)),
-                    Ok(WatchEvent::Bookmark(_)) => None,
-                    trouble => {
-                        eprintln!("watching: {trouble:?}");
-                        None
-                    }
-                });
-                let listed = list
-                    .into_iter()
-                    .map(watcher::Event::InitApply)
-                    .chain([watcher::Event::InitDone]);
-                futures::stream::iter(listed).chain(once).map(Ok).boxed()
-            } else {
-                watcher(api, Default::default()).default_backoff().boxed()
-            };
+        let mut events = if process_has(Mistake::StopsWatching) {
+            let list = api.list(&Default::default()).await.unwrap();
+            let once = api
+                .watch(
+                    &Default::default(),
+                    list.metadata.resource_version.as_ref().unwrap(),
+                )
+                .await
+                .unwrap();
+            let once = once.filter_map(async |event| match event {
+                Ok(WatchEvent::Added(object) | WatchEvent::Modified(object)) => {
+                    Some(watcher::Event::Apply(object))
+                }
+                Ok(WatchEvent::Deleted(object)) => Some(watcher::Event::Delete(object)),
+                Ok(WatchEvent::Bookmark(_)) => None,
+                trouble => {
+                    eprintln!("watching: {trouble:?}");
+                    None
+                }
+            });
+            let listed = list
+                .into_iter()
+                .map(watcher::Event::InitApply)
+                .chain([watcher::Event::InitDone]);
+            futures::stream::iter(listed).chain(once).map(Ok).boxed()
+        } else {
+            watcher(api, Default::default()).default_backoff().boxed()
+        };
         while let Some(event) = events.next().await {
             let (object, exists) = match event {
                 Ok(watcher::Event::Apply(object) | watcher::Event::InitApply(object)) => {
@@ -189,7 +230,21 @@ impl Toy {
             };
             let mut object = serde_json::to_value(object).unwrap();
             (object["apiVersion"], object["kind"]) = (api_version.into(), kind.into());
-            self.remember(object, exists);
+            let lags = |cluster: &Arc<Value>| mistake(cluster) == Mistake::SeesClustersLate;
+            if kind == "Cluster"
+                && self
+                    .all(text(&object, "namespace"), "ToyCluster")
+                    .iter()
+                    .any(lags)
+            {
+                let toy = self.clone();
+                tokio::spawn(async move {
+                    tokio::time::sleep(Duration::from_secs(3)).await;
+                    toy.remember(object, exists);
+                });
+            } else {
+                self.remember(object, exists);
+            }
         }
     }
 
@@ -241,7 +296,7 @@ impl Toy {
             for object in self
                 .all(&namespace, kind)
                 .into_iter()
-                .filter(|object| self.serves(object))
+                .filter(|object| self.serves(object) && self.is_due(object))
             {
                 let outcome = match kind {
                     "ToyCluster" => cluster::reconcile(&self, &object).await,
@@ -256,6 +311,46 @@ impl Toy {
                     .unwrap_or_else(|error| eprintln!("{kind} {}: {error}", text(&object, "name")));
             }
         }
+    }
+
+    /// Most toys reconcile in every pass. These do so once for each event, some time after it.
+    fn is_due(&self, object: &Value) -> bool {
+        let is_machine = object["kind"] == "ToyMachine";
+        let (backlog, watched): (_, &[&str]) = match mistake(object) {
+            Mistake::NeverPolls if is_machine => (Duration::from_secs(1), &["Machine"]),
+            Mistake::SleepsThroughUnpause if is_machine && machine::reason(object) == "Paused" => {
+                (Duration::ZERO, &[])
+            }
+            Mistake::NeedsInfraClusterBehindBacklog if !is_machine && is_deleting(object) => {
+                (Duration::from_secs(5), &[])
+            }
+            _ => return true,
+        };
+        let mut versions = text(object, "resourceVersion").to_owned();
+        for other in watched
+            .iter()
+            .filter_map(|kind| self.find(object, kind, text(object, "name")))
+        {
+            versions += text(&other, "resourceVersion");
+        }
+        let mut triggers = self.triggers.lock();
+        let new = || Trigger {
+            versions: versions.clone(),
+            at: Instant::now(),
+            served: false,
+        };
+        let trigger = triggers
+            .entry(text(object, "uid").to_owned())
+            .or_insert_with(new);
+        if trigger.served && trigger.versions != versions {
+            *trigger = new();
+        }
+        let due = !trigger.served && trigger.at.elapsed() >= backlog;
+        if due {
+            trigger.served = true;
+            trigger.versions = versions;
+        }
+        due
     }
 
     fn serves(&self, object: &Value) -> bool {
@@ -278,11 +373,14 @@ impl Toy {
     }
 
     async fn set_finalizer(&self, object: &Value, present: bool) -> Result<()> {
-        self.patch(
-            object,
-            json!({"metadata": {"finalizers": present.then_some([FINALIZER])}}),
-        )
-        .await
+        let mut finalizers = object["metadata"]["finalizers"]
+            .as_array()
+            .cloned()
+            .unwrap_or_default();
+        finalizers.retain(|name| name != FINALIZER);
+        finalizers.extend(present.then(|| FINALIZER.into()));
+        self.patch(object, json!({"metadata": {"finalizers": finalizers}}))
+            .await
     }
 
     /// Merges into the status, if that changes it.
@@ -291,6 +389,9 @@ impl Toy {
             .as_object()
             .unwrap()
             .iter()
+            .filter(|(field, _)| {
+                *field != "conditions" || mistake(object) != Mistake::SetsFailureReason
+            })
             .any(|(field, value)| object["status"][field] != *value)
         {
             self.objects.patch_status(object, status).await?;
@@ -327,7 +428,9 @@ fn is_deleting(object: &Value) -> bool {
 }
 
 fn has_finalizer(object: &Value) -> bool {
-    object["metadata"]["finalizers"].is_array()
+    object["metadata"]["finalizers"]
+        .as_array()
+        .is_some_and(|all| all.contains(&FINALIZER.into()))
 }
 
 /// The one condition that the toy has at a time.

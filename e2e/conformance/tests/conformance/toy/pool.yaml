@@ -24,5 +24,6 @@ spec:
           status:
             type: object
             properties:
+              initialization: {type: object, properties: {provisioned: {type: boolean}}}
               ready: {type: boolean}
               replicas: {type: integer}

@@ -1,0 +1,68 @@
+//! Runs the config's commands, through which the harness sees the cloud.
+
+use std::process::Stdio;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::time::timeout;
+
+use crate::config::{Config, Key};
+
+/// Ends a command, with all that it started, unless it has ended by itself.
+struct Group(Option<Pid>);
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        if let Some(leader) = self.0 {
+            _ = kill_process_group(leader, Signal::KILL);
+        }
+    }
+}
+
+/// Gives the bytes that the command printed. `names` are the variables that it may use.
+pub async fn bytes(config: &Config, key: Key, names: &[(&str, &str)]) -> Result<Vec<u8>> {
+    let command = config.command(key).with_context(|| key.missing())?;
+    for (name, value) in names {
+        ensure!(
+            !value.starts_with('-'),
+            "{name} is {value}, which would be taken for a flag"
+        );
+    }
+    let place = config.place(&key.pointer());
+    // Its own process group keeps Ctrl-C from it.
+    let child = tokio::process::Command::new(config.program(command, &key.pointer())?)
+        .args(Config::arguments(command, names))
+        .current_dir(&config.folder)
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .process_group(0)
+        .spawn()
+        .with_context(|| format!("{place}: {key}"))?;
+    let mut group = Group(child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)));
+    let patience = config.file.timeouts.start;
+    let output = timeout(patience, child.wait_with_output())
+        .await
+        .map_err(|_| {
+            anyhow!("{place}: {key}: no answer in {patience:?}; raise timeouts.start")
+        })??;
+    group.0 = None;
+    ensure!(
+        output.status.success(),
+        "{place}: {key} failed ({}): {}",
+        output.status,
+        String::from_utf8_lossy(&output.stderr).trim()
+    );
+    Ok(output.stdout)
+}
+
+pub async fn text(config: &Config, key: Key, names: &[(&str, &str)]) -> Result<String> {
+    let output = bytes(config, key, names).await?;
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&output);
+    ensure!(
+        !malformed && !text.contains('\0'),
+        "{}: {key} printed what is not text; make it print UTF-8",
+        config.place(&key.pointer())
+    );
+    Ok(text.into_owned())
+}

@@ -1,0 +1,113 @@
+//! Shows that the provider has had its chance, before the harness concludes that it did not act.
+//!
+//! No fixed wait can show that: a provider with one worker may be any distance behind. But its watches deliver in order
+//! and its queues are served in order. So once it has dealt with a control, which is an object that was made or deleted
+//! later, it has seen and dealt with what came before.
+
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+use super::{Step, lab::Lab, random_id, snapshot::uid};
+use crate::{
+    config::Pair,
+    rules::contract::{CLUSTER_DELETES, MACHINE_DELETES},
+};
+
+/// A provider may rightly make a late write or two; one that writes in every round never rests.
+const SETTLING_ROUNDS: usize = 3;
+
+impl Lab {
+    /// Provisions a control. Gives how long the same may take when it is not waiting for a resync.
+    pub async fn control(&self, pair: &Pair) -> Step<Duration> {
+        let started = Instant::now();
+        let control = self.provision(pair).await?;
+        self.note("a control, made later, is provisioned");
+        let allowance = self.allowance(started).min(self.timeouts.provision);
+        if self.run.infra_machine.is(&control.infra) {
+            // The cloud's list may lag too.
+            self.instance(&control.infra).await?;
+        }
+        self.hold().await?;
+        Ok(allowance)
+    }
+
+    /// How long something may take, given that a control has just done the same.
+    pub fn allowance(&self, control_began: Instant) -> Duration {
+        control_began.elapsed() * 3 + self.timeouts.react
+    }
+
+    /// Takes a cluster with a machine through its whole life, which passes through every watch and queue.
+    pub async fn catch_up(&self) -> Step {
+        let role = format!("control-{}", random_id());
+        let cluster = self.provision(&self.cluster(&role)).await?;
+        let machine = self.provision(&self.machine(&role, &cluster)).await?;
+        self.delete(&cluster.core).await?;
+        self.require_gone(MACHINE_DELETES, &machine.infra).await?;
+        self.require_gone(CLUSTER_DELETES, &cluster.infra).await?;
+        self.hold().await
+    }
+
+    /// Waits until no reconcile of the machine is left in a queue. Only a provider that polls will look at it again.
+    pub async fn settle(&self, cluster: &Pair, machine: &Pair) -> Step {
+        let uids = [&cluster.core, &cluster.infra, &machine.core, &machine.infra].map(uid);
+        let writes = || {
+            self.journal.read(|history| {
+                history
+                    .versions()
+                    .filter(|seen| uids.contains(&uid(seen)))
+                    .count()
+            })
+        };
+        self.hold().await?;
+        for _ in 0..SETTLING_ROUNDS {
+            let before = writes();
+            self.catch_up().await?;
+            if writes() == before {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Waits until the provider has seen a Cluster's pause: its cache of Clusters may be behind that of its own objects.
+    pub async fn let_pause_arrive(&self, infra: &Value) -> Step {
+        if !self
+            .wait(infra, self.timeouts.quiet, |seen| seen.is("Paused"))
+            .await?
+        {
+            self.provision(&self.cluster(&format!("later-{}", random_id())))
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// Pokes the objects now and then during `wait`, so that a provider which sleeps through an event fails only the
+    /// rule that is about waking.
+    pub async fn nudging<T>(
+        &self,
+        objects: &[&Value],
+        wait: impl Future<Output = Step<T>>,
+    ) -> Step<T> {
+        let started = Instant::now();
+        let nudges = async {
+            loop {
+                tokio::time::sleep((started.elapsed() / 4).max(self.timeouts.quiet * 2)).await;
+                for object in objects {
+                    // It may be gone already.
+                    _ = self.poke(object).await;
+                }
+            }
+        };
+        tokio::select! {
+            outcome = wait => outcome,
+            never = nudges => never,
+        }
+    }
+
+    pub async fn hold(&self) -> Step {
+        self.run
+            .unless_cancelled(tokio::time::sleep(self.timeouts.quiet))
+            .await
+    }
+}

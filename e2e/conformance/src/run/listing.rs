@@ -1,0 +1,104 @@
+//! What the config's commands print.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::snapshot::text;
+
+pub const FORMATS: &str = "an `ID [STATE [ZONE]]` on each line, or a JSON array of ids or of objects with `id`, `state` and `zone`";
+
+#[derive(Clone)]
+struct Entry {
+    state: String,
+    zone: String,
+}
+
+/// Instances, or other things at the cloud, by id. Those that are gone are left out.
+#[derive(Clone, Default)]
+pub struct Listing(BTreeMap<String, Entry>);
+
+/// Whether an instance's id is the providerID, or its last part.
+pub fn is_named(id: &str, provider_id: &str) -> bool {
+    provider_id
+        .strip_suffix(id)
+        .is_some_and(|rest| rest.is_empty() || rest.ends_with(['/', ':']))
+}
+
+impl Listing {
+    pub fn parse(output: &str) -> Option<Self> {
+        let output = output.trim();
+        let mut listing = Self::default();
+        if output.starts_with(['[', '{']) || output == "null" {
+            let items: Option<Vec<Value>> = serde_json::from_str(output).ok()?;
+            for item in items.unwrap_or_default() {
+                let id = match item.get("id").unwrap_or(&item) {
+                    Value::String(id) => id.clone(),
+                    Value::Number(id) => id.to_string(),
+                    _ => return None,
+                };
+                let state = item.get("state").unwrap_or(&item["status"]);
+                listing.add(&id, text(state), text(&item["zone"]));
+            }
+        } else {
+            for line in output.lines() {
+                let mut words = line.split_whitespace();
+                let mut next = || words.next().unwrap_or_default();
+                listing.add(next(), next(), next());
+            }
+        }
+        Some(listing)
+    }
+
+    fn add(&mut self, id: &str, state: &str, zone: &str) {
+        let state = state.to_lowercase();
+        if !id.is_empty() && state != "terminated" && state != "deleted" {
+            let zone = zone.to_owned();
+            self.0.insert(id.to_owned(), Entry { state, zone });
+        }
+    }
+
+    /// What has appeared since `earlier`.
+    pub fn since(mut self, earlier: &Self) -> Self {
+        self.0.retain(|id, _| !earlier.has(id));
+        self
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = &String> {
+        self.0.keys()
+    }
+
+    pub fn find(&self, provider_id: &str) -> Option<&String> {
+        self.ids().find(|id| is_named(id, provider_id))
+    }
+
+    pub fn has(&self, id: &str) -> bool {
+        self.0.contains_key(id)
+    }
+
+    /// Whether it is there, and not on its way out.
+    pub fn lives(&self, id: &str) -> bool {
+        self.has(id) && !["terminating", "deleting", "shutting-down"].contains(&self.state(id))
+    }
+
+    /// Empty if the command prints no states.
+    pub fn state(&self, id: &str) -> &str {
+        self.0.get(id).map_or("gone", |entry| &entry.state)
+    }
+
+    /// Empty if the command prints no zones.
+    pub fn zone(&self, id: &str) -> &str {
+        self.0.get(id).map_or("", |entry| &entry.zone)
+    }
+}
+
+/// Ids for a sentence: the first few, and how many more there are.
+pub fn some_of<'a>(ids: impl IntoIterator<Item = &'a String>) -> String {
+    const SHOWN: usize = 8;
+    let ids = Vec::from_iter(ids.into_iter().map(String::as_str));
+    match ids.len() {
+        0 => "none".to_owned(),
+        1..=SHOWN => ids.join(", "),
+        count => format!("{} and {} more", ids[..SHOWN].join(", "), count - SHOWN),
+    }
+}

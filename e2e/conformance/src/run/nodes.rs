@@ -1,0 +1,141 @@
+//! Plays the kubelet, for managers that wait for a machine's Node. The testbed's API server is the workload cluster.
+//!
+//! Most managers never look, and some clear an instance's user data once it has a Node. So a namespace gets Nodes only
+//! after one of its machines has had all that it needs for a while, and is still not ready.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use capi_testbed::builders;
+use serde_json::{Value, json};
+
+use super::{
+    Run,
+    journal::History,
+    snapshot::{Snapshot, name, text, uid},
+};
+
+const POLL: Duration = Duration::from_millis(250);
+
+#[derive(Default)]
+struct Kubelets {
+    /// When each InfraMachine, by UID, was first seen with nothing in its way.
+    booted: BTreeMap<String, Instant>,
+    namespaces: BTreeSet<String>,
+    /// The providerID of each InfraMachine's Node, by UID. Empty until the provider has given one.
+    nodes: BTreeMap<String, String>,
+}
+
+impl Run {
+    /// Never ends. On someone's own cluster it makes nothing.
+    pub(super) async fn play_kubelets(&self) {
+        let kubeconfig = self
+            .own
+            .as_ref()
+            .map(|own| std::fs::read(own.launched.bed.kubeconfig()));
+        let Some(Ok(kubeconfig)) = kubeconfig else {
+            return std::future::pending().await;
+        };
+        let mut kubelets = Kubelets::default();
+        loop {
+            tokio::time::sleep(POLL).await;
+            let labs = self.open_labs.borrow().clone();
+            for lab in labs {
+                for machine in lab.journal.read(|history| self.booting(history)) {
+                    // What fails is tried again in the next round.
+                    _ = self
+                        .call(self.register(&mut kubelets, &machine, &kubeconfig))
+                        .await;
+                }
+            }
+        }
+    }
+
+    /// The InfraMachines that have a provisioned Cluster, and a Machine with bootstrap data.
+    fn booting(&self, history: &History) -> Vec<Arc<Snapshot>> {
+        let find = |kind: &str, wanted: &str| {
+            history
+                .present()
+                .find(|seen| seen["kind"] == kind && name(seen) == wanted)
+        };
+        let may_boot = |infra: &&Arc<Snapshot>| {
+            let Some(machine) = find("Machine", name(infra)) else {
+                return false;
+            };
+            let cluster = find("Cluster", text(&machine["spec"]["clusterName"]));
+            machine["spec"]["bootstrap"]["dataSecretName"].is_string()
+                && cluster
+                    .is_some_and(|cluster| cluster.provisioned && cluster["spec"]["paused"] != true)
+        };
+        history
+            .present()
+            .filter(|seen| self.infra_machine.is(seen) && !seen.is_deleting())
+            .filter(|seen| {
+                seen["metadata"]["annotations"]
+                    .get(builders::PAUSED_ANNOTATION)
+                    .is_none()
+            })
+            .filter(may_boot)
+            .cloned()
+            .collect()
+    }
+
+    async fn register(
+        &self,
+        kubelets: &mut Kubelets,
+        machine: &Snapshot,
+        kubeconfig: &[u8],
+    ) -> Result<()> {
+        let namespace = text(&machine["metadata"]["namespace"]);
+        let key = uid(machine).to_owned();
+        if !kubelets.namespaces.contains(namespace) {
+            if machine.is_healthy() {
+                kubelets.booted.insert(key, Instant::now());
+                return Ok(());
+            }
+            let booted = kubelets
+                .booted
+                .entry(key.clone())
+                .or_insert_with(Instant::now);
+            if booted.elapsed() < self.config.file.timeouts.quiet * 2 {
+                return Ok(());
+            }
+            kubelets.namespaces.insert(namespace.to_owned());
+        }
+        let node = node(name(machine));
+        if !kubelets.nodes.contains_key(&key) {
+            let cluster = text(&machine["metadata"]["labels"][builders::CLUSTER_NAME_LABEL]);
+            let secret = builders::kubeconfig_secret(namespace, cluster, kubeconfig);
+            if self.objects.get(&secret).await?.is_none() {
+                self.objects.create(&secret).await?;
+            }
+            // A namesake in another namespace has had its turn.
+            self.objects.delete(&node).await?;
+            self.objects.create(&node).await?;
+        }
+        let given = kubelets.nodes.entry(key).or_default();
+        if given.is_empty() && !machine.provider_id().is_empty() {
+            // Some providers write it to the Node themselves, and then it cannot change.
+            machine.provider_id().clone_into(given);
+            self.objects
+                .patch(&node, json!({"spec": {"providerID": given}}))
+                .await?;
+        }
+        Ok(())
+    }
+}
+
+fn node(name: &str) -> Value {
+    json!({
+        "apiVersion": "v1", "kind": "Node",
+        "metadata": {"name": name, "labels": {"kubernetes.io/hostname": name}},
+        "status": {
+            "conditions": [{"type": "Ready", "status": "True", "reason": "KubeletReady"}],
+            "addresses": [{"type": "Hostname", "address": name}],
+        },
+    })
+}

@@ -1,0 +1,93 @@
+//! `init`, and whether what it prints can be run.
+
+use std::fs;
+
+use capi_conformance::config::Config;
+use serde_json::json;
+use tempfile::TempDir;
+
+use crate::support::{Output, Release, program};
+
+fn init(release: &Release, template: Option<&str>) -> (Output, TempDir) {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("components.yaml"), release.text()).unwrap();
+    if let Some(template) = template {
+        fs::write(folder.path().join("cluster-template.yaml"), template).unwrap();
+    }
+    let output = program()
+        .args(["init", "components.yaml"])
+        .current_dir(&folder)
+        .output();
+    let output = Output::from(output.unwrap());
+    fs::write(folder.path().join("conformance.yaml"), &output.out).unwrap();
+    (output, folder)
+}
+
+fn load(output: &Output, folder: &TempDir) -> Config {
+    let loaded = Config::load(&folder.path().join("conformance.yaml"), &[]);
+    loaded.unwrap_or_else(|error| panic!("{error:#}\n{output:?}"))
+}
+
+#[test]
+fn with_no_template_the_samples_have_what_the_schema_requires() {
+    let mut release = Release::good();
+    release.field("ToyMachine", "spec")["required"] = json!(["size", "disks"]);
+    release.field("ToyMachine", "spec.size")["enum"] = json!(["tiny", "huge"]);
+    *release.field("ToyMachine", "spec.disks") = json!({"type": "integer", "minimum": 20});
+    release.get("Namespace")["metadata"]["annotations"] = json!({"a": "${TOY_NEEDS_THIS}"});
+    let (output, folder) = init(&release, None);
+    let config = load(&output, &folder);
+    assert_eq!(
+        config.machine("n", "m", "c", None).infra["spec"],
+        json!({"size": "tiny", "disks": 20})
+    );
+    assert_eq!(config.cluster("n", "c").infra["kind"], "ToyCluster");
+    assert_eq!(config.components().unwrap().len(), release.components.len());
+}
+
+#[test]
+fn a_template_gives_the_samples_their_variables_and_the_secret_that_they_name() {
+    let template = "
+{apiVersion: v1, kind: Secret, metadata: {name: '${CLUSTER_NAME}-token'}, stringData: {token: '${TOY_TOKEN}'}}
+---
+{apiVersion: v1, kind: Secret, metadata: {name: unrelated}}
+---
+apiVersion: infrastructure.cluster.x-k8s.io/v1
+kind: ToyCluster
+metadata: {name: '${CLUSTER_NAME}'}
+spec:
+  cloud: ${CLUSTER_NAME}-token
+  controlPlaneEndpoint: {host: '${CLUSTER_NAME}.localhost', port: ${TOY_PORT}}
+---
+apiVersion: infrastructure.cluster.x-k8s.io/v1
+kind: ToyMachineTemplate
+metadata: {name: workers}
+spec: {template: {spec: {size: '${TOY_SIZE:=small}', cloud: 'costs $$5: #1'}}}
+";
+    let (output, folder) = init(&Release::good(), Some(template));
+    let config = load(&output, &folder);
+    assert_eq!(
+        config.cluster("n", "c").infra["spec"],
+        json!({"cloud": "conformance-token", "controlPlaneEndpoint": {"host": "c.localhost", "port": 1}})
+    );
+    assert_eq!(
+        config.machine("n", "m", "c", None).infra["spec"],
+        json!({"size": "small", "cloud": "costs $5: #1"})
+    );
+    let objects = config.namespace_objects("n");
+    assert_eq!(
+        (objects.len(), &objects[0]["metadata"]["name"]),
+        (1, &json!("conformance-token"))
+    );
+}
+
+#[test]
+fn components_with_no_infra_machine_are_refused() {
+    let mut release = Release::good();
+    release.remove("ToyMachine");
+    let (output, _folder) = init(&release, None);
+    assert!(
+        output.code == 2 && output.err.contains("holds no CRD of an InfraMachine"),
+        "{output:?}"
+    );
+}
