@@ -76,10 +76,17 @@ spec:
                 required:
                 - name
                 type: object
+              loadBalancer:
+                description: |-
+                  Set it to false if the endpoint will come from elsewhere, such as a hosted control plane. The provider then
+                  makes no load balancer, and waits for the Cluster's endpoint. The default is true. It cannot change.
+                type: boolean
             type: object
             x-kubernetes-validations:
             - message: "controlPlaneEndpoint cannot change once it has a host: Cluster API would ignore the change"
               rule: "!oldSelf.?controlPlaneEndpoint.?host.hasValue() || (has(self.controlPlaneEndpoint) && self.controlPlaneEndpoint == oldSelf.controlPlaneEndpoint)"
+            - message: "loadBalancer cannot change: replace the cluster"
+              rule: "has(oldSelf.loadBalancer) ? has(self.loadBalancer) && self.loadBalancer == oldSelf.loadBalancer : !has(self.loadBalancer)"
           status:
             description: What the provider last saw. All of it can be rebuilt from the cloud.
             properties:
@@ -138,6 +145,7 @@ spec:
               failureDomains:
                 description: The cloud's zones, over which Cluster API spreads machines.
                 items:
+                  description: A place where machines can be put, such as a zone.
                   properties:
                     controlPlane:
                       description: True if control-plane machines may be placed here.
@@ -163,6 +171,28 @@ spec:
                     description: True once provisioning is complete. It never goes back to false.
                     type: boolean
                 type: object
+              network:
+                description: >-
+                  The parts of the cluster's own network, once all of them are in place. Machines
+                  are launched into it.
+                items:
+                  description: One part of a cluster's network.
+                  properties:
+                    id:
+                      description: Its id at the cloud.
+                      type: string
+                    kind:
+                      description: What it is, such as `network` or `subnet`.
+                      type: string
+                    zone:
+                      description: The zone that it is in, if it is in only one.
+                      type: string
+                  required:
+                  - id
+                  - kind
+                  type: object
+                maxItems: 256
+                type: array
               ready:
                 description: True while the endpoint is in place. Contracts before v1beta2 read this field.
                 type: boolean

@@ -76,6 +76,11 @@ spec:
                         required:
                         - name
                         type: object
+                      loadBalancer:
+                        description: |-
+                          Set it to false if the endpoint will come from elsewhere, such as a hosted control plane. The provider then
+                          makes no load balancer, and waits for the Cluster's endpoint. The default is true. It cannot change.
+                        type: boolean
                     type: object
                 required:
                 - spec

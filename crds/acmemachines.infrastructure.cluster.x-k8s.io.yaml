@@ -94,14 +94,14 @@ spec:
                   rule: self.all(key, !key.startsWith('capi.acme/'))
             type: object
             x-kubernetes-validations:
+            - message: providerID cannot change once set
+              rule: "has(oldSelf.providerID) ? has(self.providerID) && self.providerID == oldSelf.providerID : true"
             - message: "diskGiB cannot change: replace the machine"
               rule: "has(oldSelf.diskGiB) ? has(self.diskGiB) && self.diskGiB == oldSelf.diskGiB : !has(self.diskGiB)"
             - message: "image cannot change: replace the machine"
               rule: "has(oldSelf.image) ? has(self.image) && self.image == oldSelf.image : !has(self.image)"
             - message: "instanceType cannot change: replace the machine"
               rule: "has(oldSelf.instanceType) ? has(self.instanceType) && self.instanceType == oldSelf.instanceType : !has(self.instanceType)"
-            - message: providerID cannot change once set
-              rule: "has(oldSelf.providerID) ? has(self.providerID) && self.providerID == oldSelf.providerID : true"
             - message: "publicIP cannot change: replace the machine"
               rule: "has(oldSelf.publicIP) ? has(self.publicIP) && self.publicIP == oldSelf.publicIP : !has(self.publicIP)"
             - message: "spot cannot change: replace the machine"
@@ -112,6 +112,7 @@ spec:
               addresses:
                 description: The instance's addresses, the internal one first.
                 items:
+                  description: One address of an instance.
                   properties:
                     address:
                       description: The IP address or name.

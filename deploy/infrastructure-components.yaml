@@ -3,9 +3,9 @@ apiVersion: v1
 kind: Namespace
 metadata:
   name: acme-system
+  # It only warns: with `clusterctl init --target-namespace`, these labels land on a namespace that others use.
   labels:
     cluster.x-k8s.io/provider: infrastructure-acme
-    pod-security.kubernetes.io/enforce: restricted
     pod-security.kubernetes.io/warn: restricted
 ---
 apiVersion: v1
@@ -239,10 +239,17 @@ spec:
                 required:
                 - name
                 type: object
+              loadBalancer:
+                description: |-
+                  Set it to false if the endpoint will come from elsewhere, such as a hosted control plane. The provider then
+                  makes no load balancer, and waits for the Cluster's endpoint. The default is true. It cannot change.
+                type: boolean
             type: object
             x-kubernetes-validations:
             - message: "controlPlaneEndpoint cannot change once it has a host: Cluster API would ignore the change"
               rule: "!oldSelf.?controlPlaneEndpoint.?host.hasValue() || (has(self.controlPlaneEndpoint) && self.controlPlaneEndpoint == oldSelf.controlPlaneEndpoint)"
+            - message: "loadBalancer cannot change: replace the cluster"
+              rule: "has(oldSelf.loadBalancer) ? has(self.loadBalancer) && self.loadBalancer == oldSelf.loadBalancer : !has(self.loadBalancer)"
           status:
             description: What the provider last saw. All of it can be rebuilt from the cloud.
             properties:
@@ -301,6 +308,7 @@ spec:
               failureDomains:
                 description: The cloud's zones, over which Cluster API spreads machines.
                 items:
+                  description: A place where machines can be put, such as a zone.
                   properties:
                     controlPlane:
                       description: True if control-plane machines may be placed here.
@@ -326,6 +334,28 @@ spec:
                     description: True once provisioning is complete. It never goes back to false.
                     type: boolean
                 type: object
+              network:
+                description: >-
+                  The parts of the cluster's own network, once all of them are in place. Machines
+                  are launched into it.
+                items:
+                  description: One part of a cluster's network.
+                  properties:
+                    id:
+                      description: Its id at the cloud.
+                      type: string
+                    kind:
+                      description: What it is, such as `network` or `subnet`.
+                      type: string
+                    zone:
+                      description: The zone that it is in, if it is in only one.
+                      type: string
+                  required:
+                  - id
+                  - kind
+                  type: object
+                maxItems: 256
+                type: array
               ready:
                 description: True while the endpoint is in place. Contracts before v1beta2 read this field.
                 type: boolean
@@ -416,6 +446,11 @@ spec:
                         required:
                         - name
                         type: object
+                      loadBalancer:
+                        description: |-
+                          Set it to false if the endpoint will come from elsewhere, such as a hosted control plane. The provider then
+                          makes no load balancer, and waits for the Cluster's endpoint. The default is true. It cannot change.
+                        type: boolean
                     type: object
                 required:
                 - spec
@@ -525,14 +560,14 @@ spec:
                   rule: self.all(key, !key.startsWith('capi.acme/'))
             type: object
             x-kubernetes-validations:
+            - message: providerID cannot change once set
+              rule: "has(oldSelf.providerID) ? has(self.providerID) && self.providerID == oldSelf.providerID : true"
             - message: "diskGiB cannot change: replace the machine"
               rule: "has(oldSelf.diskGiB) ? has(self.diskGiB) && self.diskGiB == oldSelf.diskGiB : !has(self.diskGiB)"
             - message: "image cannot change: replace the machine"
               rule: "has(oldSelf.image) ? has(self.image) && self.image == oldSelf.image : !has(self.image)"
             - message: "instanceType cannot change: replace the machine"
               rule: "has(oldSelf.instanceType) ? has(self.instanceType) && self.instanceType == oldSelf.instanceType : !has(self.instanceType)"
-            - message: providerID cannot change once set
-              rule: "has(oldSelf.providerID) ? has(self.providerID) && self.providerID == oldSelf.providerID : true"
             - message: "publicIP cannot change: replace the machine"
               rule: "has(oldSelf.publicIP) ? has(self.publicIP) && self.publicIP == oldSelf.publicIP : !has(self.publicIP)"
             - message: "spot cannot change: replace the machine"
@@ -543,6 +578,7 @@ spec:
               addresses:
                 description: The instance's addresses, the internal one first.
                 items:
+                  description: One address of an instance.
                   properties:
                     address:
                       description: The IP address or name.

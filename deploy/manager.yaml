@@ -4,9 +4,9 @@ apiVersion: v1
 kind: Namespace
 metadata:
   name: acme-system
+  # It only warns: with `clusterctl init --target-namespace`, these labels land on a namespace that others use.
   labels:
     cluster.x-k8s.io/provider: infrastructure-acme
-    pod-security.kubernetes.io/enforce: restricted
     pod-security.kubernetes.io/warn: restricted
 ---
 apiVersion: v1

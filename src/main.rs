@@ -1,18 +1,10 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use cluster_api_provider_acme::manager::{self, Flags};
+use cluster_api_provider_acme::Flags;
 
-// The manager waits on the network and computes little: one thread is the cheapest way to run it.
+// The manager waits on the network and computes little, so one thread is the cheapest way to run it.
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
-    let flags = Flags::parse();
-    flags.start_logging();
-    match manager::run(flags).await {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            tracing::error!("{error:#}");
-            ExitCode::FAILURE
-        }
-    }
+    Flags::parse().run().await
 }

@@ -4,10 +4,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use capi_provider_runtime::crd::{self, Crd};
 use capi_testbed::manifest;
-use cluster_api_provider_acme::api::*;
-use kube::CustomResourceExt;
-use serde_json::{Value, json};
+use cluster_api_provider_acme::api;
+use serde_json::Value;
 
 const NOTICE: &str = "# Written by `cargo dev generate`. Do not edit.\n";
 
@@ -32,17 +32,9 @@ pub fn render(manager: &str, crds: Vec<Value>) -> Result<Vec<File>> {
     let manager = manager.skip_while(|line| line.starts_with('#'));
     let mut components = manager.fold(NOTICE.to_owned(), |text, line| text + line + "\n");
     let mut files = Vec::new();
-    for mut crd in crds {
-        forbid_null(&mut crd);
-        let name = crd["metadata"]["name"]
-            .as_str()
-            .context("a CRD has no name")?;
-        let yaml = serde_saphyr::to_string(&crd)?;
-        // clusterctl reads `$` as the start of a variable only before `{` or another `$`.
-        ensure!(
-            !yaml.contains("${") && !yaml.contains("$$"),
-            "{name} holds text that clusterctl would replace"
-        );
+    for crd in crds {
+        let yaml = crd::to_yaml(&crd)?;
+        let name = crd["metadata"]["name"].as_str().unwrap_or_default();
         components += &format!("---\n{yaml}");
         files.push((
             format!("crds/{name}.yaml").into(),
@@ -53,87 +45,8 @@ pub fn render(manager: &str, crds: Vec<Value>) -> Result<Vec<File>> {
     Ok(files)
 }
 
-/// Derived from the types, plus the rules that hold for an object but not for its template.
 pub fn crds() -> Vec<Value> {
-    let endpoint = rule(
-        "!oldSelf.?controlPlaneEndpoint.?host.hasValue() || \
-         (has(self.controlPlaneEndpoint) && self.controlPlaneEndpoint == oldSelf.controlPlaneEndpoint)",
-        "controlPlaneEndpoint cannot change once it has a host: Cluster API would ignore the change",
-    );
-    let no_id = rule(
-        "!has(self.template.spec.providerID)",
-        "a template cannot have a providerID: it names one instance",
-    );
-    vec![
-        crd::<AcmeCluster>(|_| vec![endpoint]),
-        crd::<AcmeClusterTemplate>(|_| vec![]),
-        crd::<AcmeMachine>(|fields| {
-            fields
-                .iter()
-                .filter_map(|field| machine_rule(field))
-                .collect()
-        }),
-        crd::<AcmeMachineTemplate>(|_| vec![no_id]),
-    ]
-}
-
-/// Every field is immutable unless it is listed, so that a new field is safe by default.
-fn machine_rule(field: &str) -> Option<Value> {
-    let kept =
-        format!("has(oldSelf.{field}) ? has(self.{field}) && self.{field} == oldSelf.{field}");
-    match field {
-        "providerID" => Some(rule(
-            &format!("{kept} : true"),
-            "providerID cannot change once set",
-        )),
-        _ if MUTABLE_MACHINE_FIELDS.contains(&field) => None,
-        _ => Some(rule(
-            &format!("{kept} : !has(self.{field})"),
-            &format!("{field} cannot change: replace the machine"),
-        )),
-    }
-}
-
-fn rule(rule: &str, message: &str) -> Value {
-    json!({"rule": rule, "message": message})
-}
-
-/// `rules` gets the names of the spec's fields.
-fn crd<K: CustomResourceExt>(rules: impl FnOnce(Vec<String>) -> Vec<Value>) -> Value {
-    let mut crd = json!(K::crd());
-    // The contract label: Cluster API reads it to learn which fields to read, and at which version.
-    crd["metadata"]["labels"] = json!({"cluster.x-k8s.io/provider": "infrastructure-acme", "cluster.x-k8s.io/v1beta2": K::api_resource().version});
-    crd["spec"]["names"]["categories"] = json!(["cluster-api"]);
-
-    let root = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
-    let spec = &mut root["properties"]["spec"];
-    let rules = rules(
-        spec["properties"]
-            .as_object()
-            .into_iter()
-            .flat_map(|fields| fields.keys().cloned())
-            .collect(),
-    );
-    if !rules.is_empty() {
-        spec["x-kubernetes-validations"] = json!(rules);
-    }
-    // Tools drop empty objects, and an empty spec is a good one.
-    if spec.get("required").is_none() {
-        spec["default"] = json!({});
-    }
-    crd
-}
-
-/// Every `Option` is derived as nullable. Without that, the API server drops a null instead of storing it.
-fn forbid_null(schema: &mut Value) {
-    match schema {
-        Value::Object(fields) => {
-            fields.retain(|key, value| !(key == "nullable" && *value == true));
-            fields.values_mut().for_each(forbid_null);
-        }
-        Value::Array(items) => items.iter_mut().for_each(forbid_null),
-        _ => (),
-    }
+    api::crds().into_iter().map(Crd::into_json).collect()
 }
 
 /// Writes the files that differ, and removes the CRDs that are no longer made. With `check`, fails instead.

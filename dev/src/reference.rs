@@ -1,7 +1,7 @@
 //! Reference pages: commands and flags from clap, fields from the CRDs' schemas, rules from the harness.
 
 use clap::{Arg, Command, CommandFactory};
-use cluster_api_provider_acme::manager::Flags;
+use cluster_api_provider_acme::Flags;
 use serde_json::Value;
 
 use crate::generate::{self, File};

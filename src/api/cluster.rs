@@ -1,8 +1,21 @@
+use capi_provider_runtime::Names;
+use capi_provider_runtime::capi::{Conditions, Endpoint, FailureDomain, Initialization};
+use capi_provider_runtime::crd::Crd;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::capi::{Conditions, Endpoint, FailureDomain, Initialization};
+pub fn crd(names: &Names) -> Crd {
+    Crd::of::<AcmeCluster>(names)
+        .mutable(&["identityRef", "controlPlaneEndpoint"])
+        .rule(
+            "!oldSelf.?controlPlaneEndpoint.?host.hasValue() || (has(self.controlPlaneEndpoint) \
+             && self.controlPlaneEndpoint == oldSelf.controlPlaneEndpoint)",
+            "controlPlaneEndpoint cannot change once it has a host: Cluster API would ignore the \
+             change",
+        )
+        .otherwise_immutable("replace the cluster")
+}
 
 /// What the cluster's machines share.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -53,6 +66,10 @@ pub struct AcmeClusterSpec {
 
     /// The cluster's credentials. Without it, the manager uses its own, if it has any.
     pub identity_ref: Option<IdentityRef>,
+
+    /// Set it to false if the endpoint will come from elsewhere, such as a hosted control plane. The provider then
+    /// makes no load balancer, and waits for the Cluster's endpoint. The default is true. It cannot change.
+    pub load_balancer: Option<bool>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -80,11 +97,46 @@ pub struct AcmeClusterStatus {
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub failure_domains: Option<Vec<FailureDomain>>,
 
+    /// The parts of the cluster's own network, once all of them are in place. Machines are launched into it.
+    #[schemars(length(max = 256))]
+    pub network: Option<Vec<NetworkPart>>,
+
     /// True while the endpoint is in place. Contracts before v1beta2 read this field.
     pub ready: Option<bool>,
 }
 
+/// One part of a cluster's network.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct NetworkPart {
+    /// What it is, such as `network` or `subnet`.
+    pub kind: String,
+    /// The zone that it is in, if it is in only one.
+    pub zone: Option<String>,
+    /// Its id at the cloud.
+    pub id: String,
+}
+
 impl AcmeCluster {
+    /// False if the user has asked for no load balancer.
+    pub fn allows_balancer(&self) -> bool {
+        self.spec.load_balancer != Some(false)
+    }
+
+    /// True once it has been ready, in this management cluster.
+    pub fn was_provisioned(&self) -> bool {
+        self.status
+            .as_ref()
+            .is_some_and(|status| status.initialization == Initialization::DONE)
+    }
+
+    /// The network that the status shows.
+    pub fn network(&self) -> &[NetworkPart] {
+        self.status
+            .as_ref()
+            .and_then(|status| status.network.as_deref())
+            .unwrap_or_default()
+    }
+
     /// The Secret that `identityRef` names.
     pub fn secret(&self) -> Option<&str> {
         self.spec
@@ -98,6 +150,6 @@ impl AcmeCluster {
         self.spec
             .control_plane_endpoint
             .as_ref()
-            .filter(|endpoint| endpoint.host.is_some())
+            .filter(|endpoint| endpoint.has_host())
     }
 }

@@ -1,13 +1,19 @@
 use std::collections::BTreeMap;
 
+use capi_provider_runtime::Names;
+use capi_provider_runtime::capi::{Address, Conditions, Initialization};
+use capi_provider_runtime::crd::Crd;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::capi::{Address, Conditions, Initialization};
-
-/// The spec fields that may change after creation. The API server refuses a change to any other.
-pub const MUTABLE_MACHINE_FIELDS: &[&str] = &["tags"];
+pub fn crd(names: &Names) -> Crd {
+    Crd::of::<AcmeMachine>(names)
+        .set_once("providerID")
+        // EDIT: the fields that your adapter can change on a running instance.
+        .mutable(&["tags"])
+        .otherwise_immutable("replace the machine")
+}
 
 /// The instance to launch. Only tags may change after creation.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

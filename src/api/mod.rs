@@ -1,4 +1,6 @@
-//! Our custom resources. Doc comments here are what `kubectl explain` shows; run `cargo dev generate` after a change.
+//! Our custom resources, and the provider's names.
+//!
+//! Doc comments here are what `kubectl explain` shows. Run `cargo dev generate` after a change.
 #![expect(
     clippy::duplicated_attributes,
     reason = "several printer columns have the same type"
@@ -8,15 +10,41 @@ mod cluster;
 mod machine;
 mod template;
 
-pub use cluster::*;
-pub use machine::*;
-pub use template::*;
+use capi_provider_runtime::Names;
+use capi_provider_runtime::crd::Crd;
 
-/// Our field manager, and the source of our Events.
-pub const MANAGER: &str = "acme-manager";
-/// Keeps a machine, a cluster or a credentials Secret until what depends on it is gone from the cloud.
-pub const FINALIZER: &str = "acme.infrastructure.cluster.x-k8s.io/cleanup";
-/// The annotation that holds the launch record.
-pub const LAUNCH_ANNOTATION: &str = "acme.infrastructure.cluster.x-k8s.io/launch";
-/// Marks the Secrets that hold credentials in use: the only Secrets that we watch.
-pub const CREDENTIALS_LABEL: &str = "acme.infrastructure.cluster.x-k8s.io/credentials";
+// The rest of the provider knows our kinds only by the contract's words.
+pub use self::cluster::{
+    AcmeCluster as InfraCluster, AcmeClusterSpec as InfraClusterSpec,
+    AcmeClusterStatus as InfraClusterStatus, NetworkPart,
+};
+pub use self::machine::{
+    AcmeMachine as InfraMachine, AcmeMachineSpec as InfraMachineSpec,
+    AcmeMachineStatus as InfraMachineStatus,
+};
+pub use self::template::{
+    AcmeMachineTemplate as InfraMachineTemplate,
+    AcmeMachineTemplateStatus as InfraMachineTemplateStatus,
+};
+
+pub const ABOUT: &str = "The Cluster API infrastructure provider for the Acme cloud";
+
+pub const NAMES: Names = Names {
+    provider: "infrastructure-acme",
+    manager: "acme-manager",
+    version: env!("CARGO_PKG_VERSION"),
+    namespace: "acme-system",
+    finalizer: "acme.infrastructure.cluster.x-k8s.io/cleanup",
+    launch_annotation: "acme.infrastructure.cluster.x-k8s.io/launch",
+    credentials_label: "acme.infrastructure.cluster.x-k8s.io/credentials",
+};
+
+/// Every CRD of the provider.
+pub fn crds() -> Vec<Crd> {
+    vec![
+        cluster::crd(&NAMES),
+        template::cluster_template_crd(&NAMES),
+        machine::crd(&NAMES),
+        template::machine_template_crd(&NAMES),
+    ]
+}

@@ -3,13 +3,27 @@
 
 use std::collections::BTreeMap;
 
+use capi_provider_runtime::Names;
+use capi_provider_runtime::capi::{Conditions, NodeInfo, Template};
+use capi_provider_runtime::crd::Crd;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{AcmeClusterSpec, AcmeMachineSpec};
-use crate::capi::{Conditions, NodeInfo, Template};
+use super::cluster::AcmeClusterSpec;
+use super::machine::AcmeMachineSpec;
+
+pub fn machine_template_crd(names: &Names) -> Crd {
+    Crd::of::<AcmeMachineTemplate>(names).rule(
+        "!has(self.template.spec.providerID)",
+        "a template cannot have a providerID: it names one instance",
+    )
+}
+
+pub fn cluster_template_crd(names: &Names) -> Crd {
+    Crd::of::<AcmeClusterTemplate>(names)
+}
 
 /// The machines to make. It cannot change: make a new template, and point to that.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

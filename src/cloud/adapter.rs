@@ -1,26 +1,46 @@
-//! [`Cloud`] over the cloud's SDK.
+//! The Acme cloud, through its SDK.
 // EDIT: this file is where your cloud's SDK goes.
 
-use std::{collections::BTreeMap, path::Path, time::Duration};
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::path::Path;
+use std::time::Duration;
 
+use anyhow::Context;
+use async_trait::async_trait;
+use capi_provider_runtime::account::{Error, ErrorKind, Identity, Page};
+use capi_provider_runtime::capi::{Address, AddressKind, Endpoint};
+use capi_provider_runtime::launch::Created;
 use fakecloud_sdk::{self as sdk, Code};
 use k8s_openapi::ByteString;
 use secrecy::{ExposeSecret, SecretString};
 
-use super::*;
-use crate::capi::{Address, AddressKind, Endpoint};
+use super::seam::{Cloud, Connect, Conventions, Result};
+use super::tags;
+use super::types::{
+    Balancer, BootstrapData, Capacity, Filter, Id, Instance, Launch, NewBalancer, ProviderId,
+    State, Zone,
+};
+use crate::api::{InfraMachineSpec, NAMES};
 
-/// If false, a cluster waits for its user to give an endpoint.
-pub const HAS_LOAD_BALANCERS: bool = true;
+pub const EXAMPLES: &str = "Examples:
+  acme-manager --cloud-endpoint http://127.0.0.1:8080 --cloud-token-file token
+  acme-manager --cloud-endpoint http://127.0.0.1:8080 --leader-elect --namespace team-a";
+
+/// This cloud's own flags.
+#[derive(Clone, Debug, clap::Args)]
+pub struct Settings {
+    /// The cloud's URL. Objects cannot change it, so they cannot have a token sent elsewhere.
+    #[arg(long, value_name = "URL")]
+    cloud_endpoint: String,
+}
 
 #[derive(Clone)]
 pub struct Credentials(SecretString);
 
 impl Credentials {
     pub fn from_secret(data: &BTreeMap<String, ByteString>) -> anyhow::Result<Self> {
-        let token = data
-            .get("token")
-            .ok_or_else(|| anyhow::anyhow!("it has no key `token`"))?;
+        let token = data.get("token").context("it has no key `token`")?;
         Ok(Self(sdk::parse_token(&token.0)?))
     }
 
@@ -35,175 +55,216 @@ impl PartialEq for Credentials {
     }
 }
 
-/// Holds the cloud's address and the connections to it.
 pub struct Connector(sdk::Client);
 
 impl Connector {
-    pub fn new(endpoint: &str, timeout: Duration) -> anyhow::Result<Self> {
-        Ok(Self(sdk::Client::new(endpoint)?.with_timeout(timeout)))
-    }
-
-    /// Given an `account`, every call must fail with `WrongAccount` unless the credentials are for that account.
-    /// This cloud checks it for us. With one that cannot, ask who the credentials belong to first.
-    pub fn connect(&self, credentials: &Credentials, account: Option<&str>) -> Box<dyn Cloud> {
-        let client = self.0.clone().with_token(credentials.0.clone());
-        Box::new(Adapter(
-            account.into_iter().fold(client, sdk::Client::with_account),
-        ))
+    pub fn new(settings: &Settings) -> anyhow::Result<Self> {
+        // Each call gets its deadline from the caller, so the SDK's own must never come first.
+        let client = sdk::Client::new(&settings.cloud_endpoint)?
+            .with_timeout(Duration::from_secs(7 * 24 * 3600))
+            .with_user_agent(NAMES.user_agent());
+        Ok(Self(client))
     }
 }
 
-/// True if the spec's mutable fields differ from what the instance has.
-pub fn needs_update(instance: &Instance, spec: &AcmeMachineSpec) -> bool {
-    instance.settings != tags::wanted(spec)
+impl Connect for Connector {
+    fn connect(
+        &self,
+        credentials: &Credentials,
+        _scope: Option<&str>,
+        account: Option<&str>,
+    ) -> Box<dyn Cloud> {
+        let mut client = self.0.clone().with_token(credentials.0.clone());
+        // This cloud checks the account for us. With one that cannot, ask who the credentials
+        // belong to before you report that anything is not found.
+        if let Some(account) = account {
+            client = client.with_account(account);
+        }
+        Box::new(Adapter(client))
+    }
 }
 
-struct Adapter(sdk::Client);
+pub struct Adapter(sdk::Client);
+
+impl Conventions for Adapter {
+    type Change = Infallible;
+
+    const HAS_LOAD_BALANCERS: bool = true;
+
+    fn provider_id(account: &str, _scope: Option<&str>, instance: &Instance) -> String {
+        format!("acme://{account}/{}/{}", instance.zone, instance.id)
+    }
+
+    fn parse_provider_id(text: &str) -> Option<ProviderId> {
+        let (account, rest) = text.strip_prefix("acme://")?.split_once('/')?;
+        let (_zone, instance) = rest.split_once('/')?;
+        Some(ProviderId {
+            instance: Id::new(instance),
+            account: Some(account.into()),
+        })
+    }
+
+    fn check_bootstrap_data(data: &BootstrapData) -> std::result::Result<(), String> {
+        let size = data.bytes.expose_secret().len();
+        let limit = sdk::limits::USER_DATA_BYTES;
+        if size > limit {
+            return Err(format!(
+                "it has {size} bytes, and the cloud takes at most {limit}"
+            ));
+        }
+        Ok(())
+    }
+
+    fn settings(spec: &InfraMachineSpec) -> BTreeMap<String, String> {
+        tags::wanted(spec)
+    }
+}
 
 #[async_trait]
 impl Cloud for Adapter {
     async fn identity(&self) -> Result<Identity> {
-        let account = self.0.account().await?;
-        Ok(Identity {
-            account: account.id,
-            consistency_window: Duration::from_millis(account.consistency_window_ms),
-        })
+        let account = self.0.account().await.map_err(classify)?;
+        let window = Duration::from_millis(account.consistency_window_ms);
+        Ok(Identity::new(account.id, window))
     }
 
-    async fn zones(&self) -> Result<Vec<String>> {
-        Ok(self.0.catalogue().await?.zones)
+    async fn zones(&self) -> Result<Vec<Zone>> {
+        let catalogue = self.0.catalogue().await.map_err(classify)?;
+        Ok(catalogue.zones.into_iter().map(Zone).collect())
     }
 
-    async fn capacity(&self, spec: &AcmeMachineSpec) -> Result<Capacity> {
-        let sdk::CreateInstance {
-            instance_type,
-            disk_gib,
-            ..
-        } = request(spec);
-        let found = self
-            .0
-            .catalogue()
-            .await?
-            .instance_types
-            .into_iter()
-            .find(|found| found.name == instance_type);
-        let unknown = || {
-            Error::new(
-                ErrorKind::InvalidSpec,
-                format!("the cloud has no instanceType {instance_type:?}"),
-            )
+    async fn capacity(&self, spec: &InfraMachineSpec) -> Result<Capacity> {
+        let wanted = request(spec);
+        let types = self.0.catalogue().await.map_err(classify)?.instance_types;
+        let Some(found) = types.into_iter().find(|it| it.name == wanted.instance_type) else {
+            let message = format!("the cloud has no instanceType {:?}", wanted.instance_type);
+            return Err(Error::new(ErrorKind::InvalidSpec, message));
         };
-        let sdk::InstanceType {
-            cpus,
-            memory_mib,
-            architecture,
-            ..
-        } = found.ok_or_else(unknown)?;
         Ok(Capacity {
-            cpus,
-            memory_mib,
-            disk_gib,
-            architecture,
+            cpus: found.cpus,
+            memory_mib: found.memory_mib,
+            disk_gib: wanted.disk_gib,
+            architecture: found.architecture,
         })
     }
 
-    async fn launch(&self, launch: &Launch<'_>) -> Result<Instance> {
+    async fn launch(&self, launch: &Launch<'_>) -> Result<Created<Instance>> {
+        let mut tags = tags::of_spec(launch.spec);
+        tags.extend(tags::of_mark(&launch.mark));
         let request = sdk::CreateInstance {
             name: launch.mark.name.clone(),
             zone: launch.zone.map(Into::into),
             kubernetes_version: launch.kubernetes_version.map(Into::into),
-            user_data: sdk::UserData(launch.bootstrap_data.expose_secret().into()),
-            tags: tags::of_spec(launch.spec)
-                .into_iter()
-                .chain(tags::of_mark(&launch.mark))
-                .collect(),
+            user_data: sdk::UserData(launch.bootstrap_data.bytes.expose_secret().into()),
+            tags,
             ..request(launch.spec)
         };
-        Ok(self
+        let created = self
             .0
-            .create_instance(&launch.mark.key(), &request)
-            .await?
-            .into())
+            .create_instance(&launch.key, &request)
+            .await
+            .map_err(classify)?;
+        Ok(Created::Resource(created.into()))
     }
 
-    async fn instance(&self, id: &str) -> Result<Option<Instance>> {
+    async fn instance(&self, id: &Id<Instance>) -> Result<Option<Instance>> {
         match self.0.instance(id).await {
+            Ok(found) => Ok(Some(found.into())),
             Err(error) if error.code() == Some(Code::NotFound) => Ok(None),
-            found => Ok(Some(found?.into())),
+            Err(error) => Err(classify(error)),
         }
     }
 
-    async fn instances(&self, filter: Filter<'_>) -> Result<Vec<Instance>> {
-        // Page by page, since the SDK's form of a whole fleet is several times the size of ours.
-        let (tags, mut found, mut token) = (tags::of_filter(filter), Vec::new(), None::<String>);
-        loop {
-            let page = self.0.instances_page(&tags, token.as_deref()).await?;
-            found.extend(page.items.into_iter().map(Instance::from));
-            let Some(next) = page.next_page_token else {
-                return Ok(found);
-            };
-            token = Some(next);
-        }
+    async fn instances(&self, filter: Filter<'_>, page: Option<String>) -> Result<Page<Instance>> {
+        let tags = tags::of_filter(filter);
+        let page = self
+            .0
+            .instances_page(&tags, page.as_deref())
+            .await
+            .map_err(classify)?;
+        Ok(convert_page(page))
     }
 
-    async fn update(&self, instance: &Instance, spec: &AcmeMachineSpec) -> Result<Instance> {
+    async fn update(&self, instance: &Instance, spec: &InfraMachineSpec) -> Result<Instance> {
         let set = tags::of_spec(spec);
-        let remove = instance
+        let dropped = instance
             .settings
             .keys()
-            .filter(|key| !set.contains_key(*key))
-            .cloned()
-            .collect();
+            .filter(|key| !set.contains_key(*key));
+        let remove = dropped.cloned().collect();
+        let change = sdk::UpdateTags { set, remove };
         Ok(self
             .0
-            .update_tags(&instance.id, &sdk::UpdateTags { set, remove })
-            .await?
+            .update_tags(&instance.id, &change)
+            .await
+            .map_err(classify)?
             .into())
     }
 
-    async fn terminate(&self, id: &str) -> Result<State> {
-        Ok(self.0.terminate_instance(id).await?.state.into())
-    }
-
-    async fn balancers(&self, filter: Filter<'_>) -> Result<Vec<Balancer>> {
+    async fn terminate(&self, id: &Id<Instance>) -> Result<State> {
         Ok(self
             .0
-            .load_balancers(&tags::of_filter(filter))
-            .await?
-            .into_iter()
-            .map(Balancer::from)
-            .collect())
+            .terminate_instance(id)
+            .await
+            .map_err(classify)?
+            .state
+            .into())
     }
 
-    async fn create_balancer(&self, mark: &Mark, port: Option<u16>) -> Result<Balancer> {
+    async fn balancers(&self, filter: Filter<'_>, page: Option<String>) -> Result<Page<Balancer>> {
+        let tags = tags::of_filter(filter);
+        let page = self
+            .0
+            .load_balancers_page(&tags, page.as_deref())
+            .await
+            .map_err(classify)?;
+        Ok(convert_page(page))
+    }
+
+    /// This cloud's balancers find the API server on any port, so `api_server_port` is not needed.
+    async fn create_balancer(&self, new: &NewBalancer<'_>) -> Result<Created<Balancer>> {
         let request = sdk::CreateLoadBalancer {
-            name: mark.name.clone(),
-            port,
-            tags: tags::of_mark(mark),
+            name: new.mark.name.clone(),
+            port: new.port,
+            tags: tags::of_mark(&new.mark),
         };
-        Ok(self
+        let created = self
             .0
-            .create_load_balancer(&mark.key(), &request)
-            .await?
-            .into())
+            .create_load_balancer(&new.key, &request)
+            .await
+            .map_err(classify)?;
+        Ok(Created::Resource(created.into()))
     }
 
-    async fn delete_balancer(&self, id: &str) -> Result<Balancer> {
-        Ok(self.0.delete_load_balancer(id).await?.into())
+    async fn delete_balancer(&self, balancer: &Balancer) -> Result<()> {
+        self.0
+            .delete_load_balancer(&balancer.id)
+            .await
+            .map_err(classify)?;
+        Ok(())
     }
 
-    async fn register(&self, balancer: &str, instance: &str) -> Result<Balancer> {
-        Ok(self.0.register(balancer, instance).await?.into())
+    async fn register(&self, balancer: &Balancer, instance: &Id<Instance>) -> Result<()> {
+        self.0
+            .register(&balancer.id, instance)
+            .await
+            .map_err(classify)?;
+        Ok(())
     }
 
-    async fn deregister(&self, balancer: &str, instance: &str) -> Result<Balancer> {
-        Ok(self.0.deregister(balancer, instance).await?.into())
+    async fn deregister(&self, balancer: &Balancer, instance: &Id<Instance>) -> Result<()> {
+        self.0
+            .deregister(&balancer.id, instance)
+            .await
+            .map_err(classify)?;
+        Ok(())
     }
 }
 
-/// The spec's immutable fields, with their defaults. The pattern names every field, so a new one cannot be missed.
-fn request(spec: &AcmeMachineSpec) -> sdk::CreateInstance {
-    let AcmeMachineSpec {
+/// The spec's immutable fields, with their defaults.
+fn request(spec: &InfraMachineSpec) -> sdk::CreateInstance {
+    // The pattern names every field, so that a new one cannot be missed.
+    let InfraMachineSpec {
         provider_id: _,
         instance_type,
         image,
@@ -222,32 +283,41 @@ fn request(spec: &AcmeMachineSpec) -> sdk::CreateInstance {
     }
 }
 
-impl From<sdk::Error> for Error {
-    fn from(error: sdk::Error) -> Self {
-        let sdk::Error::Api(error) = error else {
-            return Self::new(ErrorKind::Unavailable, error.to_string());
-        };
-        let kind = match (error.code, error.field.as_deref()) {
-            (Code::InvalidParameter, Some("instanceType" | "image" | "diskGiB")) => {
-                ErrorKind::InvalidSpec
-            }
-            (Code::InvalidParameter, Some("zone")) => ErrorKind::UnknownZone,
-            (Code::IdempotencyConflict, _) => ErrorKind::AlreadyExists,
-            (Code::Unauthorized, _) => ErrorKind::Unauthorized,
-            (Code::WrongAccount, _) => ErrorKind::WrongAccount,
-            (Code::QuotaExceeded, _) => ErrorKind::QuotaExceeded,
-            (Code::ZoneOutOfCapacity, _) => ErrorKind::NoCapacity,
-            (Code::PortInUse, _) => ErrorKind::PortInUse,
-            (Code::RateLimited, _) => ErrorKind::Throttled,
-            (code, _) if code.status() < 500 => ErrorKind::Refused,
-            _ => ErrorKind::Unavailable,
-        };
-        Self {
-            kind,
-            message: error.message,
-            request_id: Some(error.request_id),
-            retry_after: error.retry_after,
+/// Sorts the SDK's errors by what the caller should do.
+pub fn classify(error: sdk::Error) -> Error {
+    let sdk::Error::Api(refusal) = error else {
+        let mut error = Error::new(ErrorKind::Unavailable, error.to_string());
+        error.advice = Some("If this lasts, check the cloud and --cloud-endpoint");
+        return error;
+    };
+    let kind = match (refusal.code, refusal.field.as_deref()) {
+        (Code::InvalidParameter, Some("instanceType" | "image" | "diskGiB")) => {
+            ErrorKind::InvalidSpec
         }
+        (Code::InvalidParameter, Some("zone")) => ErrorKind::UnknownZone,
+        (Code::IdempotencyConflict, _) => ErrorKind::AlreadyExists,
+        (Code::Unauthorized, _) => ErrorKind::Unauthorized,
+        (Code::WrongAccount, _) => ErrorKind::WrongAccount,
+        (Code::QuotaExceeded, _) => ErrorKind::QuotaExceeded,
+        (Code::ZoneOutOfCapacity, _) => ErrorKind::NoCapacity,
+        (Code::PortInUse, _) => ErrorKind::PortInUse,
+        (Code::RateLimited, _) => ErrorKind::Throttled,
+        (code, _) if code.status() < 500 => ErrorKind::Refused,
+        _ => ErrorKind::Unavailable,
+    };
+    let mut error = Error::new(kind, refusal.message);
+    error.request_id = Some(refusal.request_id);
+    error.retry_after = refusal.retry_after;
+    if kind == ErrorKind::Unauthorized {
+        error.advice = Some("Put a valid token there");
+    }
+    error
+}
+
+pub fn convert_page<Theirs, Ours: From<Theirs>>(page: sdk::Page<Theirs>) -> Page<Ours> {
+    Page {
+        items: page.items.into_iter().map(Ours::from).collect(),
+        next: page.next_page_token,
     }
 }
 
@@ -266,18 +336,15 @@ impl From<sdk::State> for State {
 
 impl From<sdk::Instance> for Instance {
     fn from(instance: sdk::Instance) -> Self {
-        let address = |sdk::Address { kind, address }| match kind {
-            sdk::AddressKind::Private => Address {
-                kind: AddressKind::InternalIP,
-                address,
+        let address = |theirs: sdk::Address| Address {
+            kind: match theirs.kind {
+                sdk::AddressKind::Private => AddressKind::InternalIP,
+                sdk::AddressKind::Public => AddressKind::ExternalIP,
             },
-            sdk::AddressKind::Public => Address {
-                kind: AddressKind::ExternalIP,
-                address,
-            },
+            address: theirs.address,
         };
         Self {
-            id: instance.id,
+            id: Id::new(instance.id),
             zone: instance.zone,
             state: instance.state.into(),
             state_reason: instance.state_reason,
@@ -292,13 +359,13 @@ impl From<sdk::Instance> for Instance {
 impl From<sdk::LoadBalancer> for Balancer {
     fn from(balancer: sdk::LoadBalancer) -> Self {
         Self {
-            id: balancer.id,
+            id: Id::new(balancer.id),
             state: balancer.state.into(),
             endpoint: Endpoint {
                 host: Some(balancer.host),
                 port: Some(balancer.port.into()),
             },
-            targets: balancer.targets,
+            targets: balancer.targets.into_iter().map(Id::new).collect(),
             mark: tags::to_mark(&balancer.tags),
         }
     }

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{Filter, Mark};
-use crate::api::{AcmeMachineSpec, MANAGER};
+use capi_provider_runtime::launch::Mark;
+
+use super::types::Filter;
+use crate::api::{InfraMachineSpec, NAMES};
 
 type Tags = BTreeMap<String, String>;
 
@@ -24,7 +26,7 @@ pub fn of_mark(mark: &Mark) -> Tags {
         token,
     } = mark;
     let tags = [
-        (MANAGED_BY, MANAGER),
+        (MANAGED_BY, NAMES.manager),
         (NAMESPACE, namespace),
         (NAME, name),
         (CLUSTER, cluster),
@@ -37,21 +39,17 @@ pub fn of_mark(mark: &Mark) -> Tags {
 
 pub fn to_mark(tags: &Tags) -> Option<Mark> {
     let tag = |key| tags.get(key).cloned();
-    let (cluster, token) = (
-        tag(CLUSTER).unwrap_or_default(),
-        tag(TOKEN).unwrap_or_default(),
-    );
     Some(Mark {
         namespace: tag(NAMESPACE)?,
         name: tag(NAME)?,
-        cluster,
-        token,
+        cluster: tag(CLUSTER).unwrap_or_default(),
+        token: tag(TOKEN).unwrap_or_default(),
     })
 }
 
 pub fn of_filter(filter: Filter<'_>) -> Vec<(&str, &str)> {
     match filter {
-        Filter::All => vec![(MANAGED_BY, MANAGER)],
+        Filter::All => vec![(MANAGED_BY, NAMES.manager)],
         Filter::Namespace(namespace) => vec![(NAMESPACE, namespace)],
         Filter::Cluster { namespace, cluster } => vec![(NAMESPACE, namespace), (CLUSTER, cluster)],
         Filter::Token(token) => vec![(TOKEN, token)],
@@ -59,7 +57,7 @@ pub fn of_filter(filter: Filter<'_>) -> Vec<(&str, &str)> {
 }
 
 /// The spec's tags. The schema refuses our prefix too, but ownership must not rest on a schema.
-pub fn wanted(spec: &AcmeMachineSpec) -> Tags {
+pub fn wanted(spec: &InfraMachineSpec) -> Tags {
     let tags = spec
         .tags
         .iter()
@@ -70,7 +68,7 @@ pub fn wanted(spec: &AcmeMachineSpec) -> Tags {
 }
 
 /// The spec's tags, and the list of their keys.
-pub fn of_spec(spec: &AcmeMachineSpec) -> Tags {
+pub fn of_spec(spec: &InfraMachineSpec) -> Tags {
     let mut tags = wanted(spec);
     tags.insert(
         USER_KEYS.into(),

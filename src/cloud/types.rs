@@ -1,56 +1,47 @@
-use std::{collections::BTreeMap, fmt, time::Duration};
+//! What the plans know of a cloud's resources, and what they ask it to make.
 
+use std::collections::BTreeMap;
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::Deref;
+
+use capi_provider_runtime::account::Resource;
+use capi_provider_runtime::capi::{Address, Endpoint};
+use capi_provider_runtime::launch::Mark;
 use secrecy::SecretSlice;
 
-use crate::api::AcmeMachineSpec;
-use crate::capi::{Address, Endpoint};
+use crate::api::{InfraClusterSpec, InfraMachineSpec, NetworkPart};
 
-#[derive(Clone, Debug)]
-pub struct Identity {
-    pub account: String,
-    /// The longest that a read may lag a write.
-    pub consistency_window: Duration,
-}
+/// The cloud's id for a `T`. An instance's cannot be passed for a balancer's.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Id<T>(String, PhantomData<T>);
 
-/// Says which object a cloud resource was made for. It holds no UID, because a move changes UIDs.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Mark {
-    pub namespace: String,
-    pub name: String,
-    pub cluster: String,
-    /// From the object's launch record.
-    pub token: String,
-}
-
-impl Mark {
-    pub fn names(&self, namespace: &str, name: &str) -> bool {
-        self.namespace == namespace && self.name == name
-    }
-
-    /// The idempotency key. The names are in it so that copied YAML, with a copied token, gets its own resource.
-    pub fn key(&self) -> String {
-        format!("{}/{}/{}", self.namespace, self.name, self.token)
+impl<T> Id<T> {
+    pub fn new(id: impl Into<String>) -> Self {
+        Self(id.into(), PhantomData)
     }
 }
 
-/// Narrows a list. Callers check marks again, so a cloud that cannot filter may return more.
-#[derive(Clone, Copy, Debug)]
-pub enum Filter<'a> {
-    All,
-    Namespace(&'a str),
-    Cluster {
-        namespace: &'a str,
-        cluster: &'a str,
-    },
-    Token(&'a str),
+impl<T> Deref for Id<T> {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
 }
 
-pub struct Launch<'a> {
-    pub mark: Mark,
-    pub spec: &'a AcmeMachineSpec,
-    pub zone: Option<&'a str>,
-    pub kubernetes_version: Option<&'a str>,
-    pub bootstrap_data: &'a SecretSlice<u8>,
+impl<T> fmt::Display for Id<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// What a providerID tells us.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ProviderId {
+    pub instance: Id<Instance>,
+    /// Only if the cloud's form has one.
+    pub account: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -71,11 +62,17 @@ impl State {
     pub fn is_live(&self) -> bool {
         !matches!(self, Self::Terminating | Self::Terminated)
     }
+
+    /// False while it is on its way to another state.
+    pub fn is_settled(&self) -> bool {
+        !matches!(self, Self::Pending | Self::Terminating)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Instance {
-    pub id: String,
+    pub id: Id<Instance>,
+    /// Empty if the cloud has no zones.
     pub zone: String,
     pub state: State,
     /// The cloud's own word on why the instance stopped or ended.
@@ -83,19 +80,36 @@ pub struct Instance {
     pub addresses: Vec<Address>,
     pub interruptible: bool,
     pub mark: Option<Mark>,
-    /// The spec's mutable fields as the cloud has them now, for `needs_update`.
+    /// The spec's mutable fields, as the cloud has them now. Empty if none is mutable.
     pub settings: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Balancer {
-    pub id: String,
+    pub id: Id<Balancer>,
     pub state: State,
+    /// It has no host until the cloud has given it an address.
     pub endpoint: Endpoint,
-    /// Instance ids.
-    pub targets: Vec<String>,
+    pub targets: Vec<Id<Instance>>,
     pub mark: Option<Mark>,
 }
+
+/// One part of a cluster's network: the network itself, a subnet, a firewall.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Part {
+    /// The adapter's word for it. It shows in the status, and in the gauge of orphans.
+    pub kind: &'static str,
+    pub id: Id<Part>,
+    pub zone: Option<String>,
+    pub state: State,
+    pub mark: Option<Mark>,
+    /// Whatever else `next_change` needs to know of it.
+    pub details: BTreeMap<&'static str, String>,
+}
+
+/// A failure domain's name.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Zone(pub String);
 
 #[derive(Clone, Debug)]
 pub struct Capacity {
@@ -105,27 +119,133 @@ pub struct Capacity {
     pub architecture: String,
 }
 
-/// It must equal the Node's `spec.providerID`, byte for byte.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ProviderId<'a> {
-    pub account: &'a str,
-    pub zone: &'a str,
-    pub id: &'a str,
+/// Narrows a list. Callers check the marks again, so a cloud that cannot filter may return more.
+#[derive(Clone, Copy, Debug)]
+pub enum Filter<'a> {
+    All,
+    Namespace(&'a str),
+    Cluster {
+        namespace: &'a str,
+        cluster: &'a str,
+    },
+    Token(&'a str),
 }
 
-impl<'a> ProviderId<'a> {
-    pub fn parse(text: &'a str) -> Option<Self> {
-        let mut parts = text.strip_prefix("acme://")?.splitn(3, '/');
-        Some(Self {
-            account: parts.next()?,
-            zone: parts.next()?,
-            id: parts.next()?,
-        })
+/// What a machine boots from. It holds the cluster's keys, so it goes to the cloud and nowhere else.
+#[derive(Clone, Debug)]
+pub struct BootstrapData {
+    /// As the bootstrap provider names it: `cloud-config` or `ignition`.
+    pub format: String,
+    pub bytes: SecretSlice<u8>,
+}
+
+/// A request for an instance.
+pub struct Launch<'a> {
+    pub mark: Mark,
+    /// The idempotency key. If the cloud's must be short, send a hash of it.
+    pub key: String,
+    pub spec: &'a InfraMachineSpec,
+    pub zone: Option<&'a str>,
+    pub kubernetes_version: Option<&'a str>,
+    pub is_control_plane: bool,
+    pub bootstrap_data: &'a BootstrapData,
+    /// `None` if the Cluster's infrastructure is another provider's.
+    pub cluster: Option<&'a InfraClusterSpec>,
+    /// The cluster's own network. It is empty if the cluster has none.
+    pub network: &'a [NetworkPart],
+}
+
+/// A request for a load balancer.
+pub struct NewBalancer<'a> {
+    pub mark: Mark,
+    pub key: String,
+    /// The port that it listens on, if the user has chosen one.
+    pub port: Option<u16>,
+    /// The port that the API servers behind it listen on, if the Cluster says.
+    pub api_server_port: Option<u16>,
+    pub network: &'a [Part],
+}
+
+/// A request for one change to a cluster's network.
+pub struct NetworkChange<'a, Change> {
+    pub mark: Mark,
+    /// It is the same for every part of the cluster, so add to it what tells them apart.
+    pub key: String,
+    pub change: &'a Change,
+}
+
+impl Instance {
+    pub const KIND: &str = "instance";
+}
+
+impl Balancer {
+    pub const KIND: &str = "load balancer";
+}
+
+impl Part {
+    /// True if its mark has this token.
+    pub fn bears(&self, token: &str) -> bool {
+        self.mark.as_ref().is_some_and(|mark| mark.token == token)
+    }
+
+    /// As the cluster's status shows it.
+    pub fn in_status(&self) -> NetworkPart {
+        NetworkPart {
+            kind: self.kind.into(),
+            zone: self.zone.clone(),
+            id: self.id.to_string(),
+        }
     }
 }
 
-impl fmt::Display for ProviderId<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "acme://{}/{}/{}", self.account, self.zone, self.id)
+impl Resource for Instance {
+    fn kind(&self) -> &'static str {
+        Self::KIND
+    }
+
+    fn id(&self) -> &str {
+        &self.id
+    }
+
+    fn live_mark(&self) -> Option<&Mark> {
+        self.mark.as_ref().filter(|_| self.state.is_live())
+    }
+}
+
+impl Resource for Balancer {
+    fn kind(&self) -> &'static str {
+        Self::KIND
+    }
+
+    fn id(&self) -> &str {
+        &self.id
+    }
+
+    fn live_mark(&self) -> Option<&Mark> {
+        self.mark.as_ref().filter(|_| self.state.is_live())
+    }
+}
+
+impl Resource for Part {
+    fn kind(&self) -> &'static str {
+        self.kind
+    }
+
+    fn id(&self) -> &str {
+        &self.id
+    }
+
+    fn live_mark(&self) -> Option<&Mark> {
+        self.mark.as_ref().filter(|_| self.state.is_live())
+    }
+}
+
+impl Resource for Zone {
+    fn kind(&self) -> &'static str {
+        "zone"
+    }
+
+    fn id(&self) -> &str {
+        &self.0
     }
 }

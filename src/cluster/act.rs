@@ -1,55 +1,193 @@
-//! Does one step, and updates the observation with what came of it.
+//! Takes one step, and updates the observation with what came of it.
 
+use capi_provider_runtime::capi::Object;
+use capi_provider_runtime::launch::{Created, Mark, Operation, Record};
+use capi_provider_runtime::reconcile::{Failure, Memory};
 use serde_json::json;
 
-use super::observe::Observation;
-use super::plan::Step;
-use crate::capi;
-use crate::controller::{Context, Object, Record, Report};
+use super::observation::{ENDPOINTS_DIFFER, Observation};
+use super::observe::{ABSENT, FAILED, Inputs};
+use super::plan::{Step, Warning};
+use crate::cloud::{Change, NetworkChange, NewBalancer};
+use crate::reasons;
 
-pub async fn act(step: Step, seen: &mut Observation, ctx: &Context) -> Result<(), Report> {
-    let cluster = &*seen.cluster.clone();
+type Result<T> = std::result::Result<T, Failure>;
+
+pub async fn act(
+    inputs: &Inputs,
+    step: Step,
+    seen: &mut Observation,
+    memory: &mut Memory,
+) -> Result<()> {
+    let store = &inputs.infra_clusters;
+    // After any step, a wait that began before it proves nothing.
+    memory.reset(ABSENT);
     match step {
-        Step::AddFinalizer => {
-            seen.cluster = ctx.patch(cluster, cluster.finalizer_patch(true)).await?
+        Step::AddFinalizer => seen.cluster = store.add_finalizer(&seen.cluster).await?,
+        Step::RemoveFinalizer => seen.cluster = store.remove_finalizer(&seen.cluster).await?,
+        Step::HoldSecret { name } => {
+            inputs.accounts.hold(seen.cluster.ns(), &name).await?;
+            seen.unheld_secret.forget();
         }
-        Step::RemoveFinalizer => {
-            seen.cluster = ctx.patch(cluster, cluster.finalizer_patch(false)).await?
-        }
-        Step::SetEndpoint(endpoint) => {
-            seen.cluster = ctx
-                .patch(cluster, json!({"spec": {"controlPlaneEndpoint": endpoint}}))
-                .await?;
-        }
-        Step::WriteRecord(account) => {
-            seen.cluster = ctx
-                .patch(
-                    cluster,
-                    Record::new(account, cluster.secret()).patch(cluster),
-                )
-                .await?;
+        Step::BeginRecord { account, balancer } => {
+            let mut record = seen.credentials().new_record(account);
+            record.balancer = balancer;
+            seen.cluster = record.store(store, &seen.cluster).await?;
             // A new token has made nothing.
-            seen.balancer = Ok(None);
+            seen.network.set(Vec::new());
+            seen.balancer.set(None);
+            seen.absence_is_final.forget();
         }
-        Step::CreateBalancer(record) => {
-            let mark = record.mark(cluster, capi::cluster_name(cluster).unwrap_or_default());
-            let port = cluster
-                .spec
-                .control_plane_endpoint
-                .as_ref()
-                .and_then(|endpoint| endpoint.port?.try_into().ok());
-            let balancer = seen
-                .connect(ctx)
-                .await?
-                .create_balancer(&mark, port)
-                .await?;
-            tracing::info!(balancer = balancer.id, "created the load balancer");
-            seen.balancer = Ok(Some(balancer));
+        Step::Adopt { account } => adopt(inputs, seen, account).await?,
+        Step::RewriteRecord(record) => {
+            seen.cluster = record.store(store, &seen.cluster).await?;
+            seen.account.set(Ok(record.account));
+            memory.reset(FAILED);
+        }
+        Step::ChangeNetwork { record, change } => {
+            change_network(inputs, seen, record, &change).await?
+        }
+        Step::CreateBalancer(record) => create_balancer(inputs, seen, record).await?,
+        Step::SetEndpoint(endpoint) => {
+            let patch = json!({"spec": {"controlPlaneEndpoint": endpoint}});
+            seen.cluster = store.patch(&seen.cluster, patch).await?;
+        }
+        Step::Warn(warning) => {
+            warn(inputs, seen, warning).await;
+            seen.has_warned = true;
         }
         Step::DeleteBalancer(id) => {
-            seen.balancer = Ok(Some(seen.connect(ctx).await?.delete_balancer(&id).await?));
-            tracing::info!(balancer = id, "deleted the load balancer");
+            let balancer = seen
+                .balancer
+                .known()
+                .and_then(Option::as_ref)
+                .ok_or(Failure::Stale)?;
+            inputs.cloud(seen).await?.delete_balancer(balancer).await?;
+            tracing::info!(balancer = %id, "deleted the load balancer");
+            seen.balancer.forget();
+        }
+        Step::RemovePart(id) => {
+            let parts = seen.network.known().ok_or(Failure::Stale)?;
+            let part = parts
+                .iter()
+                .find(|part| part.id == id)
+                .ok_or(Failure::Stale)?;
+            inputs.cloud(seen).await?.remove_part(part).await?;
+            tracing::info!(part = %id, "removed the {}", part.kind);
+            seen.network.forget();
         }
     }
     Ok(())
+}
+
+/// The address goes in the same write. A record that has a balancer, on an object with no endpoint,
+/// means "still to be made".
+async fn adopt(inputs: &Inputs, seen: &mut Observation, account: String) -> Result<()> {
+    let balancer = seen
+        .adoptable
+        .known()
+        .cloned()
+        .flatten()
+        .ok_or(Failure::Stale)?;
+    let mark = balancer.mark.as_ref().ok_or(Failure::Stale)?;
+    let record = seen
+        .credentials()
+        .new_record(account)
+        .adopting(&*seen.cluster, mark);
+    let mut patch = record.patch(&inputs.infra_clusters, &seen.cluster);
+    if seen.cluster.endpoint().is_none() {
+        patch["spec"] = json!({"controlPlaneEndpoint": balancer.endpoint});
+    }
+    seen.cluster = inputs.infra_clusters.patch(&seen.cluster, patch).await?;
+    tracing::info!(balancer = %balancer.id, "took the load balancer back");
+    seen.balancer.set(Some(balancer));
+    seen.network.forget();
+    Ok(())
+}
+
+async fn change_network(
+    inputs: &Inputs,
+    seen: &mut Observation,
+    record: Record,
+    change: &Change,
+) -> Result<()> {
+    let request = NetworkChange {
+        mark: mark(seen, &record),
+        key: record.key(&*seen.cluster),
+        change,
+    };
+    let created = inputs.cloud(seen).await?.change_network(&request).await?;
+    tracing::info!(?change, "changed the network");
+    seen.network.forget();
+    if let Created::Operation(id) = created {
+        store_operation(inputs, seen, record, id).await?;
+    }
+    Ok(())
+}
+
+async fn create_balancer(inputs: &Inputs, seen: &mut Observation, record: Record) -> Result<()> {
+    let chosen = seen
+        .cluster
+        .spec
+        .control_plane_endpoint
+        .as_ref()
+        .and_then(|it| it.port);
+    let request = NewBalancer {
+        mark: mark(seen, &record),
+        key: record.key(&*seen.cluster),
+        port: chosen.and_then(|port| port.try_into().ok()),
+        api_server_port: seen
+            .owner()
+            .and_then(|it| it.spec.cluster_network.api_server_port),
+        network: seen.network.known().map_or(&[], Vec::as_slice),
+    };
+    let created = inputs.cloud(seen).await?.create_balancer(&request).await?;
+    match created {
+        Created::Resource(balancer) => {
+            tracing::info!(balancer = %balancer.id, "created the load balancer");
+            seen.balancer.set(Some(balancer));
+        }
+        Created::Operation(id) => store_operation(inputs, seen, record, id).await?,
+        Created::Accepted => seen.balancer.forget(),
+    }
+    Ok(())
+}
+
+async fn store_operation(
+    inputs: &Inputs,
+    seen: &mut Observation,
+    mut record: Record,
+    id: String,
+) -> Result<()> {
+    record.operation = Some(id);
+    seen.cluster = record.store(&inputs.infra_clusters, &seen.cluster).await?;
+    seen.operation.set(Operation::Pending);
+    Ok(())
+}
+
+async fn warn(inputs: &Inputs, seen: &Observation, warning: Warning) {
+    let store = &inputs.infra_clusters;
+    match warning {
+        Warning::EndpointsDiffer => {
+            let message = seen.endpoints_differ().unwrap_or_default();
+            store.warn(&seen.cluster, ENDPOINTS_DIFFER, &message).await;
+        }
+        Warning::BalancerNotFound => {
+            let endpoint = seen.cluster.endpoint().cloned().unwrap_or_default();
+            let message = format!(
+                "No load balancer is marked as this cluster's. If the one at {endpoint} is still \
+                 there, with its tags removed, delete it yourself."
+            );
+            store
+                .warn(&seen.cluster, reasons::NOT_FOUND.name(), &message)
+                .await;
+        }
+    }
+}
+
+fn mark(seen: &Observation, record: &Record) -> Mark {
+    record.mark(
+        &*seen.cluster,
+        seen.cluster.cluster_name().unwrap_or_default(),
+    )
 }

@@ -1,65 +1,81 @@
-//! AcmeCluster: the same shape as `machine`, with a load balancer in place of the instance.
+//! The InfraCluster: what a cluster's machines share. It has the same shape as `machine`.
 
-pub mod act;
-pub mod observe;
-pub mod plan;
-pub mod status;
+mod act;
+mod balancer;
+mod observation;
+mod observe;
+mod plan;
+mod status;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 
-use self::observe::Observation;
-use crate::account::secrets_of;
-use crate::api::AcmeCluster;
-use crate::controller::*;
+use capi_provider_runtime::account::{Claim, Usage, User};
+use capi_provider_runtime::reconcile::{Failure, Memory, Outcome, Reconciler};
+use capi_provider_runtime::store::{Store, Stored};
 
-impl Reconciler for Stored<AcmeCluster> {
-    fn cache(ctx: &Context) -> &Cache<Self> {
-        &ctx.caches.clusters
+pub use self::balancer::{has_balancer, serves};
+use self::observation::{Need, Observation};
+pub use self::observe::Inputs;
+use self::plan::{Plan, Step};
+use crate::api::{InfraCluster, InfraClusterStatus};
+
+pub struct ClusterReconciler(pub Inputs);
+
+impl Reconciler for ClusterReconciler {
+    type Kind = InfraCluster;
+    type Observation = Observation;
+    type Need = Need;
+    type Step = Step;
+
+    fn store(&self) -> &Store<InfraCluster> {
+        &self.0.infra_clusters
     }
 
-    fn lane(&self, _: &Context) -> Option<String> {
-        secrets_of(self, self.secret()).next()
+    fn begin(&self, cluster: Arc<Stored<InfraCluster>>) -> Observation {
+        let is_selected = self.store().selects(&cluster);
+        Observation::new(cluster, is_selected)
     }
 
-    async fn reconcile(self: Arc<Self>, ctx: &Context, memory: &mut Memory) -> Next {
-        let mut seen = Observation::new(ctx.selects(&*self), self);
-        let outcome = converge(&mut seen, ctx, memory)
-            .await
-            .unwrap_or_else(Outcome::Report);
-        ctx.finish(&seen.cluster, status::derive(&seen, &outcome), outcome)
-            .await
+    fn object(seen: &Observation) -> &Stored<InfraCluster> {
+        &seen.cluster
+    }
+
+    fn plan(seen: &Observation) -> Plan {
+        plan::plan(seen)
+    }
+
+    async fn observe(
+        &self,
+        need: Need,
+        seen: &mut Observation,
+        memory: &mut Memory,
+    ) -> Result<(), Failure> {
+        observe::observe(&self.0, need, seen, memory).await
+    }
+
+    async fn act(
+        &self,
+        step: Step,
+        seen: &mut Observation,
+        memory: &mut Memory,
+    ) -> Result<(), Failure> {
+        act::act(&self.0, step, seen, memory).await
+    }
+
+    fn status(seen: &Observation, outcome: &Outcome) -> InfraClusterStatus {
+        status::derive(seen, outcome)
     }
 }
 
-async fn converge(
-    seen: &mut Observation,
-    ctx: &Context,
-    memory: &mut Memory,
-) -> Result<Outcome, Report> {
-    for _ in 0..MAX_STEPS {
-        match plan::plan(seen) {
-            Err(Halt::Observe(need)) => observe::observe(need, seen, ctx, memory).await?,
-            Ok(step) => act::act(step, seen, ctx).await?,
-            Err(Halt::Finish(outcome)) => return Ok(outcome),
+impl User for ClusterReconciler {
+    fn usage(&self, cluster: &Stored<InfraCluster>) -> Usage {
+        let credentials = observation::credentials(cluster);
+        Usage {
+            claim: Claim::new(cluster, observation::record(cluster).as_ref(), None),
+            secrets: credentials.secrets(),
+            access: credentials.current,
         }
     }
-    report!(
-        CloudRefused,
-        "The cloud accepts a change to the load balancer, but does not apply it."
-    )
-}
-
-/// True if we made the cluster a load balancer, and have not found it gone.
-pub fn has_balancer(cluster: &Stored<AcmeCluster>) -> bool {
-    Record::of(cluster).is_ok_and(|record| record.is_some()) && !is_lost(cluster)
-}
-
-fn is_lost(cluster: &AcmeCluster) -> bool {
-    let ready = cluster
-        .status
-        .as_ref()
-        .and_then(|status| status.conditions.as_ref()?.get("Ready"));
-    ready.is_some_and(|ready| ready.reason == Reason::Gone.to_string())
 }

@@ -1,166 +1,261 @@
-//! Gathers the plain data that the plan asks for.
+//! Fetches the facts that the plan asks for. Nothing here changes an object, or the cloud.
 
-use std::sync::Arc;
+use async_trait::async_trait;
+use capi_provider_runtime::capi::{Cluster, Object};
+use capi_provider_runtime::launch::Record;
+use capi_provider_runtime::reconcile::{Failure, Memory, Report};
+use capi_provider_runtime::store::{Kind, Store, Stored};
 
-use tokio::time::Instant;
+use super::balancer::{is_at_endpoint, is_marked_at_endpoint};
+use super::observation::{Need, Observation};
+use crate::api::InfraCluster;
+use crate::cloud::{Adapter, Balancer, Conventions, Filter, Part, State, Zone};
+use crate::session::{Accounts, Session};
 
-use crate::account::{self, Session};
-use crate::api::{AcmeCluster, AcmeMachine};
-use crate::capi::{self, Cluster};
-use crate::cloud::{Balancer, Filter, State};
-use crate::controller::*;
+type Result<T> = std::result::Result<T, Failure>;
 
-pub type Fact<T> = Result<T, Halt<Need>>;
+/// Runs while something that we look for does not show.
+pub const ABSENT: &str = "absent";
+/// Runs from when a deletion first finds nothing. No create is sent after that, so it never restarts.
+const ABSENT_AFTER_DELETION: &str = "absent after deletion";
+/// Runs from when we saw an operation fail.
+pub const FAILED: &str = "failed";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Need {
-    Owner,
-    HasMachines,
-    Fresh,
-    Account,
-    Zones,
-    Balancer,
-    AbsenceIsFinal,
+/// What a cluster's reconcile reads and writes.
+pub struct Inputs {
+    pub infra_clusters: Store<InfraCluster>,
+    pub clusters: Store<Cluster>,
+    /// The kinds whose objects must be gone before their cluster's infrastructure goes.
+    pub members: Vec<Box<dyn Members>>,
+    pub accounts: Accounts,
 }
 
-#[derive(Debug)]
-pub struct Observation {
-    pub started: Instant,
-    pub cluster: Arc<Stored<AcmeCluster>>,
-    /// False if it is outside `--watch-filter`.
-    pub selected: bool,
-    /// The Cluster that it belongs to, by owner reference or by label.
-    pub owner: Fact<Option<Arc<Stored<Cluster>>>>,
-    pub has_machines: Fact<bool>,
-    /// Known once the API server itself, not the cache, has shown the cluster as we have it.
-    pub fresh: Fact<()>,
-    /// The account that the credentials work for.
-    pub account: Fact<String>,
-    pub zones: Fact<Vec<String>>,
-    /// The load balancer that the launch record's token made for this cluster.
-    pub balancer: Fact<Option<Balancer>>,
-    /// True if we have waited so long that "not found" means gone.
-    pub absence_is_final: Fact<bool>,
-}
-
-impl Observation {
-    pub fn new(selected: bool, cluster: Arc<Stored<AcmeCluster>>) -> Self {
-        Self {
-            started: Instant::now(),
-            cluster,
-            selected,
-            owner: Err(Halt::Observe(Need::Owner)),
-            has_machines: Err(Halt::Observe(Need::HasMachines)),
-            fresh: Err(Halt::Observe(Need::Fresh)),
-            account: Err(Halt::Observe(Need::Account)),
-            zones: Err(Halt::Observe(Need::Zones)),
-            balancer: Err(Halt::Observe(Need::Balancer)),
-            absence_is_final: Err(Halt::Observe(Need::AbsenceIsFinal)),
-        }
+impl Inputs {
+    pub async fn cloud(&self, seen: &Observation) -> Result<Session> {
+        Session::open(&self.accounts, &seen.credentials().current).await
     }
+}
 
-    /// The load balancer keeps to the Secret and the account in its launch record.
-    pub async fn connect<'a>(&self, ctx: &'a Context) -> Result<Session<'a>, Report> {
-        let record = Record::of(&*self.cluster)?;
-        let secret = record
-            .as_ref()
-            .map_or(self.cluster.secret(), |record| record.secret.as_deref());
-        account::connect(
-            ctx,
-            self.cluster.ns(),
-            secret,
-            record.as_ref().map(|record| &*record.account),
-        )
-        .await
+#[async_trait]
+pub trait Members: Send + Sync {
+    async fn any_of(&self, namespace: &str, cluster: &str) -> Result<bool>;
+}
+
+#[async_trait]
+impl<K: Kind> Members for Store<K> {
+    /// The cache can say "yes". Only the API server can say "no", since the cache may lack a new one.
+    async fn any_of(&self, namespace: &str, cluster: &str) -> Result<bool> {
+        let belongs = |member: &Stored<K>| member.cluster_name() == Some(cluster);
+        Ok(self.cached_in(namespace).iter().any(|it| belongs(it))
+            || self.fetch_in(namespace).await?.iter().any(|it| belongs(it)))
     }
 }
 
 pub async fn observe(
+    inputs: &Inputs,
     need: Need,
     seen: &mut Observation,
-    ctx: &Context,
     memory: &mut Memory,
-) -> Result<(), Report> {
+) -> Result<()> {
     let cluster = seen.cluster.clone();
-    let (namespace, name) = (cluster.ns(), capi::cluster_name(&*cluster));
     match need {
-        Need::Owner => {
-            seen.owner = Ok(ctx.find(&ctx.caches.core_clusters, namespace, name).await?)
+        Need::Owner => seen.owner.set(
+            inputs
+                .clusters
+                .find(cluster.ns(), cluster.cluster_name())
+                .await?,
+        ),
+        Need::Confirmation => {
+            inputs.infra_clusters.confirm(&cluster).await?;
+            seen.owner.set(
+                inputs
+                    .clusters
+                    .fetch(cluster.ns(), cluster.cluster_name())
+                    .await?,
+            );
+            seen.confirmed_by_api_server.set(());
         }
-        Need::HasMachines => {
-            let belongs =
-                |it: &Stored<AcmeMachine>| it.ns() == namespace && capi::cluster_name(it) == name;
-            let any = ctx.caches.machines.any(belongs)
-                || ctx.api.list(namespace).await?.iter().any(belongs);
-            seen.has_machines = Ok(any && name.is_some());
+        Need::HasMembers => seen.has_members.set(has_members(inputs, &cluster).await?),
+        Need::UnheldSecret => {
+            let secrets = seen.credentials().secrets();
+            seen.unheld_secret
+                .set(inputs.accounts.first_unheld(cluster.ns(), &secrets).await?);
         }
-        Need::Fresh => {
-            ctx.api.confirm(&ctx.caches.clusters, &cluster).await?;
-            // A pause that the cache has not seen yet must hold too.
-            if let Some(name) = name {
-                seen.owner = Ok(ctx.api.get(namespace, name).await?);
-            }
-            seen.fresh = Ok(());
+        Need::Account => seen.account.set(account(inputs, seen).await?),
+        Need::OfferedAccount => {
+            let offered = seen.credentials().offered.ok_or(Failure::Stale)?;
+            seen.offered_account
+                .set(inputs.accounts.identify(&offered).await?);
         }
-        Need::Account => {
-            seen.account = account::id_of(seen.connect(ctx).await)
-                .await
-                .map_err(Halt::from)
+        Need::Zones => seen.zones.set(zones(inputs, seen).await?),
+        Need::Network => seen.network.set(network(inputs, seen).await?),
+        Need::Balancer => seen.balancer.set(balancer(inputs, seen).await?),
+        Need::Adoptable => seen.adoptable.set(adoptable(inputs, seen).await?),
+        Need::Operation => {
+            let id = seen
+                .record()
+                .and_then(|record| record.operation)
+                .unwrap_or_default();
+            seen.operation
+                .set(inputs.cloud(seen).await?.operation(&id).await?);
         }
-        Need::Zones => seen.zones = Ok(zones(seen, ctx).await?),
-        Need::Balancer => {
-            let balancer = balancer(seen, ctx).await?;
-            memory.absent_since.take_if(|_| balancer.is_some());
-            seen.balancer = Ok(balancer);
+        Need::NextAttemptIsDue => {
+            let attempt = seen.record().map_or(0, |record| record.attempt);
+            let lag = inputs.cloud(seen).await?.lag().await?;
+            seen.next_attempt_is_due
+                .set(lag.next_attempt_is_due(memory, FAILED, attempt));
         }
         Need::AbsenceIsFinal => {
-            seen.absence_is_final = Ok(seen
-                .connect(ctx)
-                .await?
-                .absence_is_final(memory, seen.started)
-                .await?);
+            let mut lag = inputs.cloud(seen).await?.lag().await?;
+            if seen.record().is_some() && !cluster.was_provisioned() {
+                lag = lag.with_operation();
+            }
+            let timer = if cluster.is_deleting() {
+                ABSENT_AFTER_DELETION
+            } else {
+                ABSENT
+            };
+            seen.absence_is_final
+                .set(lag.absence_is_final(memory, timer));
         }
     }
     Ok(())
 }
 
-/// The cloud is asked once. After that, the status remembers.
-async fn zones(seen: &Observation, ctx: &Context) -> Result<Vec<String>, Report> {
-    let session = seen.connect(ctx).await?;
-    match seen
-        .cluster
-        .status
-        .as_ref()
-        .filter(|status| status.initialization.is_some())
+/// While the periodic list of the recorded account works, there is no need to ask.
+async fn account(
+    inputs: &Inputs,
+    seen: &Observation,
+) -> Result<std::result::Result<String, Report>> {
+    let mut access = seen.credentials().current;
+    if let Some(recorded) = access.account.take()
+        && inputs.cloud(seen).await?.is_listed()
     {
-        Some(status) => Ok(status
-            .failure_domains
-            .iter()
-            .flatten()
-            .map(|domain| domain.name.clone())
-            .collect()),
-        None => Ok(session.zones().await?),
+        return Ok(Ok(recorded));
+    }
+    inputs.accounts.identify(&access).await
+}
+
+async fn has_members(inputs: &Inputs, cluster: &Stored<InfraCluster>) -> Result<bool> {
+    let Some(name) = cluster.cluster_name() else {
+        return Ok(false);
+    };
+    for kind in &inputs.members {
+        if kind.any_of(cluster.ns(), name).await? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// A new cluster asks the cloud. After that the periodic list keeps them current, and until it has
+/// listed them, the status remembers. If that list fails we ask again, and so show the failure.
+async fn zones(inputs: &Inputs, seen: &Observation) -> Result<Vec<Zone>> {
+    let cloud = inputs.cloud(seen).await?;
+    if !seen.cluster.was_provisioned() {
+        return Ok(cloud.zones().await?);
+    }
+    if let Some(known) = cloud.known_zones() {
+        return Ok(known);
+    }
+    match &seen.cluster.status {
+        Some(status) if cloud.is_listed() => {
+            let domains = status.failure_domains.as_deref().unwrap_or_default();
+            Ok(domains
+                .iter()
+                .map(|domain| Zone(domain.name.clone()))
+                .collect())
+        }
+        _ => Ok(cloud.zones().await?),
     }
 }
 
-async fn balancer(seen: &Observation, ctx: &Context) -> Result<Option<Balancer>, Report> {
-    let Some(record) = Record::of(&*seen.cluster)? else {
-        return Ok(None);
+async fn network(inputs: &Inputs, seen: &Observation) -> Result<Vec<Part>> {
+    let cluster = &seen.cluster;
+    let Some(record) = seen.record() else {
+        return Ok(Vec::new());
     };
-    let is_ours = |balancer: &Balancer| record.launched(&*seen.cluster, balancer.mark.as_ref());
-    let session = seen.connect(ctx).await?;
-    // A deletion, or a verdict of "lost", cannot be undone. So we go by what we remember only when all is well.
-    let is_well =
-        |it: &Balancer| it.state == State::Running && Some(&it.endpoint) == seen.cluster.endpoint();
-    let known = session
-        .known_balancers(|known| is_ours(known) && is_well(known))
-        .and_then(|mut known| known.pop());
-    if known.is_some() && !seen.cluster.is_deleting() {
+    let ours = |mut parts: Vec<Part>| {
+        parts.retain(|part| {
+            part.state != State::Terminated && record.made(&**cluster, part.mark.as_ref())
+        });
+        parts.sort_by_key(Part::in_status);
+        parts
+    };
+    let cloud = inputs.cloud(seen).await?;
+
+    // We go by what we remember only while it is just what the status shows, and all is well.
+    let known = ours(cloud.known_network(&record.token));
+    let is_settled = cluster.was_provisioned()
+        && !cluster.is_deleting()
+        && known.iter().all(|part| part.state == State::Running)
+        && known
+            .iter()
+            .map(Part::in_status)
+            .eq(cluster.network().iter().cloned())
+        && !(known.is_empty() && Adapter::has_network(&cluster.spec));
+    if is_settled {
         return Ok(known);
     }
-    let found = session.balancers(Filter::Token(&record.token)).await?;
-    Ok(found
+    Ok(ours(cloud.network(&record.token).await?))
+}
+
+async fn balancer(inputs: &Inputs, seen: &Observation) -> Result<Option<Balancer>> {
+    let cluster = &seen.cluster;
+    let Some(record) = seen.record() else {
+        return Ok(None);
+    };
+    let is_ours = |balancer: &Balancer| record.made(&**cluster, balancer.mark.as_ref());
+    let is_well = |balancer: &Balancer| {
+        balancer.state == State::Running && is_at_endpoint(balancer, seen.owner(), cluster)
+    };
+    let cloud = inputs.cloud(seen).await?;
+
+    // A deletion, or a verdict of "gone", cannot be undone. So we go by what we remember only
+    // when all is well.
+    let known = cloud.known_balancers(|balancer| is_ours(balancer) && is_well(balancer));
+    if let Some(known) = known.unwrap_or_default().pop()
+        && !cluster.is_deleting()
+    {
+        return Ok(Some(known));
+    }
+    let mut found = cloud.balancers(Filter::Token(&record.token)).await?;
+    found.retain(is_ours);
+    // A cloud that forgets old keys can show an ended balancer beside a live one.
+    found.sort_by_key(|balancer| {
+        (
+            !balancer.state.is_live(),
+            balancer.state == State::Terminated,
+        )
+    });
+    Ok(found.into_iter().next())
+}
+
+async fn adoptable(inputs: &Inputs, seen: &Observation) -> Result<Option<Balancer>> {
+    let Some(owner) = seen.owner() else {
+        return Ok(None);
+    };
+    let is_adoptable = |balancer: &Balancer| {
+        is_marked_at_endpoint(balancer, owner)
+            && balancer.mark.as_ref().is_some_and(Record::can_adopt)
+    };
+    let cloud = inputs.cloud(seen).await?;
+
+    // A cluster with a record is at rest, and asks only if the periodic list has shown a candidate.
+    if seen.record().is_some()
+        && cloud
+            .known_balancers(is_adoptable)
+            .is_none_or(|known| known.is_empty())
+    {
+        return Ok(None);
+    }
+    let filter = Filter::Cluster {
+        namespace: owner.ns(),
+        cluster: owner.name(),
+    };
+    Ok(cloud
+        .balancers(filter)
+        .await?
         .into_iter()
-        .filter(is_ours)
-        .min_by_key(|balancer| balancer.state == State::Terminated))
+        .find(is_adoptable))
 }

@@ -2,26 +2,54 @@
 
 use std::collections::BTreeSet;
 
-use super::observe::Observation;
-use crate::api::AcmeClusterStatus;
-use crate::capi::{FailureDomain, Initialization};
-use crate::controller::{Outcome, Reason};
+use capi_provider_runtime::capi::{FailureDomain, Initialization};
+use capi_provider_runtime::reconcile::{Outcome, Reason};
 
-pub fn derive(seen: &Observation, outcome: &Outcome) -> AcmeClusterStatus {
+use super::observation::{ENDPOINTS_AGREE, ENDPOINTS_DIFFER, Observation};
+use crate::api::InfraClusterStatus;
+use crate::cloud::{Part, Zone};
+
+pub fn derive(seen: &Observation, outcome: &Outcome) -> InfraClusterStatus {
     let mut status = seen.cluster.status.clone().unwrap_or_default();
-    status.ready =
-        Some(outcome.set_conditions(&*seen.cluster, status.conditions.get_or_insert_default()));
-    if let Ok(zones) = &seen.zones {
-        let domain = |name: &String| FailureDomain {
-            name: name.clone(),
-            control_plane: Some(true),
-        };
-        // The contract allows no empty list.
-        status.failure_domains = (!zones.is_empty())
-            .then(|| BTreeSet::from_iter(zones).into_iter().map(domain).collect());
+    let conditions = status.conditions.get_or_insert_default();
+    status.ready = Some(outcome.set_conditions(&*seen.cluster, conditions));
+    // The rest is for machines to use, so it changes only when everything is in place: a new zone,
+    // for one, is not offered before it has its subnet.
+    if outcome.reason() != Some(Reason::READY) {
+        return status;
     }
-    if matches!(outcome, Outcome::Report(report) if report.reason == Reason::Ready) {
-        status.initialization = Initialization::DONE;
+
+    // A healthy `Ready` has no message, so this has a condition of its own.
+    match seen.endpoints_differ() {
+        Some(message) => {
+            let generation = seen.cluster.metadata.generation;
+            conditions.set(
+                ENDPOINTS_AGREE,
+                "False",
+                ENDPOINTS_DIFFER,
+                &message,
+                generation,
+            );
+        }
+        None => conditions.remove(ENDPOINTS_AGREE),
+    }
+    status.initialization = Initialization::DONE;
+    // The contract allows no empty list.
+    if let Some(zones) = seen.zones.known() {
+        status.failure_domains = (!zones.is_empty()).then(|| failure_domains(zones));
+    }
+    if let Some(parts) = seen.network.known() {
+        status.network = (!parts.is_empty()).then(|| parts.iter().map(Part::in_status).collect());
     }
     status
+}
+
+/// Sorted, since in the cloud's own order they could differ on every read.
+fn failure_domains(zones: &[Zone]) -> Vec<FailureDomain> {
+    let sorted: BTreeSet<&Zone> = zones.iter().collect();
+    let domain = |Zone(name): &Zone| FailureDomain {
+        name: name.clone(),
+        control_plane: Some(true),
+    };
+    sorted.into_iter().map(domain).collect()
 }

@@ -1,22 +1,35 @@
-//! Every row of the cluster's plan.
+//! Every row of the cluster's plan. They use none of the cloud's own spec fields, so they hold for
+//! any adapter.
 
 use std::sync::Arc;
 
+use capi_provider_runtime::capi::{Endpoint, MANAGED_BY_ANNOTATION, PAUSED_ANNOTATION};
+use capi_provider_runtime::launch::{BalancerIs, Operation, Record};
+use capi_provider_runtime::reconcile::Reason;
+use capi_provider_runtime::store::Stored;
+use kube::Resource;
 use serde_json::{Value, json};
 
-use super::observe::{Need, Observation};
-use super::plan::{Plan, Step, plan};
-use crate::api::{FINALIZER, LAUNCH_ANNOTATION};
-use crate::capi::{Endpoint, MANAGED_BY_ANNOTATION, PAUSED_ANNOTATION};
-use crate::cloud::{Balancer, HAS_LOAD_BALANCERS, State};
-use crate::controller::{Halt, Outcome, Reason, Record};
+use super::observation::{Need, Observation};
+use super::plan::{Decision, Plan, Step, Warning, plan};
+use crate::api::{InfraCluster, NAMES};
+use crate::cloud::{Adapter, Balancer, Conventions, Id, Part, State};
+use crate::reasons;
 
-fn record() -> Record {
-    Record {
-        token: "00000000-0000-4000-8000-000000000000".into(),
-        account: "a".into(),
-        secret: None,
-    }
+const DELETED_AT: &str = "2026-01-01T00:00:00Z";
+
+/// An observation in the making. `settled()` gives a ready cluster, and each case changes a little.
+struct Case {
+    cluster: Value,
+    owner: Value,
+    seen: Observation,
+}
+
+fn record(balancer: BalancerIs) -> Record {
+    let mut record = Record::new("a".into(), None, None);
+    record.token = "00000000-0000-4000-8000-000000000000".into();
+    record.balancer = balancer;
+    record
 }
 
 fn endpoint() -> Endpoint {
@@ -26,170 +39,315 @@ fn endpoint() -> Endpoint {
     }
 }
 
-/// Plans for a settled cluster, after `edits` to the object and a `change` to the facts.
-fn planned(
-    edits: &[(&str, Value)],
-    balancer: Option<State>,
-    change: impl FnOnce(&mut Observation),
-) -> Plan {
-    let owner = json!({"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "Cluster", "name": "c", "uid": "u"});
-    let annotations = json!({LAUNCH_ANNOTATION: json!(record()).to_string()});
-    let metadata =
-        json!({"finalizers": [FINALIZER], "annotations": annotations, "ownerReferences": [owner]});
-    let mut cluster = json!({"metadata": metadata, "spec": {"controlPlaneEndpoint": endpoint()}});
-    for (path, value) in edits {
-        *path
-            .split('.')
-            .fold(&mut cluster, |part, key| &mut part[key]) = value.clone();
-    }
-    let mut seen = Observation::new(true, serde_json::from_value(cluster).unwrap());
-    (seen.owner, seen.fresh, seen.account) = (Ok(Some(Arc::default())), Ok(()), Ok("a".into()));
-    (seen.has_machines, seen.zones, seen.absence_is_final) = (Ok(false), Ok(vec![]), Ok(false));
-    seen.balancer = Ok(balancer.map(|state| Balancer {
-        id: "lb".into(),
+fn balancer(state: State) -> Option<Balancer> {
+    Some(Balancer {
+        id: Id::new("lb"),
         state,
         endpoint: endpoint(),
         ..Balancer::default()
-    }));
-    change(&mut seen);
-    plan(&seen)
+    })
 }
 
-fn reason(plan: Plan) -> Reason {
-    let Err(Halt::Finish(Outcome::Report(report))) = plan else {
-        panic!("expected a report, got {plan:?}")
+fn begin(balancer: BalancerIs) -> Step {
+    Step::BeginRecord {
+        account: "a".into(),
+        balancer,
+    }
+}
+
+fn settled() -> Case {
+    let mut seen = Observation::new(Arc::default(), true);
+    seen.confirmed_by_api_server.set(());
+    seen.has_members.set(false);
+    seen.unheld_secret.set(None);
+    seen.account.set(Ok("a".into()));
+    seen.zones.set(Vec::new());
+    seen.network.set(Vec::new());
+    seen.balancer.set(balancer(State::Running));
+    seen.adoptable.set(None);
+    seen.next_attempt_is_due.set(false);
+    seen.absence_is_final.set(false);
+    let owner = json!({"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "Cluster", "name": "c", "uid": "u"});
+    let metadata = json!({"name": "c", "resourceVersion": "1", "finalizers": [NAMES.finalizer], "ownerReferences": [owner]});
+    let reference =
+        json!({"apiGroup": InfraCluster::group(&()), "kind": InfraCluster::kind(&()), "name": "c"});
+    let case = Case {
+        cluster: json!({"metadata": metadata, "spec": {"controlPlaneEndpoint": endpoint()}}),
+        owner: json!({"spec": {"infrastructureRef": reference}}),
+        seen,
     };
-    report.reason
+    case.recorded(&record(BalancerIs::Ours))
 }
 
-const NO_RECORD: (&str, Value) = ("metadata.annotations", Value::Null);
-const NO_FINALIZER: (&str, Value) = ("metadata.finalizers", Value::Null);
-const NO_ENDPOINT: (&str, Value) = ("spec", Value::Null);
+/// It has its record, and no balancer yet.
+fn recorded() -> Case {
+    settled()
+        .with(|it| it.cluster["spec"] = json!({}))
+        .found(None)
+}
+
+fn new() -> Case {
+    recorded()
+        .no_record()
+        .with(|it| it.cluster["metadata"]["finalizers"] = json!([]))
+}
+
+impl Case {
+    fn with(mut self, change: impl FnOnce(&mut Self)) -> Self {
+        change(&mut self);
+        self
+    }
+
+    fn annotated(self, key: &str, value: &str) -> Self {
+        self.with(|it| it.cluster["metadata"]["annotations"][key] = json!(value))
+    }
+
+    fn recorded(self, record: &Record) -> Self {
+        self.annotated(NAMES.launch_annotation, &json!(record).to_string())
+    }
+
+    fn no_record(self) -> Self {
+        self.with(|it| it.cluster["metadata"]["annotations"] = json!({}))
+    }
+
+    fn deleting(self) -> Self {
+        self.with(|it| it.cluster["metadata"]["deletionTimestamp"] = json!(DELETED_AT))
+    }
+
+    fn found(self, balancer: Option<Balancer>) -> Self {
+        self.with(|it| it.seen.balancer.set(balancer))
+    }
+
+    fn after_the_wait(self) -> Self {
+        self.with(|it| it.seen.absence_is_final.set(true))
+    }
+
+    fn owner_at(self, host: &str) -> Self {
+        self.with(|it| it.owner["spec"]["controlPlaneEndpoint"] = json!({"host": host, "port": 1}))
+    }
+
+    fn plan(mut self) -> Plan {
+        self.seen.cluster = Arc::new(Stored::parse(&self.cluster.to_string()).unwrap());
+        self.seen.owner.set(Some(Arc::new(
+            Stored::parse(&self.owner.to_string()).unwrap(),
+        )));
+        plan(&self.seen)
+    }
+
+    #[track_caller]
+    fn takes(self, step: Step) {
+        assert_eq!(self.plan(), Ok(Decision::Act(step)));
+    }
+
+    #[track_caller]
+    fn reports(self, reason: Reason) {
+        match self.plan() {
+            Ok(Decision::Report(report)) => assert_eq!(report.reason, reason),
+            other => panic!("expected {reason}, got {other:?}"),
+        }
+    }
+}
 
 #[test]
 fn a_cluster_that_is_not_ours_paused_or_unowned_gets_nothing() {
-    let annotated =
-        |key: &str| planned(&[("metadata.annotations", json!({key: ""}))], None, |_| ());
     assert_eq!(
-        planned(&[], None, |seen| seen.selected = false),
-        Err(Halt::Finish(Outcome::Ignored))
+        settled().with(|it| it.seen.is_selected = false).plan(),
+        Ok(Decision::Ignore)
     );
     assert_eq!(
-        annotated(MANAGED_BY_ANNOTATION),
-        Err(Halt::Finish(Outcome::Ignored))
+        settled().annotated(PAUSED_ANNOTATION, "").plan(),
+        Ok(Decision::Paused)
     );
+    settled()
+        .annotated(NAMES.launch_annotation, "")
+        .reports(Reason::UNREADABLE);
+    settled()
+        .with(|it| it.cluster["metadata"]["ownerReferences"] = json!([]))
+        .reports(reasons::WAITING_FOR_CLUSTER);
+}
+
+#[test]
+fn an_externally_managed_cluster_only_ever_loses_our_finalizer() {
+    let theirs = || settled().annotated(MANAGED_BY_ANNOTATION, "");
+    assert_eq!(theirs().plan(), Ok(Decision::Ignore));
     assert_eq!(
-        annotated(PAUSED_ANNOTATION),
-        Err(Halt::Finish(Outcome::Paused))
+        theirs().deleting().annotated(PAUSED_ANNOTATION, "").plan(),
+        Ok(Decision::Ignore)
     );
-    assert_eq!(reason(annotated(LAUNCH_ANNOTATION)), Reason::Unreadable);
-    assert_eq!(
-        reason(planned(
-            &[("metadata.ownerReferences", Value::Null)],
-            None,
-            |_| ()
-        )),
-        Reason::WaitingForCluster
-    );
+    theirs().deleting().takes(Step::RemoveFinalizer);
 }
 
 #[test]
 fn a_new_cluster_stores_its_record_before_it_makes_a_balancer() {
-    let new = [NO_RECORD, NO_ENDPOINT, NO_FINALIZER];
-    let refused =
-        |seen: &mut Observation| seen.account = Err(Reason::CredentialsRefused.because("").into());
-    assert_eq!(planned(&new, None, refused), Ok(Step::AddFinalizer));
-    if HAS_LOAD_BALANCERS {
-        assert_eq!(
-            reason(planned(&new[..2], None, refused)),
-            Reason::CredentialsRefused
-        );
-        assert_eq!(
-            planned(&new, None, |_| ()),
-            Ok(Step::WriteRecord("a".into()))
-        );
+    let refused = |it: &mut Case| {
+        it.seen
+            .account
+            .set(Err(Reason::CREDENTIALS_REFUSED.because("")))
+    };
+    new().with(refused).takes(Step::AddFinalizer);
+    recorded()
+        .no_record()
+        .with(refused)
+        .reports(Reason::CREDENTIALS_REFUSED);
+    new().takes(begin(if Adapter::HAS_LOAD_BALANCERS {
+        BalancerIs::Ours
     } else {
-        assert_eq!(
-            reason(planned(&new[..2], None, |_| ())),
-            Reason::WaitingForEndpoint
-        );
+        BalancerIs::Absent
+    }));
+    new()
+        .recorded(&record(BalancerIs::Ours))
+        .takes(Step::AddFinalizer);
+
+    assert_eq!(
+        recorded()
+            .with(|it| it.seen.confirmed_by_api_server.forget())
+            .plan(),
+        Err(Need::Confirmation)
+    );
+    recorded()
+        .with(|it| it.owner["metadata"]["deletionTimestamp"] = json!(DELETED_AT))
+        .reports(reasons::WAITING_FOR_CLUSTER);
+    recorded().takes(Step::CreateBalancer(record(BalancerIs::Ours)));
+    recorded()
+        .found(balancer(State::Pending))
+        .takes(Step::SetEndpoint(endpoint()));
+}
+
+#[test]
+fn an_endpoint_from_elsewhere_gets_no_balancer() {
+    new()
+        .with(|it| it.cluster["spec"]["controlPlaneEndpoint"] = json!(endpoint()))
+        .takes(begin(BalancerIs::Absent));
+    new()
+        .owner_at("theirs")
+        .after_the_wait()
+        .takes(begin(BalancerIs::Absent));
+
+    let without = || recorded().recorded(&record(BalancerIs::Absent));
+    without().reports(reasons::WAITING_FOR_ENDPOINT);
+    without().owner_at("theirs").reports(Reason::READY);
+    without().deleting().takes(Step::RemoveFinalizer);
+
+    // The Cluster gets its endpoint after the record is stored.
+    recorded().owner_at("theirs").reports(Reason::PROVISIONING);
+    recorded()
+        .owner_at("theirs")
+        .after_the_wait()
+        .takes(Step::RewriteRecord(record(BalancerIs::Absent)));
+    settled()
+        .owner_at("theirs")
+        .takes(Step::Warn(Warning::EndpointsDiffer));
+    settled()
+        .owner_at("theirs")
+        .with(|it| it.seen.has_warned = true)
+        .reports(Reason::READY);
+}
+
+#[test]
+fn only_a_cluster_with_no_balancer_adopts_one() {
+    let beside = |case: Case| {
+        case.owner_at("h")
+            .with(|it| it.seen.adoptable.set(balancer(State::Running)))
+    };
+    let adopts = |case: Case| {
+        beside(case).plan()
+            == Ok(Decision::Act(Step::Adopt {
+                account: "a".into(),
+            }))
+    };
+    for case in [
+        new(),
+        recorded().recorded(&record(BalancerIs::Absent)),
+        recorded().no_record().deleting(),
+    ] {
+        assert_eq!(adopts(case), Adapter::HAS_LOAD_BALANCERS);
     }
-    assert_eq!(planned(&new[1..], None, |_| ()), Ok(Step::AddFinalizer));
-    let cached = |seen: &mut Observation| seen.fresh = Err(Halt::Observe(Need::Fresh));
-    assert_eq!(
-        planned(&[NO_ENDPOINT], None, cached),
-        Err(Halt::Observe(Need::Fresh))
-    );
-    let deleted =
-        serde_json::from_value(json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}))
-            .unwrap();
-    assert_eq!(
-        reason(planned(&[NO_ENDPOINT], None, |seen| seen.owner = Ok(Some(deleted)))),
-        Reason::WaitingForCluster
-    );
-    assert_eq!(
-        planned(&[NO_ENDPOINT], None, |_| ()),
-        Ok(Step::CreateBalancer(record()))
-    );
-    assert_eq!(
-        planned(&[NO_ENDPOINT], Some(State::Pending), |_| ()),
-        Ok(Step::SetEndpoint(endpoint()))
-    );
+    assert!(!adopts(settled()) && !adopts(recorded()));
+    assert!(!adopts(new().with(
+        |it| it.owner["spec"]["infrastructureRef"]["name"] = json!("another")
+    )));
+}
+
+#[test]
+fn an_operation_is_awaited_and_only_its_failure_changes_the_key() {
+    let awaiting = |operation| {
+        let mut record = record(BalancerIs::Ours);
+        record.operation = Some("op".into());
+        recorded()
+            .recorded(&record)
+            .with(|it| it.seen.operation.set(operation))
+    };
+    let failed = || awaiting(Operation::Failed("no".into()));
+    awaiting(Operation::Pending).reports(Reason::PROVISIONING);
+    awaiting(Operation::Pending)
+        .deleting()
+        .after_the_wait()
+        .reports(reasons::DELETING);
+    awaiting(Operation::Unknown).takes(Step::RewriteRecord(record(BalancerIs::Ours)));
+    failed().reports(reasons::OPERATION_FAILED);
+    failed()
+        .with(|it| it.seen.next_attempt_is_due.set(true))
+        .takes(Step::RewriteRecord(record(BalancerIs::Ours).next_attempt()));
 }
 
 #[test]
 fn readiness_follows_the_balancer_and_a_lost_one_is_never_replaced() {
-    assert_eq!(reason(planned(&[NO_RECORD], None, |_| ())), Reason::Ready);
-    for (state, expected) in [
-        (Some(State::Running), Reason::Ready),
-        (Some(State::Pending), Reason::Provisioning),
-        (Some(State::Other("new".into())), Reason::UnknownState),
-        (Some(State::Terminated), Reason::Gone),
-        (None, Reason::NotFound),
+    for (found, expected) in [
+        (balancer(State::Running), Reason::READY),
+        (balancer(State::Pending), Reason::PROVISIONING),
+        (balancer(State::Other("new".into())), reasons::UNKNOWN_STATE),
+        (balancer(State::Terminated), reasons::GONE),
+        (None, reasons::NOT_FOUND),
     ] {
-        assert_eq!(reason(planned(&[], state, |_| ())), expected);
+        settled().found(found).reports(expected);
     }
-    assert_eq!(
-        reason(planned(&[], None, |seen| seen.absence_is_final = Ok(true))),
-        Reason::Gone
-    );
-    let elsewhere = [("spec.controlPlaneEndpoint.port", json!(2))];
-    assert_eq!(
-        reason(planned(&elsewhere, Some(State::Running), |_| ())),
-        Reason::Gone
-    );
+    settled()
+        .found(None)
+        .after_the_wait()
+        .reports(reasons::GONE);
+    settled()
+        .with(|it| it.cluster["spec"]["controlPlaneEndpoint"]["port"] = json!(2))
+        .reports(reasons::GONE);
 }
 
 #[test]
-fn deletion_waits_for_machines_and_for_the_balancer_to_be_gone() {
-    let edits = [
-        ("metadata.deletionTimestamp", json!("2026-01-01T00:00:00Z")),
-        NO_RECORD,
-    ];
-    let deleting = &edits[..1];
-    assert_eq!(
-        reason(planned(deleting, None, |seen| seen.has_machines = Ok(true))),
-        Reason::WaitingForMachines
-    );
-    assert_eq!(
-        planned(&edits, Some(State::Running), |_| ()),
-        Ok(Step::RemoveFinalizer)
-    );
-    assert_eq!(
-        planned(deleting, Some(State::Running), |_| ()),
-        Ok(Step::DeleteBalancer("lb".into()))
-    );
-    assert_eq!(
-        reason(planned(deleting, Some(State::Terminating), |_| ())),
-        Reason::Deleting
-    );
-    assert_eq!(reason(planned(deleting, None, |_| ())), Reason::Deleting);
-    assert_eq!(
-        planned(deleting, None, |seen| seen.absence_is_final = Ok(true)),
-        Ok(Step::RemoveFinalizer)
-    );
-    assert_eq!(
-        planned(deleting, Some(State::Terminated), |_| ()),
-        Ok(Step::RemoveFinalizer)
-    );
+fn deletion_waits_for_machines_then_for_the_balancer_and_then_removes_the_network() {
+    let deleting = || settled().deleting();
+    let part = |state| {
+        |it: &mut Case| {
+            it.seen.network.set(vec![Part {
+                id: Id::new("net"),
+                state,
+                ..Part::default()
+            }])
+        }
+    };
+    deleting()
+        .with(|it| it.seen.has_members.set(true))
+        .reports(reasons::WAITING_FOR_MACHINES);
+    deleting().no_record().takes(Step::RemoveFinalizer);
+    deleting()
+        .with(part(State::Running))
+        .takes(Step::DeleteBalancer(Id::new("lb")));
+    deleting()
+        .found(balancer(State::Terminating))
+        .reports(reasons::DELETING);
+    deleting().found(None).reports(reasons::DELETING);
+    deleting()
+        .found(None)
+        .after_the_wait()
+        .takes(Step::Warn(Warning::BalancerNotFound));
+    recorded()
+        .deleting()
+        .after_the_wait()
+        .takes(Step::RemoveFinalizer);
+
+    let after_the_balancer = || deleting().found(balancer(State::Terminated));
+    after_the_balancer()
+        .with(part(State::Running))
+        .takes(Step::RemovePart(Id::new("net")));
+    after_the_balancer()
+        .with(part(State::Terminating))
+        .reports(reasons::DELETING);
+    after_the_balancer().takes(Step::RemoveFinalizer);
 }

@@ -1,90 +1,115 @@
-//! Does one step, and updates the observation with what came of it.
+//! Takes one step, and updates the observation with what came of it.
 
+use capi_provider_runtime::capi::Object;
+use capi_provider_runtime::launch::{Created, Mark, Operation, Record};
+use capi_provider_runtime::reconcile::{Failure, Memory};
 use serde_json::json;
 
-use super::observe::Observation;
+use super::observation::Observation;
+use super::observe::{FAILED, Inputs};
 use super::plan::Step;
-use crate::cloud::{Instance, Launch};
-use crate::controller::{Context, Object, Record, Report, report};
+use crate::cloud::{Balancer, Id, Instance, Launch};
+use crate::reasons;
 
-pub async fn act(step: Step, seen: &mut Observation, ctx: &Context) -> Result<(), Report> {
-    let machine = &*seen.machine.clone();
+type Result<T> = std::result::Result<T, Failure>;
+
+pub async fn act(
+    inputs: &Inputs,
+    step: Step,
+    seen: &mut Observation,
+    memory: &mut Memory,
+) -> Result<()> {
+    let store = &inputs.infra_machines;
     match step {
-        Step::AddFinalizer => {
-            seen.machine = ctx.patch(machine, machine.finalizer_patch(true)).await?
+        Step::AddFinalizer => seen.machine = store.add_finalizer(&seen.machine).await?,
+        Step::RemoveFinalizer => seen.machine = store.remove_finalizer(&seen.machine).await?,
+        Step::HoldSecret { name } => {
+            inputs.accounts.hold(seen.machine.ns(), &name).await?;
+            seen.unheld_secret.forget();
         }
-        Step::RemoveFinalizer => {
-            seen.machine = ctx.patch(machine, machine.finalizer_patch(false)).await?
+        Step::BeginRecord { account } => {
+            let record = seen.credentials().new_record(account);
+            seen.machine = record.store(store, &seen.machine).await?;
+            // The write would have failed for an old copy, and a new token has made nothing.
+            seen.confirmed_by_api_server.set(());
+            seen.launched.set(None);
         }
+        Step::RewriteRecord(record) => {
+            seen.machine = record.store(store, &seen.machine).await?;
+            memory.reset(FAILED);
+        }
+        Step::Launch(record) => launch(inputs, seen, record).await?,
         Step::SetProviderId(id) => {
-            seen.machine = ctx
-                .patch(machine, json!({"spec": {"providerID": id}}))
-                .await?
+            seen.machine = store
+                .patch(&seen.machine, json!({"spec": {"providerID": id}}))
+                .await?;
         }
-        Step::WriteRecord(account) => {
-            let record = Record::new(
-                account,
-                seen.infra_cluster().and_then(|cluster| cluster.secret()),
+        Step::Register { balancer, instance } => {
+            let balancer = seen_balancer(seen, &balancer)?;
+            let joined = inputs
+                .cloud(seen)
+                .await?
+                .register(balancer, &instance)
+                .await?;
+            seen.balancer.set(Some(joined));
+        }
+        Step::Deregister { balancer, instance } => {
+            let balancer = seen_balancer(seen, &balancer)?;
+            inputs
+                .cloud(seen)
+                .await?
+                .deregister(balancer, &instance)
+                .await?;
+            // The machine has nothing more to do with it.
+            seen.balancer.set(None);
+        }
+        Step::Update => {
+            let instance = seen
+                .named
+                .known()
+                .and_then(Option::as_ref)
+                .ok_or(Failure::Stale)?;
+            let updated = inputs
+                .cloud(seen)
+                .await?
+                .update(instance, &seen.machine.spec)
+                .await?;
+            seen.named.set(Some(updated));
+        }
+        Step::Terminate(id) => terminate(inputs, seen, &id).await?,
+        Step::WarnOfUnmarked(id) => {
+            let message = format!(
+                "The instance {id} is left running, since it is not marked as this machine's. If \
+                 its tags were removed, end it yourself."
             );
-            seen.machine = ctx.patch(machine, record.patch(machine)).await?;
-            // The write proved our copy current, and a new token has made nothing.
-            (seen.fresh, seen.launched) = (Ok(()), Ok(None));
+            store
+                .warn(&seen.machine, reasons::NOT_OURS.name(), &message)
+                .await;
+            seen.has_warned = true;
         }
-        Step::Launch(record) => {
-            let instance = launch(seen, ctx, &record).await?;
-            tracing::info!(instance = instance.id, "launched");
-            (seen.launched, seen.named) = (Ok(Some(instance.clone())), Ok(Some(instance)));
-        }
-        Step::Register(balancer, instance) => {
-            let changed = seen
-                .connect(ctx)
-                .await?
-                .register(&balancer, &instance)
-                .await?;
-            seen.balancers
-                .iter_mut()
-                .flatten()
-                .filter(|it| it.id == balancer)
-                .for_each(|it| *it = changed.clone());
-        }
-        Step::Deregister(balancer, instance) => {
-            seen.connect(ctx)
-                .await?
-                .deregister(&balancer, &instance)
-                .await?;
-            seen.balancers
-                .iter_mut()
-                .for_each(|balancers| balancers.retain(|it| it.id != balancer));
-        }
-        Step::Update(old) => {
-            seen.named = Ok(Some(
-                seen.connect(ctx).await?.update(&old, &machine.spec).await?,
-            ))
-        }
-        Step::Terminate(id) => {
-            let state = seen.connect(ctx).await?.terminate(&id).await?;
-            tracing::info!(instance = id, "terminated");
-            let found = [&mut seen.named, &mut seen.launched]
-                .into_iter()
-                .flatten()
-                .flatten();
-            found
-                .filter(|it| it.id == id)
-                .for_each(|it| it.state = state.clone());
+        Step::CleanUp { token } => {
+            let mark = Mark {
+                namespace: seen.machine.ns().into(),
+                name: seen.machine.name().into(),
+                cluster: seen.cluster_name().unwrap_or_default().into(),
+                token,
+            };
+            inputs.cloud(seen).await?.clean_up(&mark).await?;
+            seen.has_cleaned_up = true;
         }
     }
     Ok(())
 }
 
-async fn launch(seen: &Observation, ctx: &Context, record: &Record) -> Result<Instance, Report> {
-    let (Some(owner), Ok(bootstrap_data)) = (seen.owner(), &seen.bootstrap_data) else {
-        report!(
-            Stale,
-            "the plan launches only with an owner and bootstrap data"
-        );
+async fn launch(inputs: &Inputs, seen: &mut Observation, mut record: Record) -> Result<()> {
+    // The plan launches only with both.
+    let (Some(owner), Some(Ok(bootstrap_data))) = (seen.owner(), seen.bootstrap_data.known())
+    else {
+        return Err(Failure::Stale);
     };
-    let launch = Launch {
+    let request = Launch {
         mark: record.mark(&*seen.machine, seen.cluster_name().unwrap_or_default()),
+        key: record.key(&*seen.machine),
         spec: &seen.machine.spec,
         zone: owner
             .spec
@@ -92,7 +117,49 @@ async fn launch(seen: &Observation, ctx: &Context, record: &Record) -> Result<In
             .as_deref()
             .filter(|zone| !zone.is_empty()),
         kubernetes_version: owner.spec.version.as_deref(),
+        is_control_plane: owner.is_control_plane(),
         bootstrap_data,
+        cluster: seen.infra_cluster().map(|cluster| &cluster.spec),
+        network: seen
+            .infra_cluster()
+            .map_or(&[], |cluster| cluster.network()),
     };
-    Ok(seen.connect(ctx).await?.launch(&launch).await?)
+    let created = inputs.cloud(seen).await?.launch(&request).await?;
+    match created {
+        Created::Resource(instance) => {
+            tracing::info!(instance = %instance.id, "launched");
+            seen.launched.set(Some(instance.clone()));
+            seen.named.set(Some(instance));
+        }
+        Created::Operation(id) => {
+            tracing::info!(operation = id, "launching");
+            if record.operation.as_ref() != Some(&id) {
+                record.operation = Some(id);
+                seen.machine = record.store(&inputs.infra_machines, &seen.machine).await?;
+            }
+            seen.operation.set(Operation::Pending);
+        }
+        Created::Accepted => seen.launched.forget(),
+    }
+    Ok(())
+}
+
+async fn terminate(inputs: &Inputs, seen: &mut Observation, id: &Id<Instance>) -> Result<()> {
+    let state = inputs.cloud(seen).await?.terminate(id).await?;
+    tracing::info!(instance = %id, "terminated");
+    for fact in [&mut seen.named, &mut seen.launched] {
+        if let Some(Some(instance)) = fact.known_mut()
+            && instance.id == *id
+        {
+            instance.state = state.clone();
+        }
+    }
+    Ok(())
+}
+
+fn seen_balancer<'a>(seen: &'a Observation, id: &Id<Balancer>) -> Result<&'a Balancer> {
+    match seen.balancer.known() {
+        Some(Some(balancer)) if balancer.id == *id => Ok(balancer),
+        _ => Err(Failure::Stale),
+    }
 }

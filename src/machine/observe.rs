@@ -1,307 +1,328 @@
-//! Gathers the plain data that the plan asks for.
+//! Fetches the facts that the plan asks for. Nothing here changes an object, or the cloud.
 
-use std::sync::Arc;
-
+use capi_provider_runtime::capi::{Cluster, Machine, Object};
+use capi_provider_runtime::launch::Operation;
+use capi_provider_runtime::reconcile::{Failure, Memory, Report};
+use capi_provider_runtime::store::{Store, Stored};
 use k8s_openapi::api::core::v1::Secret;
-use kube::ResourceExt;
-use secrecy::SecretSlice;
-use tokio::time::Instant;
 
-use crate::account::{self, Session};
-use crate::api::{AcmeCluster, AcmeMachine};
-use crate::capi::{self, Cluster, Machine};
-use crate::cloud::{Balancer, Filter, Instance, ProviderId, State};
-use crate::controller::*;
+use super::observation::{self, Need, Observation, Relatives};
+use crate::api::{InfraCluster, InfraMachine};
+use crate::cloud::{Balancer, BootstrapData, Filter, Instance, State};
+use crate::credentials::left_behind_by;
+use crate::session::{Accounts, Session};
+use crate::{bootstrap, cluster};
 
-/// A fact, or why the plan does not have it. A failed read never becomes a fact: an error is never "gone".
-pub type Fact<T> = Result<T, Halt<Need>>;
+type Result<T> = std::result::Result<T, Failure>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Need {
-    Relatives,
-    Fresh,
-    IsWanted,
-    Account,
-    BootstrapData,
-    Named,
-    Launched,
-    AbsenceIsFinal,
-    Balancers,
+/// Runs while a machine that we follow shows no instance.
+const ABSENT: &str = "absent";
+/// Runs while a deleted machine shows none. It is a timer of its own because creates may be sent
+/// right up to the deletion, so a wait that began before it proves nothing.
+const ABSENT_AFTER_DELETION: &str = "absent after deletion";
+/// Runs from when we saw an operation fail.
+pub const FAILED: &str = "failed";
+
+/// What a machine's reconcile reads and writes.
+pub struct Inputs {
+    pub infra_machines: Store<InfraMachine>,
+    pub infra_clusters: Store<InfraCluster>,
+    pub machines: Store<Machine>,
+    pub clusters: Store<Cluster>,
+    pub secrets: Store<Secret>,
+    pub accounts: Accounts,
 }
 
-#[derive(Debug)]
-pub struct Observation {
-    pub started: Instant,
-    pub machine: Arc<Stored<AcmeMachine>>,
-    /// False if it is outside `--watch-filter`.
-    pub selected: bool,
-    pub relatives: Fact<Relatives>,
-    /// Known once the API server itself, not the cache, has shown the machine as we have it.
-    pub fresh: Fact<()>,
-    /// False if the API server itself shows the Machine deleted, or another of its name.
-    pub is_wanted: Fact<bool>,
-    /// The account that the credentials work for.
-    pub account: Fact<String>,
-    pub bootstrap_data: Fact<SecretSlice<u8>>,
-    /// The instance that the providerID names. It may be anyone's.
-    pub named: Fact<Option<Instance>>,
-    /// The instance that the launch record's token made for this machine.
-    pub launched: Fact<Option<Instance>>,
-    /// True if we have waited so long that "not found" means gone.
-    pub absence_is_final: Fact<bool>,
-    /// The cluster's live load balancers.
-    pub balancers: Fact<Vec<Balancer>>,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Relatives {
-    pub owner: Option<Arc<Stored<Machine>>>,
-    pub cluster: Option<Arc<Stored<Cluster>>>,
-    pub infra_cluster: Option<Arc<Stored<AcmeCluster>>>,
-}
-
-impl Observation {
-    pub fn new(selected: bool, machine: Arc<Stored<AcmeMachine>>) -> Self {
-        Self {
-            started: Instant::now(),
-            machine,
-            selected,
-            relatives: Err(Halt::Observe(Need::Relatives)),
-            fresh: Err(Halt::Observe(Need::Fresh)),
-            is_wanted: Err(Halt::Observe(Need::IsWanted)),
-            account: Err(Halt::Observe(Need::Account)),
-            bootstrap_data: Err(Halt::Observe(Need::BootstrapData)),
-            named: Err(Halt::Observe(Need::Named)),
-            launched: Err(Halt::Observe(Need::Launched)),
-            absence_is_final: Err(Halt::Observe(Need::AbsenceIsFinal)),
-            balancers: Err(Halt::Observe(Need::Balancers)),
-        }
-    }
-
-    pub fn record(&self) -> Option<Record> {
-        Record::of(&*self.machine).ok().flatten()
-    }
-
-    /// The providerID, unless it points outside the account that the machine was launched in.
-    pub fn provider_id(&self) -> Option<ProviderId<'_>> {
-        let named = ProviderId::parse(self.machine.spec.provider_id.as_deref()?)?;
-        self.record()
-            .is_none_or(|record| record.account == named.account)
-            .then_some(named)
-    }
-
-    /// For an instance that our token or our providerID led to: its mark must name this machine too.
-    pub fn is_ours(&self, instance: &Instance) -> bool {
-        instance
-            .mark
-            .as_ref()
-            .is_some_and(|mark| mark.names(self.machine.ns(), self.machine.name()))
-    }
-
-    pub fn owner(&self) -> Option<&Machine> {
-        self.relatives
-            .as_ref()
-            .ok()?
-            .owner
-            .as_deref()
-            .map(|owner| &owner.object)
-    }
-
-    pub fn infra_cluster(&self) -> Option<&Stored<AcmeCluster>> {
-        self.relatives.as_ref().ok()?.infra_cluster.as_deref()
-    }
-
-    /// The machine's own label comes first, so that a pause is seen even when the Machine is gone.
-    pub fn cluster_name(&self) -> Option<&str> {
-        capi::cluster_name(&*self.machine)
-            .or(self.owner().map(|owner| owner.spec.cluster_name.as_str()))
-    }
-
-    pub fn is_control_plane(&self) -> bool {
-        self.owner()
-            .is_some_and(|owner| owner.labels().contains_key(capi::CONTROL_PLANE_LABEL))
-    }
-
-    pub fn was_provisioned(&self) -> bool {
-        self.machine
-            .status
-            .as_ref()
-            .is_some_and(|status| status.initialization == capi::Initialization::DONE)
-    }
-
-    /// A machine keeps to the Secret and the account in its launch record, whatever its cluster says later.
-    pub async fn connect<'a>(&self, ctx: &'a Context) -> Result<Session<'a>, Report> {
-        let record = self.record();
-        let (secret, account) = match &record {
-            Some(record) => (record.secret.as_deref(), Some(record.account.as_str())),
-            None => (
-                self.infra_cluster().and_then(|it| it.secret()),
-                self.provider_id().map(|named| named.account),
-            ),
-        };
-        account::connect(ctx, self.machine.ns(), secret, account).await
+impl Inputs {
+    pub async fn cloud(&self, seen: &Observation) -> Result<Session> {
+        Session::open(&self.accounts, &seen.credentials().current).await
     }
 }
 
 pub async fn observe(
+    inputs: &Inputs,
     need: Need,
     seen: &mut Observation,
-    ctx: &Context,
     memory: &mut Memory,
-) -> Result<(), Report> {
+) -> Result<()> {
     match need {
-        Need::Relatives => relatives(seen, ctx).await?,
-        Need::Fresh => {
-            ctx.api.confirm(&ctx.caches.machines, &seen.machine).await?;
-            // A pause that the cache has not seen yet must hold too.
-            if let (Some(name), Ok(relatives)) =
-                (seen.cluster_name().map(str::to_owned), &mut seen.relatives)
-            {
-                relatives.cluster = ctx.api.get(seen.machine.ns(), &name).await?;
-            }
-            seen.fresh = Ok(());
+        Need::Relatives => seen.relatives.set(relatives(inputs, &seen.machine).await?),
+        Need::Confirmation => confirm(inputs, seen).await?,
+        Need::IsWanted => seen.is_wanted.set(is_wanted(inputs, seen).await?),
+        Need::UnheldSecret => {
+            let secrets = seen.credentials().secrets();
+            seen.unheld_secret.set(
+                inputs
+                    .accounts
+                    .first_unheld(seen.machine.ns(), &secrets)
+                    .await?,
+            );
         }
-        Need::IsWanted => {
-            let name = capi::owner(&*seen.machine, "Machine").unwrap_or_default();
-            let owner = ctx
-                .api
-                .get::<Stored<Machine>>(seen.machine.ns(), name)
-                .await?;
-            let known = seen.owner().map(|known| known.uid());
-            seen.is_wanted =
-                Ok(owner.is_some_and(|owner| !owner.is_deleting() && Some(owner.uid()) == known));
+        Need::Account => seen.account.set(
+            inputs
+                .accounts
+                .identify(&seen.credentials().current)
+                .await?,
+        ),
+        Need::OfferedAccount => {
+            let offered = seen.credentials().offered.ok_or(Failure::Stale)?;
+            seen.offered_account
+                .set(inputs.accounts.identify(&offered).await?);
         }
-        // The plan hears of these two failures, since it adds the finalizer all the same.
-        Need::Account => {
-            seen.account = account::id_of(seen.connect(ctx).await)
-                .await
-                .map_err(Halt::from)
+        Need::BootstrapData => seen.bootstrap_data.set(bootstrap_data(inputs, seen).await?),
+        Need::Named => {
+            let found = named(inputs, seen).await?;
+            note_sighting(seen, found.as_ref(), memory);
+            seen.named.set(found);
         }
-        Need::BootstrapData => {
-            seen.bootstrap_data = bootstrap_data(seen, ctx).await.map_err(Halt::from)
+        Need::Launched => {
+            let found = launched(inputs, seen).await?;
+            note_sighting(seen, found.as_ref(), memory);
+            seen.launched.set(found);
         }
-        Need::Named => seen.named = Ok(named(seen, ctx).await?),
-        Need::Launched => seen.launched = Ok(launched(seen, ctx).await?),
-        Need::AbsenceIsFinal => {
-            seen.absence_is_final = Ok(seen
-                .connect(ctx)
-                .await?
-                .absence_is_final(memory, seen.started)
-                .await?);
+        Need::Operation => {
+            let id = seen
+                .record()
+                .and_then(|record| record.operation)
+                .unwrap_or_default();
+            seen.operation
+                .set(inputs.cloud(seen).await?.operation(&id).await?);
         }
-        Need::Balancers => seen.balancers = Ok(balancers(seen, ctx).await?),
-    }
-    let mut found = [&seen.named, &seen.launched]
-        .into_iter()
-        .flatten()
-        .flatten();
-    if found.any(|instance| instance.state.is_live() && seen.is_ours(instance)) {
-        memory.absent_since = None;
+        Need::NextAttemptIsDue => {
+            let attempt = seen.record().map_or(0, |record| record.attempt);
+            let lag = inputs.cloud(seen).await?.lag().await?;
+            seen.next_attempt_is_due
+                .set(lag.next_attempt_is_due(memory, FAILED, attempt));
+        }
+        Need::AbsenceIsFinal => seen
+            .absence_is_final
+            .set(absence_is_final(inputs, seen, memory).await?),
+        Need::Balancer => seen.balancer.set(balancer(inputs, seen).await?),
+        Need::HasSuccessor => seen.has_successor.set(has_successor(inputs, seen).await?),
     }
     Ok(())
 }
 
-async fn relatives(seen: &mut Observation, ctx: &Context) -> Result<(), Report> {
-    let (machine, caches) = (&*seen.machine, &ctx.caches);
-    let owner = ctx
-        .find(
-            &caches.core_machines,
-            machine.ns(),
-            capi::owner(machine, "Machine"),
-        )
+async fn relatives(inputs: &Inputs, machine: &Stored<InfraMachine>) -> Result<Relatives> {
+    let namespace = machine.ns();
+    let owner = inputs
+        .machines
+        .find(namespace, machine.owner_name("Machine"))
         .await?;
-    let name = capi::cluster_name(machine)
-        .or(owner.as_ref().map(|owner| owner.spec.cluster_name.as_str()));
-    let cluster = ctx.find(&caches.core_clusters, machine.ns(), name).await?;
-    let name = cluster
-        .as_ref()
-        .and_then(|cluster| cluster.spec.infrastructure_ref.to::<AcmeCluster>());
-    let infra_cluster = ctx.find(&caches.clusters, machine.ns(), name).await?;
-    seen.relatives = Ok(Relatives {
+    let cluster_name = observation::cluster_name(machine, owner.as_deref());
+    let cluster = inputs.clusters.find(namespace, cluster_name).await?;
+    let infra_cluster = match (&cluster, cluster_name) {
+        (Some(cluster), _) => {
+            inputs
+                .infra_clusters
+                .find(namespace, infra_name(cluster))
+                .await?
+        }
+        (None, Some(name)) => left_behind_by(name, inputs.infra_clusters.cached_in(namespace)),
+        (None, None) => None,
+    };
+    Ok(Relatives {
         owner,
         cluster,
         infra_cluster,
-    });
+    })
+}
+
+fn infra_name(cluster: &Cluster) -> Option<&str> {
+    cluster.spec.infrastructure_ref.to::<InfraCluster>()
+}
+
+async fn confirm(inputs: &Inputs, seen: &mut Observation) -> Result<()> {
+    inputs.infra_machines.confirm(&seen.machine).await?;
+    let cluster = inputs
+        .clusters
+        .fetch(seen.machine.ns(), seen.cluster_name())
+        .await?;
+    if let Some(relatives) = seen.relatives.known_mut() {
+        relatives.cluster = cluster;
+    }
+    seen.confirmed_by_api_server.set(());
     Ok(())
 }
 
-/// Read when it is needed and never cached: it holds the cluster's keys.
-async fn bootstrap_data(seen: &Observation, ctx: &Context) -> Result<SecretSlice<u8>, Report> {
-    let name = seen
-        .owner()
-        .and_then(|owner| owner.spec.bootstrap.data_secret_name.as_deref())
-        .unwrap_or_default();
-    let secret = ctx.api.get::<Secret>(seen.machine.ns(), name).await?;
-    match secret
-        .as_ref()
-        .map(|secret| secret.data.as_ref()?.get("value"))
-    {
-        Some(Some(value)) => Ok(value.0.clone().into()),
-        Some(None) => report!(
-            BootstrapDataUnavailable,
-            "The Secret {name} has no key `value`. Add it."
-        ),
-        None => report!(
-            BootstrapDataUnavailable,
-            "The Secret {name} does not exist. Check the bootstrap provider."
-        ),
-    }
+async fn is_wanted(inputs: &Inputs, seen: &Observation) -> Result<bool> {
+    let Some(cached) = seen.owner() else {
+        return Ok(false);
+    };
+    let live = inputs
+        .machines
+        .fetch(cached.ns(), Some(cached.name()))
+        .await?;
+    Ok(live.is_some_and(|live| !live.is_deleting() && live.metadata.uid == cached.metadata.uid))
 }
 
-async fn named(seen: &Observation, ctx: &Context) -> Result<Option<Instance>, Report> {
-    let Some(ProviderId { id, .. }) = seen.provider_id() else {
+/// It is read when it is needed and never cached, since it holds the cluster's keys.
+async fn bootstrap_data(
+    inputs: &Inputs,
+    seen: &Observation,
+) -> Result<std::result::Result<BootstrapData, Report>> {
+    let name = seen.owner().and_then(|owner| owner.spec.bootstrap.secret());
+    let secret = inputs.secrets.fetch(seen.machine.ns(), name).await?;
+    Ok(bootstrap::read(name.unwrap_or_default(), secret.as_deref()))
+}
+
+async fn named(inputs: &Inputs, seen: &Observation) -> Result<Option<Instance>> {
+    let Some(named) = seen.provider_id() else {
         return Ok(None);
     };
-    let session = seen.connect(ctx).await?;
+    let cloud = inputs.cloud(seen).await?;
     // A deletion cannot be undone, so it never goes by what we remember.
-    match session
-        .settled_instance(id)
-        .filter(|_| !seen.machine.is_deleting())
-    {
-        None => Ok(session.instance(id).await?),
-        known => Ok(known),
+    if seen.machine.is_deleting() {
+        return Ok(cloud.instance(&named.instance).await?);
     }
+    Ok(cloud.settled_instance(&named.instance).await?)
 }
 
-async fn launched(seen: &Observation, ctx: &Context) -> Result<Option<Instance>, Report> {
+async fn launched(inputs: &Inputs, seen: &Observation) -> Result<Option<Instance>> {
     let Some(record) = seen.record() else {
         return Ok(None);
     };
-    let found = seen
-        .connect(ctx)
+    let mut found = inputs
+        .cloud(seen)
         .await?
         .instances(Filter::Token(&record.token))
         .await?;
-    let ours = found
-        .into_iter()
-        .filter(|instance| record.launched(&*seen.machine, instance.mark.as_ref()));
+    found.retain(|instance| record.made(&*seen.machine, instance.mark.as_ref()));
+    // What a failed attempt has left behind is not the machine's instance.
+    if record.attempt > 0 && !seen.machine.is_deleting() {
+        found.retain(|instance| instance.state.is_live());
+    }
     // A cloud that forgets old keys can show an ended instance beside a live one.
-    Ok(ours.min_by_key(|instance| instance.state == State::Terminated))
+    found.sort_by_key(|instance| {
+        (
+            !instance.state.is_live(),
+            instance.state == State::Terminated,
+        )
+    });
+    Ok(found.into_iter().next())
 }
 
-/// Found by their marks, so that a machine needs no AcmeCluster.
-async fn balancers(seen: &Observation, ctx: &Context) -> Result<Vec<Balancer>, Report> {
-    let (namespace, Some(cluster)) = (seen.machine.ns(), seen.cluster_name()) else {
-        return Ok(Vec::new());
+/// An absence counts only from the last time that we saw the instance.
+fn note_sighting(seen: &Observation, found: Option<&Instance>, memory: &mut Memory) {
+    if found.is_some_and(|instance| instance.state.is_live() && seen.is_ours(instance)) {
+        memory.reset(ABSENT);
+        memory.reset(ABSENT_AFTER_DELETION);
+    }
+}
+
+async fn absence_is_final(
+    inputs: &Inputs,
+    seen: &Observation,
+    memory: &mut Memory,
+) -> Result<bool> {
+    let mut lag = inputs.cloud(seen).await?.lag().await?;
+    let create_has_ended = seen.provider_id().is_some()
+        || matches!(
+            seen.operation.known(),
+            Some(Operation::Succeeded | Operation::Failed(_))
+        );
+    if !create_has_ended {
+        lag = lag.with_operation();
+    }
+    let timer = if seen.machine.is_deleting() {
+        ABSENT_AFTER_DELETION
+    } else {
+        ABSENT
+    };
+    Ok(lag.absence_is_final(memory, timer))
+}
+
+async fn balancer(inputs: &Inputs, seen: &Observation) -> Result<Option<Balancer>> {
+    let namespace = seen.machine.ns();
+    let Some(name) = seen.cluster_name() else {
+        return Ok(None);
     };
     let is_deleting = seen.machine.is_deleting();
-    let is_the_clusters = |balancer: &Balancer| {
-        balancer.state.is_live()
-            && balancer.mark.as_ref().is_some_and(|mark| mark.namespace == namespace && mark.cluster == cluster)
-            // Another management cluster may use the same names. Leaving its balancer does no harm; joining would.
-            && (is_deleting || seen.infra_cluster().is_none_or(|it| it.endpoint() == Some(&balancer.endpoint)))
-    };
-    let session = seen.connect(ctx).await?;
-    if let Some(known) = session
-        .known_balancers(is_the_clusters)
-        .filter(|_| seen.was_provisioned() && !is_deleting)
-    {
-        return Ok(known);
+    let mut relatives = seen.relatives.known().cloned().unwrap_or_default();
+    if is_deleting {
+        // This is the last chance to leave. An earlier manager may have put the instance in a
+        // balancer that our caches do not know of yet, so we go by the API server itself.
+        relatives.cluster = inputs.clusters.fetch(namespace, Some(name)).await?;
+        relatives.infra_cluster = match &relatives.cluster {
+            Some(cluster) => {
+                inputs
+                    .infra_clusters
+                    .fetch(namespace, infra_name(cluster))
+                    .await?
+            }
+            None => left_behind_by(name, inputs.infra_clusters.fetch_in(namespace).await?),
+        };
     }
-    Ok(session
-        .balancers(Filter::Cluster { namespace, cluster })
-        .await?
-        .into_iter()
-        .filter(is_the_clusters)
-        .collect())
+    let own_id = seen.provider_id().map(|named| named.instance);
+    let is_the_clusters = |balancer: &Balancer| match (&relatives.cluster, &relatives.infra_cluster)
+    {
+        // Both were removed by force. The only sign that is left is that the instance is in it.
+        (None, None) => {
+            balancer.state.is_live()
+                && balancer
+                    .mark
+                    .as_ref()
+                    .is_some_and(|mark| mark.names_cluster(namespace, name))
+                && own_id
+                    .as_ref()
+                    .is_some_and(|id| balancer.targets.contains(id))
+        }
+        (cluster, infra_cluster) => {
+            cluster::serves(balancer, cluster.as_deref(), infra_cluster.as_deref())
+        }
+    };
+
+    let cloud = inputs.cloud(seen).await?;
+    if seen.was_provisioned()
+        && !is_deleting
+        && let Some(known) = cloud.known_balancers(is_the_clusters)
+    {
+        return Ok(known.into_iter().next());
+    }
+    let found = cloud
+        .balancers(Filter::Cluster {
+            namespace,
+            cluster: name,
+        })
+        .await?;
+    Ok(found.into_iter().find(is_the_clusters))
+}
+
+/// Two control-plane Machines may be deleted at once. If each went by its cache, each could take
+/// the other for its successor, and both would leave. So before this one leaves, it asks the API
+/// server and the cloud themselves. Its own deletion is stored by then, so the other will see it.
+async fn has_successor(inputs: &Inputs, seen: &Observation) -> Result<bool> {
+    let (Some(Some(balancer)), Some(own)) = (seen.balancer.known(), seen.provider_id()) else {
+        return Ok(false);
+    };
+    let is_about_to_leave = balancer.targets.contains(&own.instance);
+    let cloud = inputs.cloud(seen).await?;
+    for peer in inputs.infra_machines.cached_in(seen.machine.ns()) {
+        let Some(id) = observation::provider_id(&peer).map(|named| named.instance) else {
+            continue;
+        };
+        if id == own.instance || !balancer.targets.contains(&id) || peer.is_deleting() {
+            continue;
+        }
+        let owner_name = peer.owner_name("Machine");
+        let cached_owner = inputs.machines.find(peer.ns(), owner_name).await?;
+        let mut can_take_over =
+            stays(cached_owner.as_deref()) && runs(cloud.settled_instance(&id).await?);
+        if can_take_over && is_about_to_leave {
+            let live_owner = inputs.machines.fetch(peer.ns(), owner_name).await?;
+            can_take_over = stays(live_owner.as_deref()) && runs(cloud.instance(&id).await?);
+        }
+        if can_take_over {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn stays(machine: Option<&Stored<Machine>>) -> bool {
+    machine.is_some_and(|machine| machine.is_control_plane() && !machine.is_deleting())
+}
+
+fn runs(instance: Option<Instance>) -> bool {
+    instance.is_some_and(|instance| instance.state == State::Running)
 }

@@ -1,45 +1,52 @@
 //! The status, derived from what was seen. What was not seen stays as it was.
 
-use super::observe::Observation;
-use crate::api::AcmeMachineStatus;
-use crate::capi::Initialization;
-use crate::controller::{Outcome, Reason};
+use capi_provider_runtime::capi::Initialization;
+use capi_provider_runtime::reconcile::{Outcome, Reason, Report};
 
-pub fn derive(seen: &Observation, outcome: &Outcome) -> AcmeMachineStatus {
+use super::observation::Observation;
+use crate::api::InfraMachineStatus;
+use crate::cloud::Instance;
+use crate::reasons;
+
+pub fn derive(seen: &Observation, outcome: &Outcome) -> InfraMachineStatus {
     let mut status = seen.machine.status.clone().unwrap_or_default();
-    status.ready =
-        Some(outcome.set_conditions(&*seen.machine, status.conditions.get_or_insert_default()));
+    let conditions = status.conditions.get_or_insert_default();
+    status.ready = Some(outcome.set_conditions(&*seen.machine, conditions));
 
-    if let Ok(Some(instance)) = &seen.named
+    if let Some(Some(instance)) = seen.named.known()
         && seen.is_ours(instance)
     {
-        // In the cloud's own order they could differ on every read, and we would write for ever.
-        let mut addresses = instance.addresses.clone();
-        addresses.sort();
-        status.addresses = Some(addresses).filter(|addresses| !addresses.is_empty());
-        status.failure_domain = Some(instance.zone.clone()).filter(|zone| !zone.is_empty());
-        status.interruptible = instance.interruptible.then_some(true);
+        describe(instance, &mut status);
     }
 
-    let Outcome::Report(report) = outcome else {
-        return status;
-    };
-    let failure = match report.reason {
-        Reason::Ready => {
-            return AcmeMachineStatus {
-                initialization: Initialization::DONE,
-                ..status
-            };
+    if let Outcome::Report(report) = outcome {
+        let has_launched = seen.machine.spec.provider_id.is_some();
+        if report.reason == Reason::READY {
+            status.initialization = Initialization::DONE;
+        } else if report.reason == Reason::INVALID_SPEC && !has_launched {
+            fail_for_good("InvalidConfiguration", report, &mut status);
+        } else if report.reason == reasons::GONE {
+            fail_for_good("UpdateError", report, &mut status);
         }
-        Reason::InvalidSpec if seen.machine.spec.provider_id.is_none() => "InvalidConfiguration",
-        Reason::Gone => "UpdateError",
-        _ => return status,
-    };
+    }
+    status
+}
+
+fn describe(instance: &Instance, status: &mut InfraMachineStatus) {
+    // In the cloud's own order they could differ on every read, and we would write for ever.
+    let mut addresses = instance.addresses.clone();
+    addresses.sort();
+    status.addresses = (!addresses.is_empty()).then_some(addresses);
+    status.failure_domain = (!instance.zone.is_empty()).then(|| instance.zone.clone());
+    status.interruptible = instance.interruptible.then_some(true);
+}
+
+/// `reason` is one of the words that the older contracts fix for `failureReason`.
+fn fail_for_good(reason: &str, report: &Report, status: &mut InfraMachineStatus) {
     // The cloud may give the addresses to another instance.
     status.addresses = None;
     if status.failure_reason.is_none() {
-        (status.failure_reason, status.failure_message) =
-            (Some(failure.into()), Some(report.message.clone()));
+        status.failure_reason = Some(reason.into());
+        status.failure_message = Some(report.message.clone());
     }
-    status
 }

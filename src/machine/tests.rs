@@ -1,22 +1,36 @@
-//! The plan is pure, so every row of it is a plain case here. They use none of the cloud's own spec fields.
+//! The plan is pure, so every row of it is a plain case here. They use none of the cloud's own spec
+//! fields, so they hold for any adapter.
 
-use std::{collections::HashSet, mem::discriminant, sync::Arc};
+use std::collections::HashSet;
+use std::mem::discriminant;
+use std::sync::Arc;
 
+use capi_provider_runtime::capi::{
+    CONTROL_PLANE_LABEL, DELETE_FOR_MOVE_ANNOTATION, Object, PAUSED_ANNOTATION,
+};
+use capi_provider_runtime::launch::{Mark, Operation, Record};
+use capi_provider_runtime::reconcile::Reason;
+use capi_provider_runtime::store::{Kind, Stored};
 use kube::Resource;
-use rand::prelude::*;
-use serde::de::DeserializeOwned;
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
-use super::observe::{Fact, Need, Observation, Relatives};
-use super::plan::{Step, plan};
-use crate::api::{AcmeCluster, AcmeMachine, FINALIZER, LAUNCH_ANNOTATION};
-use crate::capi::{CONTROL_PLANE_LABEL, DELETE_FOR_MOVE_ANNOTATION, PAUSED_ANNOTATION};
-use crate::cloud::{self, Balancer, Instance, Mark, ProviderId, State};
-use crate::controller::{Halt, Object, Outcome, Reason, Record, Stored};
+use super::observation::{Need, Observation, Relatives};
+use super::plan::{Decision, Plan, Step, plan};
+use crate::api::{InfraCluster, NAMES};
+use crate::cloud::{Adapter, Balancer, BootstrapData, Conventions, Id, Instance, State};
+use crate::reasons;
 
 const TOKEN: &str = "00000000-0000-4000-8000-000000000000";
+const DELETED_AT: &str = "2026-01-01T00:00:00Z";
+/// Ids are digits, which the providerID of any cloud can hold.
+const OURS: &str = "1";
+const LAUNCHED: &str = "2";
+const FOREIGN: &str = "3";
 
-/// An observation in the making. `running()` gives a settled machine, and each case changes a little of it.
+/// An observation in the making. `running()` gives a settled machine, and each case changes a little.
 struct Case {
     machine: Value,
     owner: Value,
@@ -26,77 +40,104 @@ struct Case {
 }
 
 fn record() -> Record {
-    Record {
-        token: TOKEN.into(),
-        account: "a".into(),
-        secret: None,
-    }
+    let mut record = Record::new("a".into(), None, Some("r".into()));
+    record.token = TOKEN.into();
+    record
 }
 
-fn provider_id(account: &str, id: &str) -> String {
-    ProviderId {
-        account,
-        zone: "z",
-        id,
-    }
-    .to_string()
-}
-
-fn instance(id: &str, machine: &str, state: State) -> Fact<Option<Instance>> {
+fn instance(id: &str, state: State) -> Instance {
     let mark = Mark {
         namespace: "ns".into(),
-        name: machine.into(),
+        name: if id == FOREIGN { "other" } else { "m" }.into(),
         cluster: "c".into(),
         token: TOKEN.into(),
     };
-    Ok(Some(Instance {
-        id: id.into(),
+    Instance {
+        id: Id::new(id),
         zone: "z".into(),
         state,
         mark: Some(mark),
+        settings: Adapter::settings(&Default::default()),
         ..Instance::default()
-    }))
-}
-
-fn ours(state: State) -> Fact<Option<Instance>> {
-    instance("1", "m", state)
-}
-
-fn balancer(targets: &[&str]) -> Fact<Vec<Balancer>> {
-    Ok(vec![Balancer {
-        id: "lb".into(),
-        targets: targets.iter().map(|&id| id.into()).collect(),
-        ..Balancer::default()
-    }])
-}
-
-fn unknown<T>(need: Need) -> Fact<T> {
-    Err(Halt::Observe(need))
-}
-
-fn failed<T>(reason: Reason) -> Fact<T> {
-    Err(reason.because("").into())
-}
-
-fn running() -> Case {
-    let annotations = json!({LAUNCH_ANNOTATION: json!(record()).to_string()});
-    let metadata = json!({"namespace": "ns", "name": "m", "finalizers": [FINALIZER], "annotations": annotations});
-    let mut seen = Observation::new(true, Arc::default());
-    (seen.fresh, seen.account, seen.bootstrap_data) = (Ok(()), Ok("a".into()), Ok(vec![].into()));
-    (seen.named, seen.launched, seen.balancers) =
-        (ours(State::Running), ours(State::Running), Ok(vec![]));
-    (seen.absence_is_final, seen.is_wanted) = (Ok(false), Ok(true));
-    Case {
-        machine: json!({"metadata": metadata, "spec": {"providerID": provider_id("a", "1")}}),
-        owner: json!({"metadata": {}, "spec": {"bootstrap": {"dataSecretName": "data"}}}),
-        cluster: json!({"metadata": {}, "status": {"initialization": {"infrastructureProvisioned": true}}}),
-        infra_cluster: Value::Null,
-        seen,
     }
 }
 
+/// An instance with a setting that the spec does not ask for.
+fn drifted(id: &str, state: State) -> Instance {
+    let mut instance = instance(id, state);
+    instance.settings.insert("a".into(), "b".into());
+    instance
+}
+
+fn provider_id(account: &str, id: &str) -> String {
+    Adapter::provider_id(account, Some("r"), &instance(id, State::Running))
+}
+
+fn balancer(targets: &[&str]) -> Option<Balancer> {
+    Some(Balancer {
+        id: Id::new("lb"),
+        targets: targets.iter().map(|&id| Id::new(id)).collect(),
+        ..Balancer::default()
+    })
+}
+
+fn register() -> Step {
+    Step::Register {
+        balancer: Id::new("lb"),
+        instance: Id::new(OURS),
+    }
+}
+
+fn deregister() -> Step {
+    Step::Deregister {
+        balancer: Id::new("lb"),
+        instance: Id::new(OURS),
+    }
+}
+
+fn terminate() -> Step {
+    Step::Terminate(Id::new(OURS))
+}
+
+fn begin_record() -> Step {
+    Step::BeginRecord {
+        account: "a".into(),
+    }
+}
+
+fn running() -> Case {
+    let mut seen = Observation::new(Arc::default(), true);
+    seen.confirmed_by_api_server.set(());
+    seen.is_wanted.set(true);
+    seen.unheld_secret.set(None);
+    seen.account.set(Ok("a".into()));
+    seen.offered_account.set(Ok("another".into()));
+    seen.bootstrap_data.set(Ok(BootstrapData {
+        format: "cloud-config".into(),
+        bytes: vec![].into(),
+    }));
+    seen.named.set(Some(instance(OURS, State::Running)));
+    seen.launched.set(Some(instance(OURS, State::Running)));
+    seen.next_attempt_is_due.set(false);
+    seen.absence_is_final.set(false);
+    seen.balancer.set(None);
+    seen.has_successor.set(false);
+    seen.has_cleaned_up = true;
+    let metadata = json!({"namespace": "ns", "name": "m", "resourceVersion": "1", "finalizers": [NAMES.finalizer]});
+    let case = Case {
+        machine: json!({"metadata": metadata, "spec": {"providerID": provider_id("a", OURS)}}),
+        owner: json!({"spec": {"bootstrap": {"dataSecretName": "data"}}}),
+        cluster: json!({"status": {"initialization": {"infrastructureProvisioned": true}}}),
+        infra_cluster: Value::Null,
+        seen,
+    };
+    case.recorded(&record())
+}
+
 fn unlaunched() -> Case {
-    running().with(|it| (it.machine["spec"], it.seen.launched) = (json!({}), Ok(None)))
+    running()
+        .with(|it| it.machine["spec"] = json!({}))
+        .with(|it| it.seen.launched.set(None))
 }
 
 impl Case {
@@ -106,11 +147,23 @@ impl Case {
     }
 
     fn deleting(self) -> Self {
-        self.with(|it| it.machine["metadata"]["deletionTimestamp"] = json!("2026-01-01T00:00:00Z"))
+        self.with(|it| it.machine["metadata"]["deletionTimestamp"] = json!(DELETED_AT))
+    }
+
+    fn draining(self) -> Self {
+        self.with(|it| it.owner["metadata"]["deletionTimestamp"] = json!(DELETED_AT))
     }
 
     fn annotated(self, key: &str, value: &str) -> Self {
         self.with(|it| it.machine["metadata"]["annotations"][key] = json!(value))
+    }
+
+    fn recorded(self, record: &Record) -> Self {
+        self.annotated(NAMES.launch_annotation, &json!(record).to_string())
+    }
+
+    fn damaged_record(self) -> Self {
+        self.annotated(NAMES.launch_annotation, "{")
     }
 
     fn no_record(self) -> Self {
@@ -121,73 +174,90 @@ impl Case {
         self.with(|it| it.machine["metadata"]["finalizers"] = json!([]))
     }
 
-    fn control_plane(self, balancers: Fact<Vec<Balancer>>) -> Self {
-        self.with(|it| {
-            (it.owner["metadata"]["labels"], it.seen.balancers) =
-                (json!({CONTROL_PLANE_LABEL: ""}), balancers)
-        })
+    fn operation(mut self, operation: Operation) -> Self {
+        let mut record = record();
+        record.operation = Some("op".into());
+        self.seen.operation.set(operation);
+        self.recorded(&record)
     }
 
-    fn found(self, named: Fact<Option<Instance>>) -> Self {
-        self.with(|it| it.seen.named = named)
+    fn control_plane(mut self, balancer: Option<Balancer>) -> Self {
+        self.owner["metadata"]["labels"] = json!({CONTROL_PLANE_LABEL: ""});
+        self.with(|it| it.seen.balancer.set(balancer))
     }
 
-    fn missing(self, is_final: bool) -> Self {
-        self.with(|it| {
-            (it.seen.named, it.seen.launched, it.seen.absence_is_final) =
-                (Ok(None), Ok(None), Ok(is_final))
-        })
+    fn found(self, named: Instance) -> Self {
+        self.with(|it| it.seen.named.set(Some(named)))
     }
 
-    fn observation(self) -> Observation {
-        fn parse<K: DeserializeOwned>(object: Value) -> Option<Arc<K>> {
-            (!object.is_null()).then(|| serde_json::from_value(object).unwrap())
+    fn missing(mut self, is_final: bool) -> Self {
+        self.seen.named.set(None);
+        self.seen.launched.set(None);
+        self.with(|it| it.seen.absence_is_final.set(is_final))
+    }
+
+    fn observation(mut self) -> Observation {
+        fn parse<K: Kind>(object: &Value) -> Option<Arc<Stored<K>>> {
+            (!object.is_null()).then(|| Arc::new(Stored::parse(&object.to_string()).unwrap()))
         }
-        let relatives = Relatives {
-            owner: parse(self.owner),
-            cluster: parse(self.cluster),
-            infra_cluster: parse(self.infra_cluster),
-        };
-        Observation {
-            machine: parse::<Stored<AcmeMachine>>(self.machine).unwrap(),
-            relatives: Ok(relatives),
-            ..self.seen
-        }
+        self.seen.machine = parse(&self.machine).unwrap();
+        self.seen.relatives.set(Relatives {
+            owner: parse(&self.owner),
+            cluster: parse(&self.cluster),
+            infra_cluster: parse(&self.infra_cluster),
+        });
+        self.seen
+    }
+
+    #[track_caller]
+    fn plans(self, expected: Plan) {
+        assert_eq!(plan(&self.observation()), expected);
     }
 
     #[track_caller]
     fn takes(self, step: Step) {
-        assert_eq!(plan(&self.observation()), Ok(step));
-    }
-
-    #[track_caller]
-    fn halts(self, halt: Halt<Need>) {
-        assert_eq!(plan(&self.observation()), Err(halt));
+        self.plans(Ok(Decision::Act(step)));
     }
 
     #[track_caller]
     fn reports(self, reason: Reason) {
-        let planned = plan(&self.observation());
-        assert!(
-            matches!(&planned, Err(Halt::Finish(Outcome::Report(report))) if report.reason == reason),
-            "{planned:?}"
-        );
+        match plan(&self.observation()) {
+            Ok(Decision::Report(report)) => assert_eq!(report.reason, reason),
+            other => panic!("expected {reason}, got {other:?}"),
+        }
     }
+}
+
+#[test]
+fn a_provider_id_reads_back_as_the_instance_that_it_was_made_for() {
+    let text = provider_id("a", OURS);
+    let fix =
+        "`parse_provider_id` must read what `provider_id` writes, or every machine is NotOurs";
+    let Some(read) = Adapter::parse_provider_id(&text) else {
+        panic!("the adapter writes the providerID {text}, and cannot read it back: {fix}");
+    };
+    assert_eq!(
+        &*read.instance, OURS,
+        "the adapter reads another instance's id in {text}: {fix}"
+    );
+    let is_same_account = read.account.is_none_or(|account| account == "a");
+    assert!(
+        is_same_account,
+        "the adapter reads another account in {text}; give None if it holds none: {fix}"
+    );
 }
 
 #[test]
 fn a_machine_outside_the_filter_or_paused_is_left_alone_even_when_deleted() {
     for case in [running, unlaunched, || running().deleting()] {
         case()
-            .with(|it| it.seen.selected = false)
-            .halts(Halt::Finish(Outcome::Ignored));
+            .with(|it| it.seen.is_selected = false)
+            .plans(Ok(Decision::Ignore));
         case()
             .with(|it| it.cluster["spec"]["paused"] = json!(true))
-            .halts(Halt::Finish(Outcome::Paused));
+            .plans(Ok(Decision::Paused));
         for key in [PAUSED_ANNOTATION, DELETE_FOR_MOVE_ANNOTATION] {
-            case()
-                .annotated(key, "")
-                .halts(Halt::Finish(Outcome::Paused));
+            case().annotated(key, "").plans(Ok(Decision::Paused));
         }
     }
 }
@@ -195,14 +265,13 @@ fn a_machine_outside_the_filter_or_paused_is_left_alone_even_when_deleted() {
 #[test]
 fn deletion_deregisters_terminates_waits_and_only_then_removes_the_finalizer() {
     let deleting = || running().deleting();
-    let deregister = || Step::Deregister("lb".into(), "1".into());
     unlaunched()
         .deleting()
         .no_record()
         .takes(Step::RemoveFinalizer);
     deleting()
-        .with(|it| it.seen.fresh = unknown(Need::Fresh))
-        .halts(Halt::Observe(Need::Fresh));
+        .with(|it| it.seen.confirmed_by_api_server.forget())
+        .plans(Err(Need::Confirmation));
     deleting().control_plane(balancer(&[])).takes(deregister());
     for state in [
         State::Pending,
@@ -210,101 +279,117 @@ fn deletion_deregisters_terminates_waits_and_only_then_removes_the_finalizer() {
         State::Stopped,
         State::Other("new".into()),
     ] {
-        deleting()
-            .found(ours(state))
-            .takes(Step::Terminate("1".into()));
+        deleting().found(instance(OURS, state)).takes(terminate());
     }
     deleting()
         .with(|it| (it.owner, it.cluster) = (Value::Null, Value::Null))
-        .takes(Step::Terminate("1".into()));
+        .takes(terminate());
     deleting()
-        .found(ours(State::Terminating))
-        .reports(Reason::Deleting);
+        .found(instance(OURS, State::Terminating))
+        .reports(reasons::DELETING);
     deleting()
-        .found(ours(State::Terminated))
+        .found(instance(OURS, State::Terminated))
         .takes(Step::RemoveFinalizer);
-    deleting().missing(false).reports(Reason::Deleting);
+    deleting().missing(false).reports(reasons::DELETING);
     deleting()
         .missing(true)
-        .control_plane(balancer(&["1"]))
+        .control_plane(balancer(&[OURS]))
         .takes(deregister());
     deleting().missing(true).takes(Step::RemoveFinalizer);
+    deleting().no_finalizer().plans(Ok(Decision::Ignore));
+}
+
+#[test]
+fn side_resources_go_after_the_instance_however_that_went() {
+    let deleting = || {
+        running()
+            .deleting()
+            .with(|it| it.seen.has_cleaned_up = false)
+    };
+    let clean_up = || Step::CleanUp {
+        token: TOKEN.into(),
+    };
+    deleting().takes(terminate());
     deleting()
-        .no_finalizer()
-        .halts(Halt::Finish(Outcome::Ignored));
+        .found(instance(OURS, State::Terminated))
+        .takes(clean_up());
+    deleting()
+        .found(instance(OURS, State::Terminated))
+        .no_record()
+        .takes(clean_up());
+    deleting().missing(true).takes(clean_up());
 }
 
 #[test]
 fn deletion_looks_by_token_too_and_never_creates() {
     let deleting = || unlaunched().deleting();
-    deleting().reports(Reason::Deleting);
+    deleting().reports(reasons::DELETING);
     deleting().missing(true).takes(Step::RemoveFinalizer);
     deleting()
-        .with(|it| it.seen.launched = ours(State::Pending))
-        .takes(Step::Terminate("1".into()));
-    deleting()
-        .annotated(LAUNCH_ANNOTATION, "{")
-        .reports(Reason::Unreadable);
+        .with(|it| it.seen.launched.set(Some(instance(OURS, State::Pending))))
+        .takes(terminate());
+    deleting().damaged_record().reports(Reason::UNREADABLE);
+
     let misled = || {
-        running()
+        let case = running()
             .deleting()
-            .with(|it| it.machine["spec"]["providerID"] = json!(provider_id("a", "2")))
+            .found(instance(FOREIGN, State::Running));
+        case.with(|it| it.machine["spec"]["providerID"] = json!(provider_id("a", FOREIGN)))
     };
+    misled().takes(Step::WarnOfUnmarked(Id::new(FOREIGN)));
     misled()
-        .found(instance("2", "other", State::Running))
-        .takes(Step::Terminate("1".into()));
+        .with(|it| it.seen.has_warned = true)
+        .takes(terminate());
     misled()
+        .with(|it| it.seen.has_warned = true)
         .no_record()
-        .found(instance("2", "other", State::Running))
         .takes(Step::RemoveFinalizer);
 }
 
 #[test]
 fn the_gates_come_in_the_contracts_order() {
     let new = || unlaunched().no_record().no_finalizer();
+    let failed = |it: &mut Case| it.machine["status"] = json!({"failureReason": "x"});
     new()
         .with(|it| it.owner = Value::Null)
-        .reports(Reason::WaitingForMachine);
+        .reports(reasons::WAITING_FOR_MACHINE);
     new()
         .with(|it| it.cluster = Value::Null)
-        .reports(Reason::WaitingForCluster);
-    new()
-        .with(|it| it.machine["status"] = json!({"failureReason": "x"}))
-        .reports(Reason::InvalidSpec);
-    running()
-        .with(|it| it.machine["status"] = json!({"failureReason": "x"}))
-        .reports(Reason::Gone);
+        .reports(reasons::WAITING_FOR_CLUSTER);
+    new().with(failed).reports(Reason::INVALID_SPEC);
+    running().with(failed).reports(reasons::GONE);
     running()
         .with(|it| it.machine["spec"]["providerID"] = json!(7))
-        .reports(Reason::Unreadable);
+        .reports(Reason::UNREADABLE);
     running().no_finalizer().takes(Step::AddFinalizer);
     unlaunched().no_finalizer().takes(Step::AddFinalizer);
-    new().takes(Step::WriteRecord("a".into()));
+    new().takes(begin_record());
 
     let ours =
-        json!({"apiGroup": AcmeCluster::group(&()), "kind": AcmeCluster::kind(&()), "name": "c"});
+        json!({"apiGroup": InfraCluster::group(&()), "kind": InfraCluster::kind(&()), "name": "c"});
+    let (no_data, refused) = (
+        reasons::BOOTSTRAP_DATA_UNAVAILABLE,
+        Reason::CREDENTIALS_REFUSED,
+    );
     type Change<'a> = &'a dyn Fn(&mut Case);
     let waits: [(Change, _); 5] = [
         (
             &|it| it.cluster["status"] = json!({}),
-            Reason::WaitingForClusterInfrastructure,
+            reasons::WAITING_FOR_CLUSTER_INFRASTRUCTURE,
         ),
         (
             &|it| it.cluster["spec"]["infrastructureRef"] = ours.clone(),
-            Reason::WaitingForClusterInfrastructure,
+            reasons::WAITING_FOR_CLUSTER_INFRASTRUCTURE,
         ),
         (
             &|it| it.owner["spec"] = json!({}),
-            Reason::WaitingForBootstrapData,
+            reasons::WAITING_FOR_BOOTSTRAP_DATA,
         ),
         (
-            &|it| it.seen.bootstrap_data = failed(Reason::BootstrapDataUnavailable),
-            Reason::BootstrapDataUnavailable,
+            &|it| it.seen.bootstrap_data.set(Err(no_data.because(""))),
+            no_data,
         ),
-        (
-            &|it| it.seen.account = failed(Reason::CredentialsRefused),
-            Reason::CredentialsRefused,
-        ),
+        (&|it| it.seen.account.set(Err(refused.because(""))), refused),
     ];
     for (change, reason) in waits {
         new().with(change).takes(Step::AddFinalizer);
@@ -313,90 +398,162 @@ fn the_gates_come_in_the_contracts_order() {
 }
 
 #[test]
-fn a_launch_needs_the_record_a_search_by_token_and_a_fresh_read() {
+fn a_launch_needs_the_record_a_search_by_token_and_a_read_past_the_cache() {
+    unlaunched().no_record().takes(begin_record());
+    unlaunched().damaged_record().reports(Reason::UNREADABLE);
     unlaunched()
-        .no_record()
-        .takes(Step::WriteRecord("a".into()));
+        .with(|it| it.seen.launched.forget())
+        .plans(Err(Need::Launched));
     unlaunched()
-        .annotated(LAUNCH_ANNOTATION, "{")
-        .reports(Reason::Unreadable);
+        .with(|it| it.seen.confirmed_by_api_server.forget())
+        .plans(Err(Need::Confirmation));
     unlaunched()
-        .with(|it| it.seen.launched = unknown(Need::Launched))
-        .halts(Halt::Observe(Need::Launched));
-    unlaunched()
-        .with(|it| it.seen.fresh = unknown(Need::Fresh))
-        .halts(Halt::Observe(Need::Fresh));
-    unlaunched()
-        .with(|it| it.seen.is_wanted = Ok(false))
-        .reports(Reason::WaitingForMachine);
+        .with(|it| it.seen.is_wanted.set(false))
+        .reports(reasons::WAITING_FOR_MACHINE);
     unlaunched().takes(Step::Launch(record()));
     for state in [State::Pending, State::Terminated] {
-        let found =
-            unlaunched().with(|it| (it.seen.launched, it.owner["spec"]) = (ours(state), json!({})));
-        found.takes(Step::SetProviderId(provider_id("a", "1")));
+        let found = unlaunched().with(|it| it.seen.launched.set(Some(instance(OURS, state))));
+        found
+            .with(|it| it.owner["spec"] = json!({}))
+            .takes(Step::SetProviderId(provider_id("a", OURS)));
+    }
+}
+
+#[test]
+fn the_key_changes_only_after_a_definite_failure_that_left_nothing_live() {
+    let failed = || unlaunched().operation(Operation::Failed("no".into()));
+    let due = |it: &mut Case| it.seen.next_attempt_is_due.set(true);
+    let left = |state| |it: &mut Case| it.seen.launched.set(Some(instance(OURS, state)));
+    failed().reports(reasons::OPERATION_FAILED);
+    failed()
+        .with(due)
+        .takes(Step::RewriteRecord(record().next_attempt()));
+    failed()
+        .with(due)
+        .with(left(State::Terminated))
+        .takes(Step::RewriteRecord(record().next_attempt()));
+    failed()
+        .with(due)
+        .with(left(State::Pending))
+        .takes(Step::SetProviderId(provider_id("a", OURS)));
+
+    let mut same_key = record();
+    same_key.operation = Some("op".into());
+    unlaunched()
+        .operation(Operation::Unknown)
+        .with(due)
+        .takes(Step::Launch(same_key));
+    unlaunched()
+        .operation(Operation::Pending)
+        .reports(Reason::PROVISIONING);
+    unlaunched()
+        .operation(Operation::Pending)
+        .deleting()
+        .missing(true)
+        .reports(reasons::DELETING);
+    failed()
+        .deleting()
+        .missing(true)
+        .takes(Step::RemoveFinalizer);
+}
+
+#[test]
+fn a_machine_follows_a_new_secret_only_within_its_account() {
+    let mut followed = record();
+    followed.secret = Some("new".into());
+    for case in [running, || running().deleting()] {
+        let moved = || {
+            case().with(|it| it.infra_cluster = json!({"spec": {"identityRef": {"name": "new"}}}))
+        };
+        moved()
+            .with(|it| it.seen.unheld_secret.set(Some("new".into())))
+            .takes(Step::HoldSecret { name: "new".into() });
+        moved()
+            .with(|it| it.seen.offered_account.set(Ok("a".into())))
+            .takes(Step::RewriteRecord(followed.clone()));
+        let unmoved = || plan(&case().observation());
+        moved().plans(unmoved());
+        moved()
+            .with(|it| {
+                it.seen
+                    .offered_account
+                    .set(Err(Reason::CREDENTIALS_REFUSED.because("")))
+            })
+            .plans(unmoved());
     }
 }
 
 #[test]
 fn readiness_follows_the_instance() {
     running()
-        .found(instance("1", "other", State::Running))
-        .reports(Reason::NotOurs);
+        .found(instance(FOREIGN, State::Running))
+        .reports(reasons::NOT_OURS);
     running()
-        .with(|it| it.machine["spec"]["providerID"] = json!(provider_id("b", "1")))
-        .reports(Reason::NotOurs);
-    running().missing(false).reports(Reason::NotFound);
-    running().missing(true).reports(Reason::Gone);
+        .with(|it| it.machine["spec"]["providerID"] = json!("nonsense"))
+        .reports(reasons::NOT_OURS);
+    running().missing(false).reports(reasons::NOT_FOUND);
+    running().missing(true).reports(reasons::GONE);
+    for (state, reason) in [
+        (State::Terminated, reasons::GONE),
+        (State::Terminating, reasons::DELETING),
+        (State::Pending, Reason::PROVISIONING),
+        (State::Stopped, reasons::STOPPED),
+        (State::Other("new".into()), reasons::UNKNOWN_STATE),
+        (State::Running, Reason::READY),
+    ] {
+        running().found(instance(OURS, state)).reports(reason);
+    }
+    running().no_record().reports(Reason::READY);
+
+    // Only a providerID that holds an account can point outside the machine's own.
+    let elsewhere = provider_id("b", OURS);
+    let expected = if elsewhere == provider_id("a", OURS) {
+        Reason::READY
+    } else {
+        reasons::NOT_OURS
+    };
     running()
-        .found(ours(State::Terminated))
-        .reports(Reason::Gone);
-    running()
-        .found(ours(State::Terminating))
-        .reports(Reason::Deleting);
-    running()
-        .found(ours(State::Pending))
-        .reports(Reason::Provisioning);
-    running()
-        .found(ours(State::Stopped))
-        .reports(Reason::Stopped);
-    running()
-        .found(ours(State::Other("new".into())))
-        .reports(Reason::UnknownState);
-    running().reports(Reason::Ready);
-    running().no_record().reports(Reason::Ready);
+        .with(|it| it.machine["spec"]["providerID"] = json!(elsewhere))
+        .reports(expected);
 }
 
 #[test]
 fn a_running_machine_is_registered_and_updated_before_it_is_ready() {
+    running().control_plane(balancer(&[])).takes(register());
     running()
-        .control_plane(balancer(&[]))
-        .takes(Step::Register("lb".into(), "1".into()));
+        .control_plane(balancer(&[OURS]))
+        .reports(Reason::READY);
+    running().control_plane(None).reports(Reason::READY);
     running()
-        .control_plane(balancer(&["1"]))
-        .reports(Reason::Ready);
-    running().control_plane(Ok(vec![])).reports(Reason::Ready);
+        .with(|it| it.seen.balancer.set(balancer(&[])))
+        .reports(Reason::READY);
+    let with_a_record =
+        |it: &mut Case| it.infra_cluster = json!({"metadata": it.machine["metadata"]});
     running()
-        .with(|it| it.seen.balancers = balancer(&[]))
-        .reports(Reason::Ready);
-    running()
-        .control_plane(Ok(vec![]))
-        .with(|it| it.infra_cluster = it.machine.clone())
-        .reports(Reason::Provisioning);
+        .control_plane(None)
+        .with(with_a_record)
+        .reports(Reason::PROVISIONING);
 
-    let drifted = Instance {
-        settings: [("a".into(), "b".into())].into(),
-        ..ours(State::Running).unwrap().unwrap()
-    };
-    let case = running().found(Ok(Some(drifted.clone())));
-    // A cloud with no mutable fields never needs one.
-    if cloud::needs_update(&drifted, &Default::default()) {
-        case.takes(Step::Update(drifted))
-    } else {
-        case.reports(Reason::Ready)
-    }
+    running()
+        .found(drifted(OURS, State::Running))
+        .takes(Step::Update);
 }
 
-fn any_case(rng: &mut StdRng) -> Case {
+#[test]
+fn a_draining_machine_leaves_the_balancer_only_to_a_successor() {
+    let draining = |targets| running().control_plane(balancer(targets)).draining();
+    let succeeded = |it: &mut Case| it.seen.has_successor.set(true);
+    draining(&[OURS]).reports(Reason::READY);
+    draining(&[]).takes(register());
+    draining(&[OURS]).with(succeeded).takes(deregister());
+    draining(&[]).with(succeeded).reports(Reason::READY);
+    running()
+        .control_plane(balancer(&[OURS]))
+        .with(succeeded)
+        .reports(Reason::READY);
+}
+
+fn any_sighting(rng: &mut StdRng, id: &str) -> Option<Instance> {
     let states = [
         State::Pending,
         State::Running,
@@ -404,42 +561,117 @@ fn any_case(rng: &mut StdRng) -> Case {
         State::Terminating,
         State::Terminated,
     ];
-    let sighting = |rng: &mut StdRng, need, id: &str| match rng.random_range(0..6) {
-        0 => unknown(need),
-        1 | 2 => Ok(None),
-        3 => instance("foreign", "other", states.choose(rng).unwrap().clone()),
-        _ => instance(id, "m", states.choose(rng).unwrap().clone()),
-    };
+    let state = states.choose(rng).unwrap().clone();
+    match rng.random_range(0..6) {
+        0 | 1 => None,
+        2 => Some(instance(FOREIGN, state)),
+        3 => Some(drifted(id, state)),
+        _ => Some(instance(id, state)),
+    }
+}
+
+fn any_case(rng: &mut StdRng) -> Case {
     let mut case = running();
-    (case.seen.named, case.seen.launched) = (
-        sighting(rng, Need::Named, "1"),
-        sighting(rng, Need::Launched, "2"),
-    );
-    let named = if matches!(&case.seen.named, Ok(Some(found)) if found.id == "foreign") {
-        "foreign"
-    } else {
-        "1"
-    };
-    case.machine["spec"]["providerID"] =
-        json!(rng.random_bool(0.5).then(|| provider_id("a", named)));
-    case.seen.absence_is_final = Ok(rng.random());
-    let changes: [fn(Case) -> Case; 11] = [
+    let named = any_sighting(rng, OURS);
+    let id = named.as_ref().map_or(OURS, |named| &named.id);
+    case.machine["spec"]["providerID"] = json!(rng.random_bool(0.5).then(|| provider_id("a", id)));
+    case.seen.named.set(named);
+    case.seen.launched.set(any_sighting(rng, LAUNCHED));
+    case.seen.absence_is_final.set(rng.random());
+    case.seen.next_attempt_is_due.set(rng.random());
+    case.seen.has_successor.set(rng.random());
+    case.seen.has_warned = rng.random();
+    case.seen.has_cleaned_up = rng.random();
+    let changes: [fn(Case) -> Case; 17] = [
         Case::deleting,
-        Case::no_record,
         Case::no_finalizer,
-        |case| case.annotated(LAUNCH_ANNOTATION, "{"),
+        |case| case.operation(Operation::Pending),
+        |case| case.operation(Operation::Failed(String::new())),
+        Case::no_record,
+        Case::damaged_record,
         |case| case.annotated(PAUSED_ANNOTATION, ""),
         |case| case.control_plane(balancer(&[])),
+        |case| case.control_plane(balancer(&[OURS])).draining(),
         |case| case.with(|it| it.owner = Value::Null),
         |case| case.with(|it| it.cluster = Value::Null),
-        |case| case.with(|it| it.seen.fresh = unknown(Need::Fresh)),
-        |case| case.with(|it| it.seen.account = failed(Reason::CloudUnavailable)),
-        |case| case.with(|it| it.seen.balancers = unknown(Need::Balancers)),
+        |case| case.with(|it| it.seen.unheld_secret.set(Some("s".into()))),
+        |case| case.with(|it| it.seen.named.forget()),
+        |case| case.with(|it| it.seen.launched.forget()),
+        |case| case.with(|it| it.seen.confirmed_by_api_server.forget()),
+        |case| {
+            case.with(|it| {
+                it.seen
+                    .account
+                    .set(Err(Reason::CLOUD_UNAVAILABLE.because("")))
+            })
+        },
+        |case| case.with(|it| it.seen.balancer.forget()),
     ];
-    changes
-        .into_iter()
-        .filter(|_| rng.random_bool(0.2))
-        .fold(case, |case, change| change(case))
+    for change in changes {
+        if rng.random_bool(0.15) {
+            case = change(case);
+        }
+    }
+    case
+}
+
+/// The invariants, written apart from the plan.
+fn is_safe(step: &Step, seen: &Observation) -> bool {
+    let machine = &seen.machine;
+    let has_record = machine.annotation(NAMES.launch_annotation).is_some();
+    let is_new = machine.spec.provider_id.is_none() && !machine.is_deleting();
+    let is_confirmed = seen.confirmed_by_api_server.known().is_some();
+    let operation = seen
+        .record()
+        .and_then(|record| record.operation)
+        .and(seen.operation.known());
+    let named_is_ours = matches!(seen.named.known(), Some(Some(named)) if *named.id == *OURS);
+    let is_over = |found: Option<&Option<Instance>>| match found {
+        Some(Some(found)) => *found.id == *FOREIGN || found.state == State::Terminated,
+        Some(None) => seen.absence_is_final.known() == Some(&true),
+        None => false,
+    };
+    let nothing_is_left = match machine.spec.provider_id {
+        Some(_) => is_over(seen.named.known()),
+        None => {
+            !has_record
+                || (is_over(seen.launched.known()) && operation != Some(&Operation::Pending))
+        }
+    };
+    match step {
+        Step::HoldSecret { .. } => true,
+        Step::AddFinalizer => !machine.is_deleting(),
+        Step::BeginRecord { .. } => is_new && !has_record,
+        Step::RewriteRecord(record) => {
+            let nothing_lives = seen
+                .launched
+                .known()
+                .is_some_and(|it| !it.iter().any(|it| it.state.is_live()));
+            is_new
+                && record.token == TOKEN
+                && matches!(operation, Some(Operation::Failed(_)))
+                && nothing_lives
+        }
+        Step::Launch(record) => {
+            let is_stored =
+                machine.is_kept_by(NAMES.finalizer) && seen.record().as_ref() == Some(record);
+            is_new
+                && is_stored
+                && is_confirmed
+                && seen.launched.known() == Some(&None)
+                && operation.is_none()
+        }
+        Step::SetProviderId(_) => is_new,
+        Step::Register { .. } | Step::Update => named_is_ours && !machine.is_deleting(),
+        Step::Deregister { instance, .. } => {
+            let may_leave = seen.owner().is_some_and(Object::is_deleting)
+                && seen.has_successor.known() == Some(&true);
+            **instance != *FOREIGN && (machine.is_deleting() || may_leave)
+        }
+        Step::Terminate(id) => **id != *FOREIGN && machine.is_deleting() && is_confirmed,
+        Step::WarnOfUnmarked(id) => **id == *FOREIGN,
+        Step::CleanUp { .. } | Step::RemoveFinalizer => machine.is_deleting() && nothing_is_left,
+    }
 }
 
 #[test]
@@ -447,48 +679,14 @@ fn no_observation_launches_twice_leaks_or_touches_a_foreign_instance() {
     let mut kinds = HashSet::new();
     for seed in 0..20_000 {
         let seen = any_case(&mut StdRng::seed_from_u64(seed)).observation();
-        let Ok(step) = plan(&seen) else { continue };
-        let machine = &*seen.machine;
-        let annotated = |key: &str| {
-            machine
-                .meta()
-                .annotations
-                .as_ref()
-                .is_some_and(|all| all.contains_key(key))
-        };
-        let is_new = machine.spec.provider_id.is_none() && !machine.is_deleting();
-        let is_over = |fact: &Fact<Option<Instance>>| match fact {
-            Ok(Some(found)) => found.id == "foreign" || found.state == State::Terminated,
-            Ok(None) => seen.absence_is_final == Ok(true),
-            Err(_) => false,
-        };
-        let is_safe = match &step {
-            Step::Launch(record) => {
-                let is_stored = machine.has_our_finalizer()
-                    && seen.record().as_ref() == Some(record)
-                    && seen.fresh.is_ok();
-                is_new && is_stored && seen.launched == Ok(None)
-            }
-            Step::WriteRecord(_) => is_new && !annotated(LAUNCH_ANNOTATION),
-            Step::SetProviderId(_) => is_new,
-            Step::AddFinalizer => !machine.is_deleting(),
-            Step::Register(_, id) | Step::Update(Instance { id, .. }) => {
-                id != "foreign" && !machine.is_deleting()
-            }
-            Step::Deregister(_, id) => id != "foreign" && machine.is_deleting(),
-            Step::Terminate(id) => id != "foreign" && machine.is_deleting() && seen.fresh.is_ok(),
-            Step::RemoveFinalizer if machine.spec.provider_id.is_some() => {
-                machine.is_deleting() && is_over(&seen.named)
-            }
-            Step::RemoveFinalizer => {
-                machine.is_deleting() && (!annotated(LAUNCH_ANNOTATION) || is_over(&seen.launched))
-            }
-        };
-        assert!(
-            is_safe && !annotated(PAUSED_ANNOTATION),
-            "seed {seed}: {step:?} after {seen:#?}"
-        );
-        kinds.insert(discriminant(&step));
+        if let Ok(Decision::Act(step)) = plan(&seen) {
+            let is_paused = seen.machine.annotation(PAUSED_ANNOTATION).is_some();
+            assert!(
+                is_safe(&step, &seen) && !is_paused,
+                "seed {seed}: {step:?} after {seen:#?}"
+            );
+            kinds.insert(discriminant(&step));
+        }
     }
-    assert_eq!(kinds.len(), 8, "every step but Update was planned");
+    assert_eq!(kinds.len(), 13, "some step was never planned");
 }

@@ -43,8 +43,9 @@ const OWN_FILES: [(&str, &str); 6] = [
 ];
 
 /// The packages that it depends on instead of copying, and their folders.
-const SHARED: [(&str, &str); 4] = [
+const SHARED: [(&str, &str); 5] = [
     ("capi-conformance", "e2e/conformance"),
+    ("capi-provider-runtime", "runtime"),
     ("capi-testbed", "e2e/testbed"),
     ("fakecloud", "fakecloud"),
     ("fakecloud-sdk", "fakecloud/sdk"),

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use capi_testbed::{Objects, Provider};
-use cluster_api_provider_acme::api::{FINALIZER, LAUNCH_ANNOTATION};
+use cluster_api_provider_acme::api::NAMES;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::{Value, json};
 
@@ -21,7 +21,7 @@ impl Floor {
 
     pub async fn provision(&self, machine: Value) -> Result<()> {
         let record = json!({"token": machine["metadata"]["uid"], "account": "default", "secret": "credentials"});
-        let metadata = json!({"finalizers": [FINALIZER], "annotations": {LAUNCH_ANNOTATION: record.to_string()}});
+        let metadata = json!({"finalizers": [NAMES.finalizer], "annotations": {NAMES.launch_annotation: record.to_string()}});
         self.0
             .patch(&machine, json!({"metadata": metadata}))
             .await?;

@@ -4,46 +4,54 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fakecloud::model::Time;
-use http::{Method, Response};
-use kube::client::Body;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 
+use super::ledger::life_of;
 use super::objects::{self, finalizers, is_deleting};
-use super::schedule::Request;
 use super::world::{Process, World, ms};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Kind {
     AcmeMachine,
     AcmeCluster,
     Machine,
     Cluster,
     Secret,
+    /// It is watched, but there are none.
+    AcmeMachineTemplate,
 }
 
 impl Kind {
-    pub const ALL: [Self; 5] = [
+    /// Those that have objects.
+    pub const USED: [Self; 5] = [
         Self::AcmeMachine,
         Self::AcmeCluster,
         Self::Machine,
         Self::Cluster,
         Self::Secret,
     ];
-    const PLURALS: [&str; 5] = [
-        "acmemachines",
-        "acmeclusters",
-        "machines",
-        "clusters",
-        "secrets",
-    ];
+    const COUNT: usize = Self::USED.len() + 1;
+
+    pub fn from_plural(plural: &str) -> Option<Self> {
+        Some(match plural {
+            "acmemachines" => Self::AcmeMachine,
+            "acmeclusters" => Self::AcmeCluster,
+            "machines" => Self::Machine,
+            "clusters" => Self::Cluster,
+            "secrets" => Self::Secret,
+            "acmemachinetemplates" => Self::AcmeMachineTemplate,
+            _ => return None,
+        })
+    }
 }
 
 /// One management cluster, with one namespace.
 #[derive(Default)]
 pub struct Store {
     pub objects: BTreeMap<(Kind, String), Arc<Value>>,
-    pub watches: [Watch; Kind::ALL.len()],
+    pub watches: [Watch; Kind::COUNT],
     version: u64,
 }
 
@@ -58,6 +66,7 @@ pub struct Watch {
 
 #[derive(Clone)]
 pub struct Change {
+    pub version: u64,
     pub seen_at: Time,
     pub object: Arc<Value>,
     pub removed: bool,
@@ -88,7 +97,11 @@ impl World {
 
     pub fn create(&mut self, kind: Kind, mut object: Value) {
         let store = self.current();
-        object["metadata"]["uid"] = format!("{store}-{}", self.stores[store].version).into();
+        let uid = format!("{store}-{}", self.stores[store].version);
+        if let Some(life) = life_of(kind, &object) {
+            self.ledger.lives_by_uid.insert(uid.clone(), life);
+        }
+        object["metadata"]["uid"] = uid.into();
         object["metadata"]["generation"] = 1.into();
         self.put(store, kind, object);
     }
@@ -107,6 +120,16 @@ impl World {
             name,
             &json!({"metadata": {"deletionTimestamp": "2030-01-01T00:00:00Z"}}),
         );
+    }
+
+    pub fn force_delete(&mut self, store: usize, kind: Kind, name: &str) {
+        self.edit(
+            store,
+            kind,
+            name,
+            &json!({"metadata": {"finalizers": null}}),
+        );
+        self.delete(store, kind, name);
     }
 
     fn update(&mut self, store: usize, kind: Kind, old: &Arc<Value>, mut new: Value) -> Arc<Value> {
@@ -134,6 +157,7 @@ impl World {
         };
         let watch = &mut store.watches[kind as usize];
         watch.changes.push(Change {
+            version: store.version,
             seen_at: seen_at.max(watch.held_until),
             object: object.clone(),
             removed,
@@ -182,16 +206,17 @@ impl World {
         Ok(self.update(by.store, kind, &old, new))
     }
 
-    fn serve(
+    pub fn serve(
         &mut self,
         by: &Process,
         path: &[&str],
         patch: Option<Value>,
     ) -> Result<Arc<Value>, u16> {
-        let plural = Kind::PLURALS
-            .iter()
-            .position(|plural| path.first() == Some(plural));
-        let (kind, store) = (Kind::ALL[plural.ok_or(400_u16)?], &self.stores[by.store]);
+        let kind = path
+            .first()
+            .and_then(|plural| Kind::from_plural(plural))
+            .ok_or(400_u16)?;
+        let store = &self.stores[by.store];
         match (&path[1..], patch) {
             ([], None) => Ok(json!({"metadata": {}, "items": store.all(kind)}).into()),
             ([name], None) => store.get(kind, name).ok_or(404),
@@ -206,64 +231,4 @@ fn merged(object: &Value, patch: &Value) -> Value {
     let mut merged = object.clone();
     json_patch::merge(&mut merged, patch);
     merged
-}
-
-/// A real client, whose requests go no further than the world.
-pub fn client(process: Arc<Process>) -> kube::Client {
-    kube::Client::new(
-        tower::service_fn(move |request| respond(process.clone(), request)),
-        objects::NAMESPACE,
-    )
-}
-
-async fn respond(
-    process: Arc<Process>,
-    request: http::Request<Body>,
-) -> anyhow::Result<Response<Body>> {
-    let (head, body) = request.into_parts();
-    // Only Events are created, and nothing reads them.
-    if head.method == Method::POST {
-        return Ok(Response::new(br#"{"metadata": {}}"#.to_vec().into()));
-    }
-    let path: Vec<_> = head
-        .uri
-        .path()
-        .split('/')
-        .skip_while(|part| *part != "namespaces")
-        .skip(2)
-        .collect();
-    let (sort, patch) = match head.method {
-        Method::PATCH => (
-            Request::ApiWrite,
-            Some(serde_json::from_slice(&body.collect_bytes().await?)?),
-        ),
-        _ => (Request::ApiRead, None),
-    };
-    let reply = process.send(sort, |world| {
-        world.count("API requests");
-        let reply = world.serve(&process, &path, patch);
-        world.require(
-            reply != Err(400),
-            "the simulation's own",
-            format_args!("it cannot serve {}", head.uri),
-        );
-        reply
-    });
-    let (code, object) = match reply.await.unwrap_or(Err(500)) {
-        Ok(object) => (200, object),
-        Err(code) => {
-            let reason = [(404, "NotFound"), (409, "Conflict"), (422, "Invalid")]
-                .into_iter()
-                .find(|it| it.0 == code);
-            let reason = reason.map_or("InternalError", |it| it.1);
-            (
-                code,
-                json!({"status": "Failure", "code": code, "reason": reason, "message": reason})
-                    .into(),
-            )
-        }
-    };
-    Ok(Response::builder()
-        .status(code)
-        .body(serde_json::to_vec(&object)?.into())?)
 }

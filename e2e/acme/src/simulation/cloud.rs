@@ -4,24 +4,32 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use cluster_api_provider_acme::api::AcmeMachineSpec;
+use capi_provider_runtime::account::{Error, ErrorKind, Identity, Page};
+use capi_provider_runtime::launch::Created;
+use capi_provider_runtime::reconcile;
+use cluster_api_provider_acme::api::InfraMachineSpec;
+use cluster_api_provider_acme::cloud::adapter::{classify, convert_page};
 use cluster_api_provider_acme::cloud::{
-    Balancer, Capacity, Cloud, Credentials, Error, ErrorKind, Filter, Identity, Instance, Launch,
-    Mark, Result, State, tags,
+    Balancer, Capacity, Cloud, Connect, Credentials, Filter, Id, Instance, Launch, NewBalancer,
+    State, Zone, tags,
 };
 use fakecloud::model::{self, Call, Caller, Config, Delivery, Query, Reply, Verdict};
 use fakecloud_sdk::{self as sdk, Code};
 use k8s_openapi::ByteString;
 use secrecy::ExposeSecret;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
-use super::manager::ACTING;
-use super::schedule::{CLOUD_TIMEOUT, Request, Setup};
+use super::ledger::Acting;
+use super::schedule::{Request, Setup};
 use super::world::{Process, World, ms};
 
 /// Each account's token is its name.
 pub const ACCOUNT: &str = "ours";
 pub const OTHER_ACCOUNT: &str = "other";
+/// A second token for our account.
+pub const NEW_TOKEN: &str = "ours-too";
+
+type Result<T> = std::result::Result<T, Error>;
 
 pub fn start(setup: Setup, seed: u64, run: u64) -> model::Cloud {
     let (boot_time, terminate_time, read_lag) = (
@@ -89,66 +97,79 @@ impl World {
     }
 }
 
-pub struct Link {
+/// Connects one manager to the model.
+pub struct Links(pub Arc<Process>);
+
+impl Connect for Links {
+    fn connect(
+        &self,
+        credentials: &Credentials,
+        _: Option<&str>,
+        expected: Option<&str>,
+    ) -> Box<dyn Cloud> {
+        let is = |token: &&str| {
+            let data = [("token".into(), ByteString(token.as_bytes().into()))].into();
+            Credentials::from_secret(&data).is_ok_and(|theirs| theirs == *credentials)
+        };
+        Box::new(Link {
+            process: self.0.clone(),
+            token: [OTHER_ACCOUNT, NEW_TOKEN]
+                .into_iter()
+                .find(is)
+                .unwrap_or(ACCOUNT),
+            expected: expected.map(Into::into),
+        })
+    }
+}
+
+struct Link {
     process: Arc<Process>,
-    account: &'static str,
+    token: &'static str,
     expected: Option<String>,
 }
 
 impl Link {
-    pub fn new(process: Arc<Process>, credentials: &Credentials, expected: Option<&str>) -> Self {
-        static OTHERS: std::sync::LazyLock<Option<Credentials>> = std::sync::LazyLock::new(|| {
-            Credentials::from_secret(&[("token".into(), ByteString(OTHER_ACCOUNT.into()))].into())
-                .ok()
-        });
-        let account = if OTHERS.as_ref() == Some(credentials) {
+    async fn call(&self, mut call: Call) -> std::result::Result<Reply, sdk::Error> {
+        let current = reconcile::current();
+        let account = if self.token == OTHER_ACCOUNT {
             OTHER_ACCOUNT
         } else {
             ACCOUNT
         };
-        Self {
-            process,
-            account,
-            expected: expected.map(Into::into),
-        }
-    }
-
-    /// The SDK gives each request a deadline.
-    async fn call(&self, call: Call) -> std::result::Result<Reply, sdk::Error> {
-        timeout(CLOUD_TIMEOUT, self.exchange(call))
-            .await
-            .unwrap_or_else(|_| Err(lost()))
-    }
-
-    async fn exchange(&self, mut call: Call) -> std::result::Result<Reply, sdk::Error> {
-        let acting = ACTING.try_with(|acting| *acting).ok();
         let sort = if call.subject().0.is_write() {
             Request::CloudWrite
         } else {
             Request::CloudRead
         };
         let verdict = self.process.send(sort, |world| {
+            let acting = current.map(|current| Acting {
+                life: world.ledger.lives_by_uid[&current.uid],
+                since: world.time_of(current.began),
+            });
             world.count("cloud calls");
             world.judge_call(acting, &call);
             if let (Call::CreateInstance { key, .. }, true) = (&mut call, world.ignores_keys) {
                 *key = None;
             }
+            if self.token == ACCOUNT && world.is_revoked {
+                return Err(revoked());
+            }
             // Whatever launches with the other token rightly stays in the other account. That is no test of anything.
-            if self.account == OTHER_ACCOUNT
+            if account == OTHER_ACCOUNT
                 && acting.is_some_and(|it| world.ledger.lives[it.life].is_new())
             {
-                return None;
+                return Err(lost());
             }
             let caller = Caller {
-                account: self.account,
+                account,
                 expected_account: self.expected.as_deref(),
                 operator: false,
             };
-            Some(world.call(caller, call))
+            Ok(world.call(caller, call))
         });
         let Verdict {
             result, delivery, ..
-        } = verdict.await.flatten().ok_or_else(lost)?;
+        } = verdict.await.ok_or_else(lost)??;
         match delivery {
             Delivery::After(Duration::ZERO) => {}
             Delivery::After(delay) => sleep(delay).await,
@@ -157,6 +178,16 @@ impl Link {
         }
         result.map_err(|refusal| refusal.into_error(String::new()).into())
     }
+}
+
+fn revoked() -> sdk::Error {
+    sdk::Error::Api(sdk::ApiError {
+        code: Code::Unauthorized,
+        message: "revoked".into(),
+        field: None,
+        request_id: String::new(),
+        retry_after: None,
+    })
 }
 
 fn lost() -> sdk::Error {
@@ -191,25 +222,23 @@ fn query(filter: Filter<'_>) -> Query {
 #[async_trait]
 impl Cloud for Link {
     async fn identity(&self) -> Result<Identity> {
-        let account = ask!(self, Call::GetAccount, Account)?;
-        Ok(Identity {
-            account: account.id,
-            consistency_window: ms(account.consistency_window_ms),
-        })
+        let account = ask!(self, Call::GetAccount, Account).map_err(classify)?;
+        Ok(Identity::new(account.id, ms(account.consistency_window_ms)))
     }
 
-    async fn zones(&self) -> Result<Vec<String>> {
-        Ok(ask!(self, Call::GetCatalogue, Catalogue)?.zones)
+    async fn zones(&self) -> Result<Vec<Zone>> {
+        let catalogue = ask!(self, Call::GetCatalogue, Catalogue).map_err(classify)?;
+        Ok(catalogue.zones.into_iter().map(Zone).collect())
     }
 
-    async fn capacity(&self, _: &AcmeMachineSpec) -> Result<Capacity> {
+    async fn capacity(&self, _: &InfraMachineSpec) -> Result<Capacity> {
         Err(Error::new(
             ErrorKind::Refused,
             "the simulation has no templates",
         ))
     }
 
-    async fn launch(&self, launch: &Launch<'_>) -> Result<Instance> {
+    async fn launch(&self, launch: &Launch<'_>) -> Result<Created<Instance>> {
         let Launch { mark, spec, .. } = launch;
         let request = sdk::CreateInstance {
             name: mark.name.clone(),
@@ -218,40 +247,36 @@ impl Cloud for Link {
             disk_gib: spec.disk_gib.unwrap_or_default().unsigned_abs(),
             public_ip: spec.public_ip == Some(true),
             spot: spec.spot == Some(true),
-            user_data: sdk::UserData(launch.bootstrap_data.expose_secret().into()),
+            user_data: sdk::UserData(launch.bootstrap_data.bytes.expose_secret().into()),
             tags: tags::of_spec(spec)
                 .into_iter()
                 .chain(tags::of_mark(mark))
                 .collect(),
             ..Default::default()
         };
-        Ok(ask!(
-            self,
-            Call::CreateInstance {
-                key: Some(mark.key()),
-                request
-            },
-            Instance
-        )?
-        .into())
+        let call = Call::CreateInstance {
+            key: Some(launch.key.clone()),
+            request,
+        };
+        Ok(Created::Resource(
+            ask!(self, call, Instance).map_err(classify)?.into(),
+        ))
     }
 
-    async fn instance(&self, id: &str) -> Result<Option<Instance>> {
-        match ask!(self, Call::GetInstance(id.into()), Instance) {
+    async fn instance(&self, id: &Id<Instance>) -> Result<Option<Instance>> {
+        match ask!(self, Call::GetInstance(id.to_string()), Instance) {
             Err(error) if error.code() == Some(Code::NotFound) => Ok(None),
-            found => Ok(Some(found?.into())),
+            found => Ok(Some(found.map_err(classify)?.into())),
         }
     }
 
-    async fn instances(&self, filter: Filter<'_>) -> Result<Vec<Instance>> {
-        Ok(ask!(self, Call::ListInstances(query(filter)), Instances)?
-            .items
-            .into_iter()
-            .map(Into::into)
-            .collect())
+    async fn instances(&self, filter: Filter<'_>, _: Option<String>) -> Result<Page<Instance>> {
+        Ok(convert_page(
+            ask!(self, Call::ListInstances(query(filter)), Instances).map_err(classify)?,
+        ))
     }
 
-    async fn update(&self, instance: &Instance, spec: &AcmeMachineSpec) -> Result<Instance> {
+    async fn update(&self, instance: &Instance, spec: &InfraMachineSpec) -> Result<Instance> {
         let set = tags::of_spec(spec);
         let remove = instance
             .settings
@@ -259,67 +284,62 @@ impl Cloud for Link {
             .filter(|key| !set.contains_key(*key))
             .cloned()
             .collect();
-        Ok(ask!(
-            self,
-            Call::UpdateTags(instance.id.clone(), sdk::UpdateTags { set, remove }),
-            Instance
-        )?
-        .into())
+        let call = Call::UpdateTags(instance.id.to_string(), sdk::UpdateTags { set, remove });
+        Ok(ask!(self, call, Instance).map_err(classify)?.into())
     }
 
-    async fn terminate(&self, id: &str) -> Result<State> {
-        Ok(ask!(self, Call::TerminateInstance(id.into()), Instance)?
-            .state
-            .into())
+    async fn terminate(&self, id: &Id<Instance>) -> Result<State> {
+        Ok(
+            ask!(self, Call::TerminateInstance(id.to_string()), Instance)
+                .map_err(classify)?
+                .state
+                .into(),
+        )
     }
 
-    async fn balancers(&self, filter: Filter<'_>) -> Result<Vec<Balancer>> {
-        let page = ask!(self, Call::ListLoadBalancers(query(filter)), LoadBalancers)?;
-        Ok(page.items.into_iter().map(Into::into).collect())
+    async fn balancers(&self, filter: Filter<'_>, _: Option<String>) -> Result<Page<Balancer>> {
+        Ok(convert_page(
+            ask!(self, Call::ListLoadBalancers(query(filter)), LoadBalancers).map_err(classify)?,
+        ))
     }
 
-    async fn create_balancer(&self, mark: &Mark, port: Option<u16>) -> Result<Balancer> {
+    async fn create_balancer(&self, new: &NewBalancer<'_>) -> Result<Created<Balancer>> {
         let request = sdk::CreateLoadBalancer {
-            name: mark.name.clone(),
-            port,
-            tags: tags::of_mark(mark),
+            name: new.mark.name.clone(),
+            port: new.port,
+            tags: tags::of_mark(&new.mark),
         };
-        Ok(ask!(
-            self,
-            Call::CreateLoadBalancer {
-                key: Some(mark.key()),
-                request
-            },
-            LoadBalancer
-        )?
-        .into())
+        let call = Call::CreateLoadBalancer {
+            key: Some(new.key.clone()),
+            request,
+        };
+        Ok(Created::Resource(
+            ask!(self, call, LoadBalancer).map_err(classify)?.into(),
+        ))
     }
 
-    async fn delete_balancer(&self, id: &str) -> Result<Balancer> {
-        Ok(ask!(self, Call::DeleteLoadBalancer(id.into()), LoadBalancer)?.into())
+    async fn delete_balancer(&self, balancer: &Balancer) -> Result<()> {
+        self.call(Call::DeleteLoadBalancer(balancer.id.to_string()))
+            .await
+            .map_err(classify)?;
+        Ok(())
     }
 
-    async fn register(&self, balancer: &str, instance: &str) -> Result<Balancer> {
-        Ok(ask!(
-            self,
-            Call::Register {
-                balancer: balancer.into(),
-                instance: instance.into()
-            },
-            LoadBalancer
-        )?
-        .into())
+    async fn register(&self, balancer: &Balancer, instance: &Id<Instance>) -> Result<()> {
+        let call = Call::Register {
+            balancer: balancer.id.to_string(),
+            instance: instance.to_string(),
+        };
+        self.call(call).await.map_err(classify)?;
+        Ok(())
     }
 
-    async fn deregister(&self, balancer: &str, instance: &str) -> Result<Balancer> {
-        Ok(ask!(
-            self,
-            Call::Deregister {
-                balancer: balancer.into(),
-                instance: instance.into()
-            },
-            LoadBalancer
-        )?
-        .into())
+    async fn deregister(&self, balancer: &Balancer, instance: &Id<Instance>) -> Result<()> {
+        let call = Call::Deregister {
+            balancer: balancer.id.to_string(),
+            instance: instance.to_string(),
+        };
+        self.call(call).await.map_err(classify)?;
+        Ok(())
     }
 }

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use cluster_api_provider_acme::capi::{DELETE_FOR_MOVE_ANNOTATION, MOVE_LABEL};
-use cluster_api_provider_acme::manager::Flags;
+use capi_provider_runtime::capi::{DELETE_FOR_MOVE_ANNOTATION, MANAGED_BY_ANNOTATION, MOVE_LABEL};
+use capi_provider_runtime::launch::Mark;
+use capi_provider_runtime::manager::Flags;
+use cluster_api_provider_acme::cloud::tags;
 use fakecloud::model::{Call, Reply};
-use fakecloud_sdk::CreateInstance;
+use fakecloud_sdk::{CreateInstance, CreateLoadBalancer, UpdateTags};
 use parking_lot::Mutex;
 use rand::RngExt;
 use serde_json::{Value, json};
@@ -13,11 +15,14 @@ use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use super::api_server::{Kind, Store};
-use super::cloud::{self, ACCOUNT, OTHER_ACCOUNT};
+use super::cloud::{self, ACCOUNT, NEW_TOKEN, OTHER_ACCOUNT};
 use super::ledger::{CLUSTER_LIFE, Life, disk_of_life, life_of};
 use super::manager::supervise;
-use super::objects::{self, BOOTSTRAP, CLUSTER, CREDENTIALS, instance_id, is_deleting, record};
-use super::schedule::{Event, SLOTS, SYNC_PERIOD, Schedule, Variant};
+use super::objects::{
+    self, BOOTSTRAP, CLUSTER, CREDENTIALS, NAMESPACE, NEW_CREDENTIALS, instance_id, is_deleting,
+    record,
+};
+use super::schedule::{Event, Rework, SLOTS, SYNC_PERIOD, Schedule, Variant};
 use super::settle;
 use super::world::{Outcome, Shared, World, ms};
 
@@ -30,10 +35,19 @@ pub async fn play(schedule: &Schedule, flags: &Flags, traced: bool) -> Outcome {
     );
     world.create(Kind::Secret, objects::secret(CREDENTIALS, "token", ACCOUNT));
     world.create(Kind::Cluster, objects::cluster());
-    world.create(
-        Kind::AcmeCluster,
-        objects::acme_cluster(schedule.setup.secret),
-    );
+    if schedule.setup.own_endpoint {
+        let endpoint = json!({"host": "api.example.test", "port": 6443});
+        world.edit(
+            0,
+            Kind::Cluster,
+            CLUSTER,
+            &json!({"spec": {"controlPlaneEndpoint": endpoint}}),
+        );
+    }
+    if schedule.setup.namesake {
+        world.make_namesake();
+    }
+    world.create(Kind::AcmeCluster, objects::acme_cluster(world.secret));
     let mut player = Player {
         world: Arc::new(Mutex::new(world)),
         flags,
@@ -154,9 +168,8 @@ impl World {
             Event::Add(slot, variant) => self.add(&name(slot), variant),
             Event::Delete(slot) => self.delete(store, Kind::AcmeMachine, &name(slot)),
             Event::ForceDelete(slot) => {
-                [Kind::Machine, Kind::AcmeMachine]
-                    .into_iter()
-                    .for_each(|kind| self.delete(store, kind, &name(slot)));
+                self.force_delete(store, Kind::Machine, &name(slot));
+                self.delete(store, Kind::AcmeMachine, &name(slot));
             }
             Event::DeleteNamespace => {
                 // A Secret that is being deleted can still be corrected, but a Cluster that is gone pauses nothing.
@@ -210,13 +223,28 @@ impl World {
                 );
             }
             Event::SwapToken(wrong) => {
-                let secret = objects::secret(
-                    CREDENTIALS,
-                    "token",
-                    if wrong { OTHER_ACCOUNT } else { ACCOUNT },
-                );
-                self.edit(store, Kind::Secret, CREDENTIALS, &secret);
+                for (name, token) in [(CREDENTIALS, ACCOUNT), (NEW_CREDENTIALS, NEW_TOKEN)] {
+                    let secret =
+                        objects::secret(name, "token", if wrong { OTHER_ACCOUNT } else { token });
+                    self.edit(store, Kind::Secret, name, &secret);
+                }
             }
+            Event::Drain(slot) => {
+                if let Some(life) = self.launched_life(&name(slot)) {
+                    self.count("drains");
+                    self.ledger.lives[life].is_draining = true;
+                    self.edit(
+                        store,
+                        Kind::Machine,
+                        &name(slot),
+                        &json!({"metadata": {"finalizers": ["core"]}}),
+                    );
+                    self.delete(store, Kind::Machine, &name(slot));
+                }
+            }
+            Event::Rework(rework) => self.rework(rework),
+            Event::StripTags(slot) => self.strip_tags(&name(slot)),
+            Event::CutWatches => self.cut_watches.notify_waiters(),
             Event::Fault(ref fault) => {
                 let added = self.cloud.add_fault(ACCOUNT, fault.clone());
                 self.require(
@@ -253,6 +281,86 @@ impl World {
 
     fn life(&self, name: &str) -> Option<usize> {
         life_of(Kind::AcmeMachine, &*self.get(Kind::AcmeMachine, name)?)
+    }
+
+    fn launched_life(&self, name: &str) -> Option<usize> {
+        instance_id(&*self.get(Kind::AcmeMachine, name)?)?;
+        self.life(name)
+    }
+
+    fn make_namesake(&mut self) {
+        let mark = Mark {
+            namespace: NAMESPACE.into(),
+            name: CLUSTER.into(),
+            cluster: CLUSTER.into(),
+            token: "00000000-0000-4000-8000-000000000000".into(),
+        };
+        let request = CreateLoadBalancer {
+            name: CLUSTER.into(),
+            port: None,
+            tags: tags::of_mark(&mark),
+        };
+        self.operate(Call::CreateLoadBalancer { key: None, request });
+    }
+
+    fn strip_tags(&mut self, name: &str) {
+        let Some(life) = self.launched_life(name) else {
+            return;
+        };
+        let Some(id) = self.ledger.lives[life].made.clone() else {
+            return;
+        };
+        if let Some(Reply::Instance(instance)) = self.operate(Call::GetInstance(id.clone())) {
+            let change = UpdateTags {
+                set: [].into(),
+                remove: instance.tags.into_keys().collect(),
+            };
+            self.operate(Call::UpdateTags(id, change));
+            self.count("instances stripped of their tags");
+            self.ledger.lives[life].is_given_up = true;
+        }
+    }
+
+    fn rework(&mut self, rework: Rework) {
+        let store = self.current();
+        let is_running = self
+            .get(Kind::Cluster, CLUSTER)
+            .is_some_and(|it| it["status"].is_object());
+        if !is_running
+            || self.ledger.rework.is_some()
+            || (rework == Rework::NewSecret && self.secret.is_none())
+        {
+            return;
+        }
+        self.ledger.rework = Some(rework);
+        match rework {
+            Rework::Recreate => {
+                self.count("clusters made again");
+                // Until it has adopted, nothing would delete its balancer.
+                let life = &mut self.ledger.lives[CLUSTER_LIFE];
+                life.is_given_up = true;
+                self.force_delete(store, Kind::AcmeCluster, CLUSTER);
+                self.ledger.lives[CLUSTER_LIFE].start_again();
+                self.create(Kind::AcmeCluster, objects::acme_cluster(self.secret));
+            }
+            Rework::NewSecret => {
+                self.count("new Secrets");
+                self.secret = Some(NEW_CREDENTIALS);
+                self.create(
+                    Kind::Secret,
+                    objects::secret(NEW_CREDENTIALS, "token", NEW_TOKEN),
+                );
+                let patch = json!({"spec": {"identityRef": {"name": NEW_CREDENTIALS}}});
+                self.edit(store, Kind::AcmeCluster, CLUSTER, &patch);
+            }
+            Rework::HandOver => {
+                self.count("clusters handed over");
+                self.ledger.lives[CLUSTER_LIFE].is_given_up = true;
+                let patch =
+                    json!({"metadata": {"annotations": {MANAGED_BY_ANNOTATION: "another"}}});
+                self.edit(store, Kind::AcmeCluster, CLUSTER, &patch);
+            }
+        }
     }
 
     fn meddle(&mut self, life: Option<usize>, call: fn(String) -> Call) {
@@ -331,15 +439,22 @@ impl World {
         let is_movable = |it: Arc<Value>| {
             !is_deleting(&it) && (record(&it).is_some() || instance_id(&it).is_some())
         };
-        store.get(Kind::Cluster, CLUSTER).is_some() && ours.into_iter().all(is_movable)
+        let secret = self.secret.and_then(|name| store.get(Kind::Secret, name));
+        store.get(Kind::Cluster, CLUSTER).is_some()
+            && ours.into_iter().all(is_movable)
+            && store.all(Kind::Machine).iter().all(|machine| !is_deleting(machine))
+            // The other system would have to rebuild the status.
+            && self.ledger.rework != Some(Rework::HandOver)
+            // A user who has just changed the cluster waits for the provider to take that in.
+            && (self.ledger.rework.is_none() || secret.is_none_or(|secret| moves(&secret)))
     }
 
     /// With new UIDs and no status. The credentials go only if the provider has labelled them.
     fn copy_to_new_store(&mut self) -> Vec<(Kind, String)> {
         self.count("moves");
         let mut objects = self.stores[self.current()].objects.clone();
-        objects.retain(|(_, name), object| {
-            name != CREDENTIALS || object["metadata"]["labels"][MOVE_LABEL].is_string()
+        objects.retain(|(kind, name), object| {
+            *kind != Kind::Secret || name == BOOTSTRAP || moves(object)
         });
         self.stores.push(Store::default());
         for ((kind, _), object) in &objects {
@@ -349,4 +464,8 @@ impl World {
         }
         objects.into_keys().collect()
     }
+}
+
+fn moves(secret: &Value) -> bool {
+    secret["metadata"]["labels"][MOVE_LABEL].is_string()
 }

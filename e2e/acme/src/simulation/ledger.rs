@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use cluster_api_provider_acme::capi::DELETE_FOR_MOVE_ANNOTATION;
+use capi_provider_runtime::capi::DELETE_FOR_MOVE_ANNOTATION;
 use cluster_api_provider_acme::cloud::tags;
 use fakecloud::model::{Call, Time};
 use fakecloud_sdk::{Actor, Entry, Operation, State};
@@ -13,9 +13,8 @@ use serde_json::Value;
 
 use super::api_server::Kind;
 use super::cloud::ACCOUNT;
-use super::manager::Acting;
-use super::objects::{self, finalizers, has_failed, instance_id, reason, record};
-use super::schedule::{CLOUD_TIMEOUT, STALEST_MS, SYNC_PERIOD, Variant};
+use super::objects::{self, finalizers, has_failed, instance_id, reason, record, recorded};
+use super::schedule::{CLOUD_TIMEOUT, Rework, STALEST_MS, SYNC_PERIOD, Variant};
 use super::world::{World, ms};
 
 const ONCE: &str = "at most one instance for a machine";
@@ -25,6 +24,7 @@ const FOREIGN: &str = "nothing foreign is touched";
 const UNASKED: &str = "nothing is deleted unasked";
 const GONE: &str = "only what is gone is called gone";
 const PAUSED: &str = "what is paused is left alone";
+const UNUSED: &str = "no balancer is made that nothing would use";
 pub const LEAK: &str = "nothing leaks";
 
 pub const CLUSTER_LIFE: usize = 0;
@@ -38,10 +38,19 @@ pub fn life_of_disk(disk_gib: u64) -> usize {
     disk_gib as usize - FIRST_DISK_GIB
 }
 
+/// The reconcile that a call to the cloud comes from.
+#[derive(Clone, Copy)]
+pub struct Acting {
+    pub life: usize,
+    pub since: Time,
+}
+
 #[derive(Default)]
 pub struct Ledger {
     /// The AcmeCluster's, and then each AcmeMachine's. A move goes on with a life; a name that is used again does not.
     pub lives: Vec<Life>,
+    pub lives_by_uid: BTreeMap<String, usize>,
+    pub rework: Option<Rework>,
     /// The life that each instance and load balancer was made for.
     pub owners: BTreeMap<String, usize>,
     /// Two managers have run at once, so one may have acted on what the other had already overtaken.
@@ -67,6 +76,9 @@ pub struct Life {
     pub made: Option<String>,
     /// That came from a frozen leader's create. The design gives it up to the orphan report.
     pub excused: bool,
+    /// A user or a policy has put what was made out of the provider's reach.
+    pub is_given_up: bool,
+    pub is_draining: bool,
     pub deleted_at: Option<Time>,
     pub is_gone: bool,
     called_at: Option<Time>,
@@ -79,6 +91,16 @@ impl Life {
             variant,
             ..Self::default()
         }
+    }
+
+    /// A new object takes the old one's place.
+    pub fn start_again(&mut self) {
+        self.record = None;
+        self.deleted_at = None;
+    }
+
+    pub fn may_leave_something(&self) -> bool {
+        self.excused || self.is_given_up
     }
 
     pub fn is_new(&self) -> bool {
@@ -112,12 +134,22 @@ impl World {
             .deleted_at
             .or(objects::is_deleting(object).then_some(now));
         life.is_gone = removed;
+        if kind == Kind::AcmeCluster
+            && self.ledger.rework == Some(Rework::Recreate)
+            && life.deleted_at.is_none()
+        {
+            life.is_given_up = !life.is_named || finalizers(object).is_empty();
+        }
         // The providerID names what a restart lost. Only the token could find what a second manager made since.
         let names_another = instance_id(object)
             .zip(life.made.as_deref())
             .is_some_and(|(named, made)| named != made);
         life.excused |= self.ledger.overlapped && names_another && record(object).is_none();
-        if let Some(id) = life.made.clone().filter(|_| removed && !life.excused) {
+        if let Some(id) = life
+            .made
+            .clone()
+            .filter(|_| removed && !life.may_leave_something())
+        {
             let state = self.state(&id);
             let name = objects::name(object);
             self.require(
@@ -139,7 +171,18 @@ impl World {
             |part: fn(&Value) -> Option<&str>| part(old).is_none_or(|old| part(new) == Some(old));
         let endpoint: fn(&Value) -> Option<&str> =
             |object| object["spec"]["controlPlaneEndpoint"]["host"].as_str();
-        let is_same = is_kept(record) && is_kept(instance_id) && is_kept(endpoint);
+        let is_recorded_as_before =
+            |field| recorded(old, field).is_none_or(|old| recorded(new, field) == Some(old));
+        // A cluster that has made nothing may adopt, or go to another account.
+        let is_free = recorded(old, "balancer").as_deref() == Some("absent");
+        let keeps_record =
+            is_free || (is_recorded_as_before("token") && is_recorded_as_before("account"));
+        let is_same = keeps_record && is_kept(instance_id) && is_kept(endpoint);
+        self.require(
+            reason(new) != "InternalError",
+            "no panic",
+            format_args!("{name} reports a bug"),
+        );
         self.require(
             is_same,
             IDENTITY,
@@ -219,6 +262,21 @@ impl World {
                 .is_some_and(|(record, mark)| record.contains(&mark.token));
             self.require(is_stored, FIRST, format_args!("{name} called {operation}"));
         }
+        if let Call::Register { balancer, .. } | Call::Deregister { balancer, .. } = call {
+            let is_ours = self.ledger.owners.get(balancer) == Some(&CLUSTER_LIFE);
+            self.require(
+                is_ours,
+                FOREIGN,
+                format_args!("{name} called {operation} on {balancer}"),
+            );
+        }
+        if operation == Operation::CreateLoadBalancer {
+            self.require(
+                !self.setup.own_endpoint,
+                UNUSED,
+                format_args!("the Cluster has an endpoint of its own"),
+            );
+        }
         if let Some(id) = id.filter(|_| operation.is_write()) {
             let is_harmless =
                 self.ledger.owners.get(id) == Some(&life) || self.state(id) == State::Terminated;
@@ -233,8 +291,10 @@ impl World {
                     | Operation::DeleteLoadBalancer
                     | Operation::Deregister
             );
+            let may_leave =
+                operation == Operation::Deregister && self.ledger.lives[life].is_draining;
             self.require(
-                is_deleted || !ends,
+                is_deleted || may_leave || !ends,
                 UNASKED,
                 format_args!("{name} called {operation} on {id}"),
             );

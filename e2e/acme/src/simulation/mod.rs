@@ -11,6 +11,7 @@ mod manager;
 mod objects;
 mod schedule;
 mod settle;
+mod transport;
 mod world;
 
 use std::fmt::Write;
@@ -19,8 +20,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
+use capi_provider_runtime::manager::Flags;
 use clap::Parser;
-use cluster_api_provider_acme::manager::Flags;
 use parking_lot::Mutex;
 use tempfile::NamedTempFile;
 
@@ -66,9 +67,14 @@ impl Simulator {
     pub fn new() -> Result<Self> {
         let token_file = NamedTempFile::new().context("cannot make a temporary file")?;
         std::fs::write(&token_file, cloud::ACCOUNT)?;
-        let mut flags = Flags::try_parse_from(["acme-manager", "--cloud-endpoint", "unused"])?;
-        flags.cloud_token_file = Some(token_file.path().into());
-        (flags.cloud_timeout, flags.sync_period) = (schedule::CLOUD_TIMEOUT, schedule::SYNC_PERIOD);
+        let flags = cluster_api_provider_acme::Flags::try_parse_from([
+            "acme-manager".into(),
+            "--cloud-endpoint=unused".into(),
+            format!("--cloud-token-file={}", token_file.path().display()),
+            format!("--cloud-timeout={:?}", schedule::CLOUD_TIMEOUT),
+            format!("--sync-period={:?}", schedule::SYNC_PERIOD),
+        ])?
+        .manager;
         Ok(Self {
             flags,
             _token_file: token_file,
@@ -168,6 +174,11 @@ impl Simulator {
             text,
             "The last that happened:\n{}",
             trace[trace.len().saturating_sub(80)..].join("\n")
+        );
+        _ = writeln!(
+            text,
+            "\nIts events, for tests/acme/races.json:\n{}",
+            serde_json::json!(schedule.events)
         );
         text + &format!("\nTo see this again: cargo dev simulate --schedules 1 --seed {seed}")
     }

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use cluster_api_provider_acme::api::LAUNCH_ANNOTATION;
-use cluster_api_provider_acme::capi::{CLUSTER_NAME_LABEL, CONTROL_PLANE_LABEL};
+use capi_provider_runtime::capi::{CLUSTER_NAME_LABEL, CONTROL_PLANE_LABEL};
+use cluster_api_provider_acme::api::NAMES;
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 
@@ -13,6 +13,7 @@ use super::world::World;
 pub const NAMESPACE: &str = "ns";
 pub const CLUSTER: &str = "c";
 pub const CREDENTIALS: &str = "credentials";
+pub const NEW_CREDENTIALS: &str = "new-credentials";
 pub const BOOTSTRAP: &str = "bootstrap";
 
 fn metadata(name: &str, owner: Option<&str>) -> Value {
@@ -33,12 +34,8 @@ pub fn cluster() -> Value {
     json!({"metadata": metadata(CLUSTER, None), "spec": {"infrastructureRef": reference("AcmeCluster", CLUSTER)}})
 }
 
-pub fn acme_cluster(secret: bool) -> Value {
-    let spec = if secret {
-        json!({"identityRef": {"name": CREDENTIALS}})
-    } else {
-        json!({})
-    };
+pub fn acme_cluster(secret: Option<&str>) -> Value {
+    let spec = secret.map_or(json!({}), |name| json!({"identityRef": {"name": name}}));
     json!({"metadata": metadata(CLUSTER, Some("Cluster")), "spec": spec})
 }
 
@@ -75,7 +72,13 @@ pub fn finalizers(object: &Value) -> &[Value] {
 }
 
 pub fn record(object: &Value) -> Option<&str> {
-    object["metadata"]["annotations"][LAUNCH_ANNOTATION].as_str()
+    object["metadata"]["annotations"][NAMES.launch_annotation].as_str()
+}
+
+/// One field of its launch record.
+pub fn recorded(object: &Value, field: &str) -> Option<String> {
+    let record: Value = serde_json::from_str(record(object)?).ok()?;
+    record[field].as_str().map(Into::into)
 }
 
 /// The id at the end of its providerID.
@@ -128,12 +131,23 @@ impl fmt::Display for Summary<'_> {
 impl World {
     /// What Cluster API's core does about a change.
     pub fn play_core(&mut self, kind: Kind, object: &Value, removed: bool) {
+        let store = self.current();
         match (kind, removed) {
-            (Kind::AcmeMachine, true) => self.delete(self.current(), Kind::Machine, name(object)),
+            (Kind::AcmeMachine, true) => self.force_delete(store, Kind::Machine, name(object)),
             (Kind::AcmeCluster, false) if is_provisioned(object) => {
-                let ready =
+                let mut ready =
                     json!({"status": {"initialization": {"infrastructureProvisioned": true}}});
-                self.edit(self.current(), Kind::Cluster, CLUSTER, &ready);
+                let cluster = self.get(Kind::Cluster, CLUSTER);
+                if cluster.is_some_and(|cluster| cluster["spec"]["controlPlaneEndpoint"].is_null())
+                {
+                    ready["spec"] =
+                        json!({"controlPlaneEndpoint": object["spec"]["controlPlaneEndpoint"]});
+                }
+                self.edit(store, Kind::Cluster, CLUSTER, &ready);
+            }
+            // Not core but the user, who waits for this before revoking the old token.
+            (Kind::Secret, false) if name(object) == NEW_CREDENTIALS => {
+                self.is_revoked |= !finalizers(object).is_empty();
             }
             _ => {}
         }

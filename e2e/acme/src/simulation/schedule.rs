@@ -6,6 +6,7 @@ use std::time::Duration;
 use fakecloud_sdk::{Code, Effect, Fault, Operation};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
+use serde::{Deserialize, Serialize};
 
 use super::api_server::Kind;
 
@@ -36,10 +37,14 @@ pub struct Setup {
     pub read_lag_ms: u64,
     /// The cluster has an `identityRef`.
     pub secret: bool,
+    /// The Cluster has an endpoint of its own from the start.
+    pub own_endpoint: bool,
+    /// Another management cluster has a load balancer in the account, for a Cluster of the same name.
+    pub namesake: bool,
 }
 
 /// One that makes no sense when its time comes does nothing, so any part of a schedule is a schedule too.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Event {
     // Users.
     Add(usize, Variant),
@@ -58,6 +63,10 @@ pub enum Event {
     },
     /// Puts another account's token in the Secret, or puts ours back.
     SwapToken(bool),
+    /// Its Machine is deleted, and core drains the Node for as long as the schedule lasts.
+    Drain(usize),
+    /// A schedule has at most one of these: the others do nothing.
+    Rework(Rework),
 
     // The cloud, and its operator.
     Fault(Fault),
@@ -65,6 +74,8 @@ pub enum Event {
     Stop(usize),
     Start(usize),
     Terminate(usize),
+    /// A policy takes every tag off its instance.
+    StripTags(usize),
     DeleteBalancer,
     RestartCloud,
 
@@ -75,6 +86,7 @@ pub enum Event {
     Overlap {
         ms: u64,
     },
+    CutWatches,
     HoldWatch {
         kind: Kind,
         ms: u64,
@@ -84,7 +96,18 @@ pub enum Event {
     IgnoreIdempotencyKeys,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// What a user does to the AcmeCluster of a cluster that is running.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Rework {
+    /// Removes it by force, and makes it again with no record and no endpoint.
+    Recreate,
+    /// Points `identityRef` to a new Secret of the same account. Once that is held, the old token is revoked.
+    NewSecret,
+    /// Annotates it as managed by another system.
+    HandOver,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Variant {
     Worker,
     ControlPlane,
@@ -101,14 +124,14 @@ pub enum Variant {
 }
 
 /// Spares `skip` of the managers' requests of one sort, and hits the next.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Trap {
     pub on: Request,
     pub skip: u32,
     pub mishap: Mishap,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Request {
     ApiRead,
     ApiWrite,
@@ -117,7 +140,7 @@ pub enum Request {
 }
 
 /// "Before" and "after" the request's effect.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Mishap {
     CrashBefore,
     CrashAfter,
@@ -135,6 +158,8 @@ impl Schedule {
             terminate_ms: pick(dice, [0, 0, 700]),
             read_lag_ms: pick(dice, [0, 0, 400, 2000, 2000]),
             secret: dice.random_bool(0.35),
+            own_endpoint: dice.random_bool(0.05),
+            namesake: dice.random_bool(0.25),
         };
         // Few names, so that events meet.
         let slots = pick(dice, [1, 1, 2, 2, SLOTS]);
@@ -145,6 +170,9 @@ impl Schedule {
         match dice.random_bool(0.5) {
             true => drop(events.splice(..0, race(dice, first))),
             false => events.insert(dice.random_range(0..3), (wait(dice), first)),
+        }
+        if dice.random_bool(0.15) {
+            events.splice(..0, control_plane_roll(dice));
         }
         events.push((wait(dice), Event::ClearFaults));
         Self {
@@ -178,6 +206,8 @@ impl Schedule {
         change(&|it| it.setup.terminate_ms = 0);
         change(&|it| it.setup.read_lag_ms = 0);
         change(&|it| it.setup.secret = false);
+        change(&|it| it.setup.own_endpoint = false);
+        change(&|it| it.setup.namesake = false);
         (0..self.events.len()).for_each(|index| change(&|it| it.events[index].0 = 0));
         simpler
     }
@@ -247,9 +277,35 @@ fn race(dice: &mut Dice, add: Event) -> [(u64, Event); 4] {
     [(200, wrong), (0, add), upset(), upset()]
 }
 
+/// Two control-plane machines, and what befalls a cluster that has them.
+fn control_plane_roll(dice: &mut Dice) -> [(u64, Event); 4] {
+    let add = |slot| Event::Add(slot, Variant::ControlPlane);
+    let upsets = [
+        Event::Drain(1),
+        Event::Drain(1),
+        Event::Drain(2),
+        Event::Stop(2),
+        rework(dice),
+    ];
+    [
+        (0, add(1)),
+        (wait(dice), add(2)),
+        (3000, pick(dice, upsets.clone())),
+        (wait(dice), pick(dice, upsets)),
+    ]
+}
+
+fn rework(dice: &mut Dice) -> Event {
+    use Rework::{HandOver, NewSecret, Recreate};
+    Event::Rework(pick(
+        dice,
+        [Recreate, Recreate, NewSecret, NewSecret, HandOver],
+    ))
+}
+
 fn event(dice: &mut Dice, slots: usize) -> Event {
     let slot = dice.random_range(0..slots);
-    match dice.random_range(0..100) {
+    match dice.random_range(0..110) {
         0..12 => Event::Add(slot, variant(dice, slots)),
         12..20 => Event::Delete(slot),
         20..22 => Event::ForceDelete(slot),
@@ -274,8 +330,12 @@ fn event(dice: &mut Dice, slots: usize) -> Event {
         88..93 => Event::Overlap {
             ms: dice.random_range(200..20_000),
         },
+        93..95 => Event::Drain(slot),
+        95..96 => Event::StripTags(slot),
+        96..101 => rework(dice),
+        101..103 => Event::CutWatches,
         _ => Event::HoldWatch {
-            kind: pick(dice, Kind::ALL),
+            kind: pick(dice, Kind::USED),
             ms: dice.random_range(50..=STALEST_MS),
         },
     }
@@ -332,8 +392,9 @@ fn fault(dice: &mut Dice) -> Fault {
     let ms = dice.random_range(50..CLOUD_TIMEOUT.as_millis() as u64);
     // A create lands within the manager's deadline or never: that is the cloud's side of the bargain.
     let late = Effect::LandLate { ms };
-    // The manager adds jitter to a Retry-After that no seed controls. Any multiple of zero is the same.
-    let throttle = Effect::Throttle { seconds: 0 };
+    let throttle = Effect::Throttle {
+        seconds: dice.random_range(0..5),
+    };
     let failures = [
         Effect::Error { code },
         Effect::ErrorAfter { code },

@@ -11,9 +11,10 @@ use super::api_server::Kind;
 use super::cloud::ACCOUNT;
 use super::ledger::{LEAK, life_of};
 use super::objects::{
-    self, CLUSTER, Summary, has_failed, instance_id, is_deleting, is_provisioned, reason,
+    self, CLUSTER, CREDENTIALS, Summary, finalizers, has_failed, instance_id, is_deleting,
+    is_provisioned, reason, recorded,
 };
-use super::schedule::{LONGEST_STALL_MS, SYNC_PERIOD, Variant};
+use super::schedule::{LONGEST_STALL_MS, Rework, SYNC_PERIOD, Variant};
 use super::world::{Shared, World};
 
 const QUIET: &str = "it comes to rest";
@@ -71,7 +72,7 @@ pub async fn empty(world: &Shared) {
     );
     for (id, life) in world.ledger.owners.clone() {
         let is_accounted_for =
-            world.ledger.lives[life].excused || world.state(&id) == State::Terminated;
+            world.ledger.lives[life].may_leave_something() || world.state(&id) == State::Terminated;
         world.require(
             is_accounted_for,
             LEAK,
@@ -96,21 +97,28 @@ impl World {
             );
         }
         let Some(cluster) = cluster else { return };
+        let Some(core) = self.get(Kind::Cluster, CLUSTER) else {
+            return;
+        };
         let serves = |balancer: &LoadBalancer| {
-            balancer.state == State::Running
-                && cluster["spec"]["controlPlaneEndpoint"]["host"] == balancer.host
+            let is_at =
+                |object: &Value| object["spec"]["controlPlaneEndpoint"]["host"] == balancer.host;
+            balancer.state == State::Running && (is_at(&cluster) || is_at(&core))
         };
         let balancer = self.cloud.load_balancers(ACCOUNT).find(serves);
-        let expected = if balancer.is_some() { "Ready" } else { "Gone" };
-        self.require(
-            reason(&cluster) == expected,
-            TRUE,
-            format_args!("not {expected}: {}", Summary(&cluster)),
-        );
+        if self.ledger.rework != Some(Rework::HandOver) {
+            self.judge_cluster(&cluster, balancer.is_some());
+        }
         for target in balancer.iter().flat_map(|balancer| &balancer.targets) {
+            let life = self
+                .ledger
+                .owners
+                .get(target)
+                .map(|life| &self.ledger.lives[*life]);
             let is_wanted = machines
                 .iter()
-                .any(|machine| instance_id(machine) == Some(target));
+                .any(|machine| instance_id(machine) == Some(target))
+                || life.is_some_and(|life| life.is_given_up);
             self.require(
                 is_wanted,
                 LEAK,
@@ -118,7 +126,11 @@ impl World {
             );
         }
         for machine in &machines {
-            let expected = self.expect(machine, is_provisioned(&cluster), balancer.as_ref());
+            let expected = self.expect(
+                machine,
+                is_provisioned(&cluster) || core["status"].is_object(),
+                balancer.as_ref(),
+            );
             let is_terminal = matches!(expected, "Gone" | "InvalidSpec");
             let is_right = reason(machine) == expected
                 && has_failed(machine) == is_terminal
@@ -130,6 +142,48 @@ impl World {
                 format_args!("{name} should be {expected}, and has: {}", Summary(machine)),
             );
         }
+    }
+
+    fn judge_cluster(&mut self, cluster: &Value, has_balancer: bool) {
+        let says_absent = recorded(cluster, "balancer").as_deref() == Some("absent");
+        self.require(
+            !(says_absent && has_balancer),
+            TRUE,
+            format_args!("the cluster has not taken its balancer back"),
+        );
+        let expected = if has_balancer || says_absent {
+            "Ready"
+        } else {
+            "Gone"
+        };
+        self.require(
+            reason(cluster) == expected,
+            TRUE,
+            format_args!("not {expected}: {}", Summary(cluster)),
+        );
+        if self.ledger.rework == Some(Rework::NewSecret) {
+            let is_held = self
+                .get(Kind::Secret, CREDENTIALS)
+                .is_some_and(|old| !finalizers(&old).is_empty());
+            self.require(!is_held, TRUE, format_args!("the old Secret is still held"));
+        }
+    }
+
+    /// True if a target other than this one runs, and its Machine is not being deleted.
+    fn has_successor(&mut self, balancer: &LoadBalancer, id: &str) -> bool {
+        balancer
+            .targets
+            .iter()
+            .filter(|target| *target != id)
+            .any(|target| {
+                let life = self
+                    .ledger
+                    .owners
+                    .get(target)
+                    .map(|life| &self.ledger.lives[*life]);
+                life.is_some_and(|life| !life.is_draining && !life.is_gone)
+                    && self.state(target) == State::Running
+            })
     }
 
     /// The reason that the machine should give, from the cloud's truth.
@@ -156,7 +210,16 @@ impl World {
         else {
             return "Gone";
         };
+        let (is_draining, is_given_up) = life.map_or((false, false), |life| {
+            (
+                self.ledger.lives[life].is_draining,
+                self.ledger.lives[life].is_given_up,
+            )
+        });
         match instance.state {
+            // It may have ended before it lost its tags.
+            State::Terminated if is_given_up && has_failed(machine) => "Gone",
+            _ if is_given_up && tags::to_mark(&instance.tags).is_none() => "NotOurs",
             _ if self.ledger.owners.get(id) != life.as_ref() => "NotOurs",
             State::Running => {
                 let wanted = machine["spec"].get("tags").cloned().unwrap_or(json!({}));
@@ -165,7 +228,9 @@ impl World {
                     TRUE,
                     format_args!("{id} lacks {wanted}"),
                 );
-                let is_target = variant == Some(Variant::ControlPlane);
+                let has_left = is_draining
+                    && balancer.is_some_and(|balancer| self.has_successor(balancer, id));
+                let is_target = variant == Some(Variant::ControlPlane) && !has_left;
                 let is_right = balancer
                     .is_none_or(|balancer| balancer.targets.contains(&instance.id) == is_target);
                 self.require(

@@ -41,6 +41,12 @@ pub struct World {
     /// One for each management cluster. The objects live in the last.
     pub stores: Vec<Store>,
     pub traps: Vec<Trap>,
+    /// Ends every watch that is open.
+    pub cut_watches: Arc<Notify>,
+    /// The Secret that the cluster's `identityRef` names, if it has one.
+    pub secret: Option<&'static str>,
+    /// The cloud no longer takes the first Secret's token.
+    pub is_revoked: bool,
     pub ledger: Ledger,
     pub outcome: Outcome,
     traced: bool,
@@ -62,6 +68,9 @@ impl World {
             ignores_keys: false,
             stores: vec![Store::default()],
             traps: Vec::new(),
+            cut_watches: Arc::default(),
+            secret: schedule.setup.secret.then_some(super::objects::CREDENTIALS),
+            is_revoked: false,
             ledger: Ledger::default(),
             outcome: Outcome::default(),
             traced,
@@ -71,6 +80,10 @@ impl World {
 
     pub fn now(&self) -> Time {
         self.started.elapsed()
+    }
+
+    pub fn time_of(&self, instant: Instant) -> Time {
+        instant - self.started
     }
 
     pub fn count(&mut self, what: &'static str) {

@@ -342,38 +342,29 @@ async fn orphans_are_reported_and_never_deleted() -> Result<()> {
 
 #[tokio::test]
 async fn a_list_of_the_cloud_takes_in_every_page() -> Result<()> {
-    use cluster_api_provider_acme::cloud::{Connector, Credentials, Filter, Launch, Mark};
-
     let scene = Scene::with(&["--quota", "1000"], |options| options).await?;
-    let credentials = Credentials::from_file(&scene.cloud.token_file)?;
-    let cloud = Connector::new(&scene.cloud.url, PATIENCE)?.connect(&credentials, None);
-    let (spec, bootstrap_data, mut launched) =
-        (&Default::default(), &Vec::new().into(), Vec::new());
-    for number in 0..=fakecloud_sdk::limits::PAGE_ITEMS {
-        let mark = Mark {
-            namespace: "elsewhere".into(),
-            name: format!("m{number}"),
-            ..Mark::default()
+    let count = fakecloud_sdk::limits::PAGE_ITEMS + 1;
+    for number in 0..count {
+        let name = format!("m{number}");
+        let request = fakecloud_sdk::CreateInstance {
+            name: name.clone(),
+            instance_type: "small".into(),
+            image: "acme-linux".into(),
+            disk_gib: 8,
+            tags: [
+                ("capi.acme/namespace".into(), scene.ns.clone()),
+                ("capi.acme/name".into(), name.clone()),
+            ]
+            .into(),
+            ..Default::default()
         };
-        let launch = Launch {
-            mark,
-            spec,
-            zone: None,
-            kubernetes_version: None,
-            bootstrap_data,
-        };
-        launched.push(cloud.launch(&launch).await?.id);
+        scene.cloud.api.create_instance(&name, &request).await?;
     }
-    assert_eq!(
-        cloud
-            .instances(Filter::All)
-            .await?
-            .into_iter()
-            .map(|it| it.id)
-            .collect::<Vec<_>>(),
-        launched
-    );
-    Ok(())
+    until_metric(
+        &scene.manager,
+        &format!("acme_manager_orphans{{kind=\"instance\"}} {count}\n"),
+    )
+    .await
 }
 
 #[tokio::test]

@@ -284,6 +284,82 @@ async fn a_machine_keeps_to_the_secret_that_it_was_launched_with() -> Result<()>
 }
 
 #[tokio::test]
+async fn objects_follow_a_new_secret_of_the_same_account_and_the_old_one_is_released() -> Result<()>
+{
+    let (world, _manager) = tenants().await?;
+    let old = world.credentials("old", "red-1").await?;
+    let cluster = world.cluster("c", identity("old")).await?;
+    let (kept, deleted) = (
+        world.machine("kept", "c", json!({})).await?,
+        world.machine("deleted", "c", json!({})).await?,
+    );
+    let record = |object: &Value| -> Result<Value> {
+        Ok(object["metadata"]["annotations"][LAUNCH_ANNOTATION]
+            .as_str()
+            .unwrap()
+            .parse()?)
+    };
+    let mut expected = record(&world.ready(&kept).await?)?;
+    world.ready(&deleted).await?;
+
+    world.cloud.set_tokens(&[("red-2", "red")])?;
+    world.kube.delete(&deleted.core).await?;
+    for object in [&cluster.infra, &kept.infra, &deleted.infra] {
+        assert!(
+            message(&world.reason(object, "CredentialsRefused").await?).contains("the Secret old")
+        );
+    }
+    let new = world.credentials("new", "red-2").await?;
+    world
+        .kube
+        .patch(&cluster.infra, json!({"spec": identity("new")}))
+        .await?;
+
+    world.gone(&deleted.infra).await?;
+    world.ready(&cluster).await?;
+    expected["secret"] = json!("new");
+    assert_eq!(record(&world.ready(&kept).await?)?, expected);
+    assert!(world.get(&new).await?["metadata"]["labels"][builders::MOVE_LABEL].is_string());
+    world
+        .wait(&old, "its release", |now| {
+            now["metadata"].get("finalizers").is_none()
+        })
+        .await?;
+    world.delete(&cluster).await?;
+    assert_eq!(live(&world, "red-2").await?, 0);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_cluster_with_a_balancer_keeps_its_secret_if_the_new_one_is_broken_or_another_accounts()
+-> Result<()> {
+    let (world, _manager) = tenants().await?;
+    let old = world.credentials("old", "red-1").await?;
+    let cluster = world.cluster("c", identity("old")).await?;
+    world.ready(&cluster).await?;
+    world.credentials("new", "wrong").await?;
+    world
+        .kube
+        .patch(&cluster.infra, json!({"spec": identity("new")}))
+        .await?;
+    assert!(
+        message(&world.reason(&cluster.infra, "CredentialsRefused").await?)
+            .contains("the Secret new")
+    );
+
+    world.credentials("new", "blue-1").await?;
+    world.ready(&cluster).await?;
+    assert_eq!(
+        world.get(&old).await?["metadata"]["finalizers"],
+        json!([FINALIZER])
+    );
+    world.delete(&cluster).await?;
+    let balancers = world.cloud.api_for("red-1").load_balancers(&[]).await?;
+    assert!(balancers.iter().all(|it| it.state == State::Terminated) && balancers.len() == 1);
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_secrets_name_cannot_reach_another_secret() -> Result<()> {
     let scene = Scene::new().await?;
     let names = [
@@ -352,7 +428,7 @@ async fn secrets_and_bootstrap_data_reach_no_log_event_or_status() -> Result<()>
     world
         .reason(
             &world.machine("huge", "c", json!({})).await?.infra,
-            "CloudRefused",
+            "BootstrapDataRefused",
         )
         .await?;
 

@@ -1,10 +1,12 @@
 //! The tests that know Acme: the shipped manager, under its shipped RBAC, on a real API server and the real cloud.
 
 mod browser;
+mod front;
 mod scene;
 
 mod api_faults;
 mod bench;
+mod blindness;
 mod cloud_faults;
 mod cluster;
 mod conformance;
@@ -12,11 +14,15 @@ mod console;
 mod crashes;
 mod credentials;
 mod deletion;
+mod endpoint;
+mod flags;
+mod limits;
 mod machine;
 mod manager;
 mod moving;
 mod packaging;
 mod real_capi;
+mod runtime;
 mod schema;
 mod simulation;
 mod soak;

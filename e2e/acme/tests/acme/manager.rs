@@ -9,7 +9,7 @@ use capi_testbed::{Core, Options, Program, Signal, Testbed, free_port};
 use crate::scene::*;
 
 /// Runs a manager that must fail at once, and gives its one line.
-async fn refusal_to_start(kubeconfig: &Path, args: &[&str]) -> Result<String> {
+pub async fn refusal_to_start(kubeconfig: &Path, args: &[&str]) -> Result<String> {
     let rig = rig().await;
     let program = Program::new(rig.program("acme-manager")?)
         .arg("--kubeconfig")

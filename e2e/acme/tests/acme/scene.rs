@@ -7,10 +7,14 @@ pub use acme_e2e::rig::{PATIENCE, Pair, Rig, World, condition, instance_id};
 pub use anyhow::{Result, ensure};
 pub use capi_testbed::proxy::{Moment, Proxy, When, Writes};
 pub use capi_testbed::{Manager, ManagerOptions, builders, wait_for};
-pub use cluster_api_provider_acme::api::{CREDENTIALS_LABEL, FINALIZER, LAUNCH_ANNOTATION};
 pub use fakecloud_sdk::{Actor, Code, Effect, Fault, Operation, State};
 pub use serde_json::{Value, json};
 use tokio::sync::OnceCell;
+
+// Stored objects hold these, so the tests spell them out.
+pub const FINALIZER: &str = "acme.infrastructure.cluster.x-k8s.io/cleanup";
+pub const LAUNCH_ANNOTATION: &str = "acme.infrastructure.cluster.x-k8s.io/launch";
+pub const CREDENTIALS_LABEL: &str = "acme.infrastructure.cluster.x-k8s.io/credentials";
 
 pub async fn rig() -> &'static Rig {
     static RIG: OnceCell<Rig> = OnceCell::const_new();
@@ -92,7 +96,12 @@ impl Scene {
         change: impl FnOnce(ManagerOptions) -> ManagerOptions,
     ) -> Result<Self> {
         let world = world(cloud_flags).await?;
-        let manager = start(change(options(&world).await?)).await?;
+        let options = change(options(&world).await?);
+        Self::start(world, options).await
+    }
+
+    pub async fn start(world: World, options: ManagerOptions) -> Result<Self> {
+        let manager = start(options).await?;
         let cluster = world.cluster("c", json!({})).await?;
         let is_ready =
             |now: &Value| now["status"]["initialization"]["infrastructureProvisioned"] == true;
@@ -233,6 +242,31 @@ pub async fn metrics(manager: &Manager) -> Result<String> {
         .await?
         .text()
         .await?)
+}
+
+/// Waits for a Warning with this reason, and gives the notes of all such, one on each line.
+pub async fn warning(world: &World, reason: &str) -> Result<String> {
+    wait_for(reason, PATIENCE, || async {
+        let events = world.kube.list("v1", "Event", &world.ns).await?;
+        let warnings = events
+            .iter()
+            .filter(|event| event["type"] == "Warning" && event["reason"] == reason);
+        let notes: Vec<_> = warnings
+            .filter_map(|event| event["message"].as_str())
+            .collect();
+        ensure!(!notes.is_empty(), "none");
+        Ok(notes.join("\n"))
+    })
+    .await
+}
+
+pub async fn until_metric(manager: &Manager, line: &str) -> Result<()> {
+    wait_for(line, PATIENCE, || async {
+        let text = metrics(manager).await?;
+        ensure!(text.contains(line), "{text}");
+        Ok(())
+    })
+    .await
 }
 
 /// A scene whose manager reaches the API server through a fault proxy.

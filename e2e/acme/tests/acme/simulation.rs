@@ -1,5 +1,7 @@
 //! A quick batch of the deterministic simulation. `cargo dev simulate` runs more.
 
+use std::collections::BTreeMap;
+
 use acme_e2e::simulation::{Event, Options, Schedule, Simulator, Variant};
 use fakecloud_sdk::{Effect, Fault, Operation};
 
@@ -17,6 +19,8 @@ fn no_schedule_breaks_an_invariant_and_each_comes_to_rest() -> anyhow::Result<()
         "cloud faults",
         "cloud restarts",
         "machines ready at rest",
+        "drains",
+        "clusters made again",
     ] {
         assert!(
             tally.get(what).is_some_and(|count| *count >= 10),
@@ -86,19 +90,21 @@ fn a_cloud_that_ignores_keys_is_caught_and_the_schedule_shrinks_to_the_cause() -
     Ok(())
 }
 
+/// Random schedules meet each of these once in tens of thousands. The seed here only varies latencies.
 #[test]
-fn rare_races_stay_closed() {
-    // A second balancer after a cloud restart; a remembered first one; an old Machine of the same name in the cache;
-    // an AcmeCluster in the cache that has no endpoint yet.
-    for seed in [33963, 27727, 43728, 56370] {
-        let options = acme_e2e::simulation::Options {
-            schedules: 1,
-            seed,
-            jobs: None,
-        };
-        acme_e2e::simulation::Simulator::new()
-            .unwrap()
-            .batch(&options)
-            .unwrap();
+fn rare_races_stay_closed() -> anyhow::Result<()> {
+    let races: BTreeMap<String, Vec<(u64, Event)>> =
+        serde_json::from_str(include_str!("races.json"))?;
+    let simulator = Simulator::new()?;
+    for (race, events) in races {
+        for seed in 0..5 {
+            let schedule = Schedule {
+                seed,
+                events: events.clone(),
+                ..Schedule::default()
+            };
+            assert_eq!(simulator.run(&schedule, false).violation, None, "{race}");
+        }
     }
+    Ok(())
 }

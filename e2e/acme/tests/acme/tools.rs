@@ -243,7 +243,7 @@ fn every_function_and_test_that_the_docs_name_exists() -> Result<()> {
         Regex::new(r"(?m)^\| ([a-z-]+) \|.*$")?,
     );
     let read = |path: &str| fs::read_to_string(root().join(path)).unwrap_or_default();
-    for page in ["docs/contract.md", "docs/failure-modes.md"] {
+    for page in ["docs/contract.md", "docs/evidence.md"] {
         let text = read(page);
         assert!(named.find_iter(&text).count() > 30, "{page}");
         for (whole, [file, name]) in named.captures_iter(&text).map(|found| found.extract()) {
@@ -271,7 +271,7 @@ fn every_function_and_test_that_the_docs_name_exists() -> Result<()> {
         assert!(
             named
                 .captures_iter(line)
-                .any(|found| !found[1].contains('/')),
+                .any(|found| !found[1].contains('/') || found[1].ends_with("/tests.rs")),
             "no test proves {line}"
         );
     }
@@ -290,20 +290,37 @@ fn every_function_and_test_that_the_docs_name_exists() -> Result<()> {
 
 #[test]
 fn every_reason_is_explained() -> Result<()> {
-    let source = fs::read_to_string(root().join("src/controller/report.rs"))?;
-    let (reasons, _) = source
-        .split_once("pub enum Reason {")
-        .unwrap()
-        .1
-        .split_once('}')
-        .unwrap();
-    let page = fs::read_to_string(root().join("docs/failure-modes.md"))?;
-    for reason in reasons
-        .lines()
-        .filter_map(|line| line.trim().strip_suffix(','))
-        .filter(|reason| *reason != "Stale")
-    {
-        assert!(page.contains(&format!("`{reason}`")), "{reason}");
+    let read = |path: &str| fs::read_to_string(root().join(path));
+    let source = read("src/reasons.rs")? + &read("runtime/src/reconcile/report.rs")?;
+    let page = read("docs/failure-modes.md")?;
+    let reason = Regex::new(r#"::new\(\s*"(\w+)",\s*Class::"#)?;
+    assert!(reason.find_iter(&source).count() > 25);
+    for found in reason.captures_iter(&source) {
+        assert!(page.contains(&format!("`{}`", &found[1])), "{}", &found[1]);
+    }
+    Ok(())
+}
+
+/// Only then does a fix to a plan merge into every provider, and the runtime serve them all.
+#[test]
+fn only_the_authors_two_folders_name_the_cloud() -> Result<()> {
+    let is_authors = |path: &PathBuf| {
+        ["src/api", "src/cloud", "src/main.rs"]
+            .iter()
+            .any(|part| path.starts_with(root().join(part)))
+    };
+    let files = [
+        files_under(&root().join("src")),
+        files_under(&root().join("runtime")),
+    ]
+    .concat();
+    for path in files.iter().filter(|path| !is_authors(path)) {
+        let text = fs::read_to_string(path)?.to_lowercase();
+        assert!(
+            !text.contains("acme") && !text.contains("fakecloud"),
+            "{}",
+            path.display()
+        );
     }
     Ok(())
 }

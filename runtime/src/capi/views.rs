@@ -1,0 +1,173 @@
+//! Read-only views of core's objects: only the fields that an infrastructure provider needs.
+//!
+//! What a view leaves out costs no memory, and a change to it wakes nothing.
+
+use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::Resource;
+use serde::Deserialize;
+
+use super::{CONTRACT, CONTROL_PLANE_LABEL, Endpoint, GROUP, Object};
+
+/// Makes a view a kind that can be watched.
+macro_rules! core_kind {
+    ($view:ident, $plural:literal) => {
+        impl k8s_openapi::Resource for $view {
+            const API_VERSION: &str = "cluster.x-k8s.io/v1beta2";
+            const GROUP: &str = GROUP;
+            const KIND: &str = stringify!($view);
+            const VERSION: &str = CONTRACT;
+            const URL_PATH_SEGMENT: &str = $plural;
+            type Scope = NamespaceResourceScope;
+        }
+
+        impl k8s_openapi::Metadata for $view {
+            type Ty = ObjectMeta;
+
+            fn metadata(&self) -> &ObjectMeta {
+                &self.metadata
+            }
+
+            fn metadata_mut(&mut self) -> &mut ObjectMeta {
+                &mut self.metadata
+            }
+        }
+    };
+}
+
+core_kind!(Cluster, "clusters");
+core_kind!(Machine, "machines");
+
+/// Core's Cluster.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Cluster {
+    /// Its metadata.
+    pub metadata: ObjectMeta,
+    /// Its spec.
+    pub spec: ClusterSpec,
+    /// Its status.
+    pub status: ClusterStatus,
+}
+
+impl Cluster {
+    /// Its endpoint, once that has a host. Core never overwrites one that it has.
+    pub fn endpoint(&self) -> Option<&Endpoint> {
+        Some(&self.spec.control_plane_endpoint).filter(|endpoint| endpoint.has_host())
+    }
+
+    /// True once its InfraCluster has reported that it is provisioned.
+    pub fn infrastructure_provisioned(&self) -> bool {
+        self.status.initialization.infrastructure_provisioned
+    }
+}
+
+/// What a provider reads of a Cluster's spec.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ClusterSpec {
+    /// Pauses every object of the cluster.
+    pub paused: bool,
+    /// Where its API server is reached.
+    pub control_plane_endpoint: Endpoint,
+    /// Its network settings.
+    pub cluster_network: ClusterNetwork,
+    /// Its InfraCluster.
+    pub infrastructure_ref: Reference,
+}
+
+/// What a provider reads of a Cluster's network settings.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ClusterNetwork {
+    /// The port on which each API server listens, behind the endpoint.
+    pub api_server_port: Option<u16>,
+}
+
+/// What a provider reads of a Cluster's status.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct ClusterStatus {
+    /// How far it has come.
+    pub initialization: ClusterInitialization,
+}
+
+/// How far a Cluster has come.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ClusterInitialization {
+    /// True once its InfraCluster has reported that it is provisioned.
+    pub infrastructure_provisioned: bool,
+}
+
+/// Core's Machine.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Machine {
+    /// Its metadata.
+    pub metadata: ObjectMeta,
+    /// Its spec.
+    pub spec: MachineSpec,
+}
+
+impl Machine {
+    /// True if it is part of its cluster's control plane.
+    pub fn is_control_plane(&self) -> bool {
+        self.label(CONTROL_PLANE_LABEL).is_some()
+    }
+}
+
+/// What a provider reads of a Machine's spec.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct MachineSpec {
+    /// The name of its Cluster.
+    pub cluster_name: String,
+    /// Where its bootstrap data is.
+    pub bootstrap: Bootstrap,
+    /// Its InfraMachine.
+    pub infrastructure_ref: Reference,
+    /// The version of Kubernetes that it runs.
+    pub version: Option<String>,
+    /// The failure domain that it must be in.
+    pub failure_domain: Option<String>,
+}
+
+/// Where a Machine's bootstrap data is.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Bootstrap {
+    data_secret_name: Option<String>,
+}
+
+impl Bootstrap {
+    /// The name of the Secret that holds the data, once the bootstrap provider has made it.
+    pub fn secret(&self) -> Option<&str> {
+        self.data_secret_name
+            .as_deref()
+            .filter(|name| !name.is_empty())
+    }
+}
+
+/// A reference to an object in the same namespace.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Reference {
+    api_group: String,
+    kind: String,
+    name: String,
+}
+
+impl Reference {
+    /// The name, if the reference is to a `K`.
+    pub fn to<K: Resource<DynamicType = ()>>(&self) -> Option<&str> {
+        (self.api_group == K::group(&()) && self.kind == K::kind(&())).then_some(&self.name)
+    }
+}

@@ -1,0 +1,180 @@
+//! The loop that runs one object's plan, and writes what came of it.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures::FutureExt;
+use kube::core::object::HasStatus;
+use kube::{Resource, ResourceExt};
+use serde::Deserialize;
+use serde_json::json;
+use tokio::time::Instant;
+use tracing::Instrument;
+
+use super::{Class, Decision, Failure, Memory, Outcome, Reason, Reconciler, Report};
+use crate::capi::{Conditions, Object};
+use crate::queue::Next;
+use crate::store::{self, Stored};
+
+/// A plan may be long, but it gives up its turn after this many steps, and goes on in the next.
+const STEPS_IN_A_TURN: usize = 1000;
+
+/// The reconcile that the calling task is running. Internal: it serves the simulation.
+#[derive(Clone)]
+pub struct Current {
+    /// The object's UID.
+    pub uid: String,
+    /// When the reconcile began.
+    pub began: Instant,
+}
+
+tokio::task_local!(static CURRENT: Current);
+
+/// Internal: it serves the simulation.
+pub fn current() -> Option<Current> {
+    CURRENT.try_with(Current::clone).ok()
+}
+
+pub async fn reconcile<R: Reconciler>(
+    reconciler: &R,
+    object: Arc<Stored<R::Kind>>,
+    memory: &mut Memory,
+) -> Next {
+    if memory.uid != object.meta().uid {
+        *memory = Memory::default();
+        memory.uid = object.uid();
+    }
+    let current = Current {
+        uid: object.uid().unwrap_or_default(),
+        began: Instant::now(),
+    };
+    memory.reconcile_began = Some(current.began);
+    let name = format!("{} {}/{}", R::Kind::kind(&()), object.ns(), object.name());
+    let span = tracing::error_span!("reconcile", object = name);
+    let guarded = async {
+        let attempt = AssertUnwindSafe(converge_and_report(reconciler, object.clone(), memory));
+        match attempt.catch_unwind().await {
+            Ok(next) => next,
+            Err(_panic) => {
+                // The panic's own text may hold anything, so it stays out of the status.
+                let message = "The provider panicked, which is a bug. See the manager's log.";
+                let latest = reconciler.store().cached(object.ns(), object.name());
+                let report = Reason::INTERNAL_ERROR.because(message);
+                report_alone(reconciler, &latest.unwrap_or(object), report).await
+            }
+        }
+    };
+    CURRENT.scope(current, guarded).instrument(span).await
+}
+
+async fn converge_and_report<R: Reconciler>(
+    reconciler: &R,
+    object: Arc<Stored<R::Kind>>,
+    memory: &mut Memory,
+) -> Next {
+    let mut seen = reconciler.begin(object);
+    let outcome = match converge(reconciler, &mut seen, memory).await {
+        Ok(Some(outcome)) => outcome,
+        Ok(None) => return Next::Rest,
+        Err(Failure::Shown(report)) => Outcome::Report(report),
+        Err(Failure::Stale) => return Next::Retry,
+    };
+
+    let object = R::object(&seen);
+    let status = R::status(&seen, &outcome);
+    if object.status() != Some(&status) {
+        match reconciler.store().patch_status(object, json!(status)).await {
+            Ok(()) => announce(reconciler, object, &outcome).await,
+            // The API server will never take this status, so the old one would stay for good.
+            Err(store::Error::Invalid(cause)) => {
+                let message = format!("The API server refuses the status: {cause}");
+                let report = Reason::API_SERVER_ERROR.because(message);
+                return report_alone(reconciler, object, report).await;
+            }
+            Err(error) => {
+                tracing::info!("the status was not written: {error}");
+                return Next::Retry;
+            }
+        }
+    }
+    outcome.reason().map_or(Next::Rest, Reason::next)
+}
+
+/// Runs the plan to its end. `None` means that the object is to be ignored.
+async fn converge<R: Reconciler>(
+    reconciler: &R,
+    seen: &mut R::Observation,
+    memory: &mut Memory,
+) -> Result<Option<Outcome>, Failure> {
+    let mut taken = Vec::new();
+    let mut fetched_since_step = Vec::new();
+    loop {
+        let step = match R::plan(seen) {
+            Ok(Decision::Act(step)) => step,
+            Ok(Decision::Report(report)) => return Ok(Some(Outcome::Report(report))),
+            Ok(Decision::Paused) => return Ok(Some(Outcome::Paused)),
+            Ok(Decision::Ignore) => return Ok(None),
+            Err(need) if fetched_since_step.contains(&need) => {
+                let message = format!("The provider has a bug: observing did not find {need:?}.");
+                return Err(Reason::INTERNAL_ERROR.because(message).into());
+            }
+            Err(need) => {
+                fetched_since_step.push(need);
+                reconciler.observe(need, seen, memory).await?;
+                continue;
+            }
+        };
+        if taken.contains(&step) || taken.len() == STEPS_IN_A_TURN {
+            let message = "The cloud has accepted a change, and does not show it yet.";
+            let report = Reason::WAITING_FOR_CLOUD.because(message);
+            return Ok(Some(Outcome::Report(report)));
+        }
+        taken.push(step.clone());
+        fetched_since_step.clear();
+        reconciler.act(step, seen, memory).await?;
+    }
+}
+
+/// Puts a failure in the conditions, and leaves the rest of the status as it is.
+async fn report_alone<R: Reconciler>(
+    reconciler: &R,
+    object: &Stored<R::Kind>,
+    report: Report,
+) -> Next {
+    let outcome = Outcome::Report(report);
+    let old = conditions_of::<R>(object);
+    let mut new = old.clone();
+    outcome.set_conditions(object, &mut new);
+    if new != old {
+        let status = json!({"conditions": new});
+        match reconciler.store().patch_status(object, status).await {
+            Ok(()) => announce(reconciler, object, &outcome).await,
+            Err(error) => tracing::warn!("the status was not written: {error}"),
+        }
+    }
+    Next::Retry
+}
+
+/// Logs a change of the `Ready` condition's reason, and makes an Event of it unless it is a wait.
+async fn announce<R: Reconciler>(reconciler: &R, before: &Stored<R::Kind>, outcome: &Outcome) {
+    let Outcome::Report(Report { reason, message }) = outcome else {
+        return;
+    };
+    if conditions_of::<R>(before).ready_reason() == Some(reason.name()) {
+        return;
+    }
+    let store = reconciler.store();
+    match reason.class() {
+        Class::Broken | Class::Failed => store.warn(before, reason.name(), message).await,
+        Class::Waiting | Class::InProgress | Class::InDoubt => tracing::info!(%reason, "{message}"),
+        Class::Healthy => {
+            tracing::info!(%reason, "{message}");
+            store.event(before, "Normal", reason.name(), message).await;
+        }
+    }
+}
+
+/// The contract fixes where they are, whatever type the status has.
+fn conditions_of<R: Reconciler>(object: &Stored<R::Kind>) -> Conditions {
+    Conditions::deserialize(&json!(object.status())["conditions"]).unwrap_or_default()
+}

@@ -1,0 +1,27 @@
+//! The reasons that the plans give in the `Ready` condition. `docs/failure-modes.md` explains each.
+//!
+//! The runtime's `Reason` has the others: `READY`, and those for calls that fail.
+
+use capi_provider_runtime::reconcile::{Class, Reason};
+
+pub const WAITING_FOR_MACHINE: Reason = Reason::new("WaitingForMachine", Class::Waiting);
+pub const WAITING_FOR_MACHINES: Reason = Reason::new("WaitingForMachines", Class::Waiting);
+pub const WAITING_FOR_CLUSTER: Reason = Reason::new("WaitingForCluster", Class::Waiting);
+pub const WAITING_FOR_CLUSTER_INFRASTRUCTURE: Reason =
+    Reason::new("WaitingForClusterInfrastructure", Class::Waiting);
+pub const WAITING_FOR_BOOTSTRAP_DATA: Reason =
+    Reason::new("WaitingForBootstrapData", Class::Waiting);
+pub const WAITING_FOR_ENDPOINT: Reason = Reason::new("WaitingForEndpoint", Class::Waiting);
+
+pub const DELETING: Reason = Reason::new("Deleting", Class::InProgress);
+pub const NOT_FOUND: Reason = Reason::new("NotFound", Class::InDoubt);
+
+pub const STOPPED: Reason = Reason::new("Stopped", Class::Broken);
+pub const UNKNOWN_STATE: Reason = Reason::new("UnknownState", Class::Broken);
+pub const NOT_OURS: Reason = Reason::new("NotOurs", Class::Broken);
+pub const GONE: Reason = Reason::new("Gone", Class::Broken);
+
+pub const BOOTSTRAP_DATA_UNAVAILABLE: Reason =
+    Reason::new("BootstrapDataUnavailable", Class::Failed);
+pub const BOOTSTRAP_DATA_REFUSED: Reason = Reason::new("BootstrapDataRefused", Class::Failed);
+pub const OPERATION_FAILED: Reason = Reason::new("OperationFailed", Class::Failed);
