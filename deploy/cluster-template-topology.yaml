@@ -1,7 +1,7 @@
 apiVersion: v1
 kind: Secret
 metadata:
-  name: ${CLUSTER_NAME}-credentials
+  name: ${ACME_CREDENTIALS_SECRET:=${CLUSTER_NAME}-credentials}
 stringData:
   token: |-
     ${ACME_TOKEN}
@@ -27,7 +27,7 @@ spec:
           replicas: ${WORKER_MACHINE_COUNT}
     variables:
       - name: credentialsSecret
-        value: ${CLUSTER_NAME}-credentials
+        value: ${ACME_CREDENTIALS_SECRET:=${CLUSTER_NAME}-credentials}
       - name: controlPlaneInstanceType
         value: ${ACME_CONTROL_PLANE_INSTANCE_TYPE:=medium}
       - name: workerInstanceType

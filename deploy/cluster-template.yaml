@@ -1,7 +1,7 @@
 apiVersion: v1
 kind: Secret
 metadata:
-  name: ${CLUSTER_NAME}-credentials
+  name: ${ACME_CREDENTIALS_SECRET:=${CLUSTER_NAME}-credentials}
 stringData:
   token: |-
     ${ACME_TOKEN}
@@ -29,7 +29,7 @@ metadata:
   name: ${CLUSTER_NAME}
 spec:
   identityRef:
-    name: ${CLUSTER_NAME}-credentials
+    name: ${ACME_CREDENTIALS_SECRET:=${CLUSTER_NAME}-credentials}
 ---
 apiVersion: controlplane.cluster.x-k8s.io/v1beta2
 kind: KubeadmControlPlane
@@ -56,6 +56,24 @@ spec:
     spec:
       # EDIT: your machine's fields, here and for the workers.
       instanceType: ${ACME_CONTROL_PLANE_INSTANCE_TYPE:=medium}
+---
+apiVersion: cluster.x-k8s.io/v1beta2
+kind: MachineHealthCheck
+metadata:
+  name: ${CLUSTER_NAME}-control-plane
+spec:
+  clusterName: ${CLUSTER_NAME}
+  selector:
+    matchLabels:
+      cluster.x-k8s.io/control-plane: ""
+  checks:
+    unhealthyNodeConditions:
+      - type: Ready
+        status: Unknown
+        timeoutSeconds: ${ACME_UNHEALTHY_SECONDS:=300}
+      - type: Ready
+        status: "False"
+        timeoutSeconds: ${ACME_UNHEALTHY_SECONDS:=300}
 ---
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: MachineDeployment
@@ -109,5 +127,9 @@ spec:
       cluster.x-k8s.io/deployment-name: ${CLUSTER_NAME}-md-0
   checks:
     unhealthyNodeConditions:
-      - {type: Ready, status: Unknown, timeoutSeconds: ${ACME_UNHEALTHY_SECONDS:=300}}
-      - {type: Ready, status: "False", timeoutSeconds: ${ACME_UNHEALTHY_SECONDS:=300}}
+      - type: Ready
+        status: Unknown
+        timeoutSeconds: ${ACME_UNHEALTHY_SECONDS:=300}
+      - type: Ready
+        status: "False"
+        timeoutSeconds: ${ACME_UNHEALTHY_SECONDS:=300}

@@ -1,3 +1,4 @@
+# Users apply this file over its last release, and templates are immutable: to change one, give it a new name.
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: ClusterClass
 metadata:
@@ -8,14 +9,19 @@ spec:
   controlPlane:
     templateRef: {apiVersion: controlplane.cluster.x-k8s.io/v1beta2, kind: KubeadmControlPlaneTemplate, name: acme}
     machineInfrastructure:
-      templateRef: {apiVersion: infrastructure.cluster.x-k8s.io/v1alpha1, kind: AcmeMachineTemplate, name: acme}
+      templateRef: {apiVersion: infrastructure.cluster.x-k8s.io/v1alpha1, kind: AcmeMachineTemplate, name: acme-control-plane}
+    healthCheck:
+      checks:
+        unhealthyNodeConditions:
+          - {type: Ready, status: Unknown, timeoutSeconds: 300}
+          - {type: Ready, status: "False", timeoutSeconds: 300}
   workers:
     machineDeployments:
       - class: worker
         bootstrap:
           templateRef: {apiVersion: bootstrap.cluster.x-k8s.io/v1beta2, kind: KubeadmConfigTemplate, name: acme}
         infrastructure:
-          templateRef: {apiVersion: infrastructure.cluster.x-k8s.io/v1alpha1, kind: AcmeMachineTemplate, name: acme}
+          templateRef: {apiVersion: infrastructure.cluster.x-k8s.io/v1alpha1, kind: AcmeMachineTemplate, name: acme-worker}
         healthCheck:
           checks:
             unhealthyNodeConditions:
@@ -34,6 +40,22 @@ spec:
       required: true
       schema:
         openAPIV3Schema: {type: string, default: small}
+    - name: etcdImageTag
+      required: false
+      schema:
+        openAPIV3Schema:
+          type: string
+          description: The tag of etcd's image, such as 3.6.6-0. If it is empty, kubeadm chooses.
+          default: ""
+          pattern: '^(\w[\w.-]{0,127})?$'
+    - name: coreDNSImageTag
+      required: false
+      schema:
+        openAPIV3Schema:
+          type: string
+          description: The tag of CoreDNS's image, such as v1.12.1. If it is empty, kubeadm chooses.
+          default: ""
+          pattern: '^(\w[\w.-]{0,127})?$'
   patches:
     - name: credentials
       definitions:
@@ -43,7 +65,7 @@ spec:
             matchResources: {infrastructureCluster: true}
           jsonPatches:
             - {op: replace, path: /spec/template/spec/identityRef/name, valueFrom: {variable: credentialsSecret}}
-    # EDIT: your machine's fields, here and in the AcmeMachineTemplate below.
+    # EDIT: your machine's fields, here and in the AcmeMachineTemplates below.
     - name: instanceTypes
       definitions:
         - selector:
@@ -59,6 +81,21 @@ spec:
               machineDeploymentClass: {names: [worker]}
           jsonPatches:
             - {op: replace, path: /spec/template/spec/instanceType, valueFrom: {variable: workerInstanceType}}
+    # One patch for both tags, since the template has no clusterConfiguration to add either to.
+    - name: imageTags
+      enabledIf: "{{ if or .etcdImageTag .coreDNSImageTag }}true{{ end }}"
+      definitions:
+        - selector:
+            apiVersion: controlplane.cluster.x-k8s.io/v1beta2
+            kind: KubeadmControlPlaneTemplate
+            matchResources: {controlPlane: true}
+          jsonPatches:
+            - op: add
+              path: /spec/template/spec/kubeadmConfigSpec/clusterConfiguration
+              valueFrom:
+                template: |
+                  {{ with .etcdImageTag }}etcd: {local: {imageTag: "{{ . }}"}}{{ end }}
+                  {{ with .coreDNSImageTag }}dns: {imageTag: "{{ . }}"}{{ end }}
 ---
 apiVersion: infrastructure.cluster.x-k8s.io/v1alpha1
 kind: AcmeClusterTemplate
@@ -72,7 +109,16 @@ spec:
 apiVersion: infrastructure.cluster.x-k8s.io/v1alpha1
 kind: AcmeMachineTemplate
 metadata:
-  name: acme
+  name: acme-control-plane
+spec:
+  template:
+    spec:
+      instanceType: medium
+---
+apiVersion: infrastructure.cluster.x-k8s.io/v1alpha1
+kind: AcmeMachineTemplate
+metadata:
+  name: acme-worker
 spec:
   template:
     spec:

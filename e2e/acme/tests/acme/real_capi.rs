@@ -72,22 +72,31 @@ impl Site<'static> {
         control_planes: usize,
         workers: usize,
     ) -> Result<Self> {
+        let site = Self::empty(namespace).await?;
+        site.create(flavor, control_planes, workers).await?;
+        Ok(site)
+    }
+
+    async fn empty(namespace: &str) -> Result<Self> {
         static RIG: OnceCell<Rig> = OnceCell::const_new();
         let rig = RIG.get_or_try_init(new_rig).await?;
-        let site = Site::on(rig, rig.world(namespace, rig.cloud(&[]).await?).await?).await?;
+        Site::on(rig, rig.world(namespace, rig.cloud(&[]).await?).await?).await
+    }
 
-        let mut generate = site.clusterctl(&format!(
+    async fn create(&self, flavor: &str, control_planes: usize, workers: usize) -> Result<()> {
+        let namespace = &self.ns;
+        let mut generate = self.clusterctl(&format!(
             "generate cluster c --infrastructure acme:{VERSION} --flavor={flavor} --target-namespace {namespace} \
              --kubernetes-version {OLD} --control-plane-machine-count {control_planes} --worker-machine-count {workers}"
         ));
         generate
-            .env("ACME_TOKEN", &site.cloud.token)
+            .env("ACME_TOKEN", &self.cloud.token)
             .env("ACME_UNHEALTHY_SECONDS", "5");
-        fs::write(site.folder.join("cluster.yaml"), run(&mut generate).await?)?;
-        site.kubectl(rig.bed.kubeconfig(), "apply -f cluster.yaml")
+        fs::write(self.folder.join("cluster.yaml"), run(&mut generate).await?)?;
+        self.kubectl(self.rig.bed.kubeconfig(), "apply -f cluster.yaml")
             .await?;
-        site.settled(control_planes + workers, |_| true).await?;
-        Ok(site)
+        self.settled(control_planes + workers, |_| true).await?;
+        Ok(())
     }
 }
 
@@ -346,13 +355,6 @@ async fn a_health_check_replaces_a_terminated_worker() -> Result<()> {
 #[ignore = "needs CAPI_PROGRAMS"]
 async fn a_health_check_replaces_a_terminated_control_plane_machine() -> Result<()> {
     let site = Site::up("control-plane-lost", "", 3, 0).await?;
-    let mut check = site.named(CORE, "MachineHealthCheck", "control-plane");
-    check["spec"] = json!({
-        "clusterName": "c",
-        "selector": {"matchLabels": {CONTROL_PLANE_LABEL: ""}},
-        "checks": {"unhealthyNodeConditions": [{"type": "Ready", "status": "Unknown", "timeoutSeconds": 5}]},
-    });
-    site.kube.create(&check).await?;
     site.survives_losing(is_control_plane).await?;
     site.delete_leaves_nothing().await
 }
@@ -379,6 +381,45 @@ async fn a_cluster_class_cluster_comes_up_and_a_new_instance_type_rolls_it() -> 
         .await?;
     site.settled(3, |instance| instance.instance_type == "large")
         .await?;
+    site.delete_leaves_nothing().await
+}
+
+#[tokio::test]
+#[ignore = "needs CAPI_PROGRAMS"]
+async fn the_class_applies_over_the_released_one_and_replaces_no_machine() -> Result<()> {
+    let site = Site::empty("class-upgrade").await?;
+    let apply_class = async |text: &str| {
+        fs::write(site.folder.join("class.yaml"), text)?;
+        site.kubectl(
+            site.rig.bed.kubeconfig(),
+            "apply -n class-upgrade -f class.yaml",
+        )
+        .await
+    };
+    apply_class(include_str!("packaging/v0.1.0/clusterclass-acme.yaml")).await?;
+    site.create("topology", 1, 1).await?;
+    let instances = site.instance_ids().await?;
+    // Cluster API replaces machines only after a change in one of these.
+    let templates = async || {
+        let planes = site
+            .kube
+            .list(CONTROL_PLANE, "KubeadmControlPlane", &site.ns)
+            .await?;
+        let workers = site.kube.list(CORE, "MachineDeployment", &site.ns).await?;
+        anyhow::Ok(json!([planes[0]["spec"], workers[0]["spec"]["template"]]))
+    };
+    let before = templates().await?;
+
+    apply_class(include_str!("../../../../deploy/clusterclass-acme.yaml")).await?;
+    wait_for("the control plane's health check", ROLLOUT, || async {
+        let checks = site.kube.list(CORE, "MachineHealthCheck", &site.ns).await?;
+        ensure!(checks.len() == 2, "{} health checks", checks.len());
+        Ok(())
+    })
+    .await?;
+    site.settled(2, |_| true).await?;
+    assert_eq!(templates().await?, before);
+    assert_eq!(site.instance_ids().await?, instances);
     site.delete_leaves_nothing().await
 }
 
