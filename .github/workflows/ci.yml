@@ -56,6 +56,22 @@ jobs:
           kubectl delete cluster demo --timeout 10m
           kubectl exec --namespace fakecloud deployment/fakecloud -- fakecloud instances list -o json |
             jq --exit-status 'length == 3 and all(.state == "terminated")'
+      - uses: actions/setup-go@v6
+        with:
+          go-version-file: e2e/upstream/go.mod
+          cache-dependency-path: e2e/upstream/go.sum
+      - name: Let the runner reach the workload clusters, whose endpoints are on the cloud's Pod
+        env:
+          KUBECONFIG: target/acme-kind/kubeconfig
+        run: |
+          pod=$(kubectl get pods --namespace fakecloud --output 'jsonpath={.items[0].status.podIP}')
+          node=$(kubectl get pods --namespace fakecloud --output 'jsonpath={.items[0].status.hostIP}')
+          sudo ip route add "$pod" via "$node"
+          echo "$pod balancers.fakecloud.svc" | sudo tee --append /etc/hosts
+      - name: Run Cluster API's quick start
+        run: |
+          ACME_TOKEN=$(cat target/acme-kind/tokens) cargo dev upstream QuickStart --kubeconfig target/acme-kind/kubeconfig ||
+            { tail --lines 200 target/upstream/*/QuickStart/spec.log; exit 1; }
       - name: Show what went wrong
         if: failure()
         env:

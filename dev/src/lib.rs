@@ -9,3 +9,4 @@ pub mod kind;
 pub mod notices;
 pub mod reference;
 pub mod scaffold;
+pub mod upstream;

@@ -1,6 +1,6 @@
 use std::process::ExitCode;
 
-use acme_dev::{archive, demo, generate, kind, reference, scaffold};
+use acme_dev::{archive, demo, generate, kind, reference, scaffold, upstream};
 use acme_e2e::{bench, root, simulation, soak};
 use clap::{CommandFactory, Parser};
 
@@ -32,6 +32,11 @@ enum Command {
         after_help = "Examples:\n  cargo dev kind --dry-run\n  cargo dev kind\n  cargo dev kind --delete"
     )]
     Kind(kind::Options),
+    /// Run Cluster API's own e2e specs, and fail if one fails. It needs Go
+    #[command(
+        after_help = "Examples:\n  CAPI_PROGRAMS=/path/to/folder cargo dev upstream\n  ACME_TOKEN=... cargo dev upstream QuickStart --kubeconfig FILE"
+    )]
+    Upstream(upstream::Options),
     /// Run the reconcilers through seeded schedules of faults, in virtual time
     Simulate(simulation::Options),
     /// Measure Acme beside the API server's floor, and beside other providers
@@ -65,6 +70,7 @@ async fn run(command: Command) -> anyhow::Result<()> {
         }
         Command::Dist(options) => archive::run(root(), &options),
         Command::Kind(options) => kind::run(root(), &options),
+        Command::Upstream(options) => upstream::run(root(), &options, &["fakecloud"]).await,
         Command::Simulate(options) => {
             tokio::task::spawn_blocking(move || simulation::main(&options)).await?
         }

@@ -9,6 +9,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
 use names::Names;
+use regex::Regex;
 use serde_json::json;
 use toml_edit::{Array, DocumentMut, InlineTable, Item, value};
 
@@ -113,11 +114,12 @@ fn files(root: &Path, names: &Names, source: &Source) -> Result<BTreeMap<PathBuf
     ];
     let mut same = deploy.map(|name| format!("deploy/{name}.yaml")).to_vec();
     same.extend([".gitignore", ".dockerignore", "LICENSE"].map(String::from));
-    list_rust_files(root, "src", &mut same)?;
+    list_files(root, "src", &[".rs"], &mut same)?;
+    list_files(root, "e2e/upstream", &[".go", ".yaml", "go.mod"], &mut same)?;
     for path in same {
         ours.push((path.clone(), read(&path)?));
     }
-    for name in ["generate", "dist"] {
+    for name in ["generate", "dist", "upstream", "upstream/site"] {
         ours.push((
             format!("dev/src/{name}.rs"),
             read(&format!("dev/src/{name}.rs"))?,
@@ -130,6 +132,10 @@ fn files(root: &Path, names: &Names, source: &Source) -> Result<BTreeMap<PathBuf
     // It cannot run another package's program, so its own tool wraps the fake cloud.
     let config =
         read("e2e/acme/conformance.yaml")?.replace("[fakecloud, ", "[acme-dev, fakecloud, ");
+    let config = config.replace(
+        "\nvariables:\n",
+        "\nvariables:\n  ACME_CLOUD_ENDPOINT: http://127.0.0.1:${CLOUD_PORT}\n",
+    );
     let config = config
         .lines()
         .skip_while(|line| line.starts_with('#'))
@@ -147,27 +153,34 @@ fn files(root: &Path, names: &Names, source: &Source) -> Result<BTreeMap<PathBuf
     let manager = files
         .get_mut(Path::new("deploy/manager.yaml"))
         .context("there is no deploy/manager.yaml")?;
+    // clusterctl reads variables again at each upgrade. With a default, one that is no longer set would go unnoticed.
+    *manager = Regex::new(r"(_CLOUD_ENDPOINT):=[^}]*")?
+        .replace_all(manager, "$1")
+        .into_owned();
     if names.group != names::STANDARD_GROUP {
         *manager += &names.apply(include_str!("files/core-role.yaml"));
     }
     let crds = serde_json::from_str(&names.apply(&json!(generate::crds()).to_string()))?;
     let manifests = generate::render(manager, crds)?;
     files.extend(manifests);
-    // These two hold the source's address, which must not be renamed.
+    // This holds the source's address, which must not be renamed.
     files.insert(
         "Cargo.toml".into(),
         workspace(&read("Cargo.toml")?, names, source)?,
     );
-    files.insert("Cargo.lock".into(), read("Cargo.lock")?);
+    // A checksum could hold our name by chance.
+    for path in ["Cargo.lock", "e2e/upstream/go.sum"] {
+        files.insert(path.into(), read(path)?);
+    }
     Ok(files)
 }
 
-fn list_rust_files(root: &Path, folder: &str, found: &mut Vec<String>) -> Result<()> {
+fn list_files(root: &Path, folder: &str, endings: &[&str], found: &mut Vec<String>) -> Result<()> {
     for entry in fs::read_dir(root.join(folder))? {
         let path = format!("{folder}/{}", entry?.file_name().to_string_lossy());
         if root.join(&path).is_dir() {
-            list_rust_files(root, &path, found)?;
-        } else if path.ends_with(".rs") {
+            list_files(root, &path, endings, found)?;
+        } else if endings.iter().any(|ending| path.ends_with(ending)) {
             found.push(path);
         }
     }

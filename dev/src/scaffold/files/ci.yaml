@@ -11,3 +11,9 @@ jobs:
       - run: cargo clippy --workspace --all-targets -- -D warnings
       - run: cargo dev generate --check
       - run: cargo test --workspace
+      - uses: actions/setup-go@v6
+        with:
+          go-version-file: e2e/upstream/go.mod
+          cache-dependency-path: e2e/upstream/go.sum
+      - run: test -z "$(gofmt -l .)" && go vet ./...
+        working-directory: e2e/upstream

@@ -1,5 +1,6 @@
 mod dist;
 mod generate;
+mod upstream;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -33,6 +34,8 @@ enum Command {
         #[arg(allow_hyphen_values = true)]
         args: Vec<OsString>,
     },
+    /// Run Cluster API's own e2e specs, and fail if one fails. It needs Go
+    Upstream(upstream::Options),
     /// The fake cloud and its client
     #[command(disable_help_flag = true)]
     Fakecloud {
@@ -62,6 +65,10 @@ fn main() -> anyhow::Result<ExitCode> {
             return Ok(capi_conformance::main(
                 ["capi-conformance".into()].into_iter().chain(args),
             ));
+        }
+        Command::Upstream(options) => {
+            let specs = upstream::run(root, &options, &["acme-dev", "fakecloud"]);
+            tokio::runtime::Runtime::new()?.block_on(specs)?;
         }
         Command::Fakecloud { args } => {
             return Ok(fakecloud::main(

@@ -2,11 +2,13 @@
 
 mod clusterctl;
 mod kind;
+mod templates;
+mod upstream;
 
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use acme_dev::{archive, dist, notices, reference};
@@ -71,6 +73,10 @@ fn names(folder: &Path) -> Result<Vec<String>> {
 #[tokio::test]
 async fn the_pods_of_both_deployments_are_admitted_under_restricted_pod_security() -> Result<()> {
     let kube = rig().await.bed.objects()?;
+    let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
+    let metadata = json!({"name": "restricted", "labels": labels});
+    kube.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}))
+        .await?;
     let cloud = read("deploy/fakecloud.yaml")?;
     for object in &cloud {
         kube.apply(&object.value).await?;
@@ -81,8 +87,13 @@ async fn the_pods_of_both_deployments_are_admitted_under_restricted_pod_security
         find(&provider, "Deployment", "acme-manager"),
     ] {
         let template = &deployment["spec"]["template"];
-        let metadata =
-            json!({"namespace": deployment["metadata"]["namespace"], "name": "admitted"});
+        let account = template["spec"]["serviceAccountName"]
+            .as_str()
+            .unwrap_or("default");
+        let metadata = json!({"namespace": "restricted", "name": account});
+        kube.apply(&json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}))
+            .await?;
+        let metadata = json!({"namespace": "restricted", "name": deployment["metadata"]["name"]});
         let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"]});
         kube.create(&pod).await?;
 
@@ -95,6 +106,56 @@ async fn the_pods_of_both_deployments_are_admitted_under_restricted_pod_security
             "{refusal}"
         );
     }
+    Ok(())
+}
+
+/// `clusterctl init --target-namespace` puts these labels on a namespace that others use.
+#[tokio::test]
+async fn the_providers_namespace_only_warns_about_pod_security() -> Result<()> {
+    let provider = read("deploy/infrastructure-components.yaml")?;
+    let mut namespace = find(&provider, "Namespace", "acme-system").clone();
+    let labels = namespace["metadata"]["labels"].as_object().unwrap();
+    let modes = labels
+        .keys()
+        .filter_map(|key| key.strip_prefix("pod-security.kubernetes.io/"));
+    assert_eq!(Vec::from_iter(modes), ["warn"]);
+    assert_eq!(labels["pod-security.kubernetes.io/warn"], "restricted");
+
+    let kube = rig().await.bed.objects()?;
+    namespace["metadata"]["name"] = "shared-with-others".into();
+    kube.create(&namespace).await?;
+    let metadata = json!({"namespace": "shared-with-others", "name": "default"});
+    kube.apply(&json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}))
+        .await?;
+    let spec = json!({"hostNetwork": true, "containers": [{"name": "theirs", "image": "example.com/theirs"}]});
+    kube.create(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}))
+        .await?;
+    Ok(())
+}
+
+/// The components file of a new provider, my-cloud.
+fn generated_components(folder: &Path) -> Result<PathBuf> {
+    output(dev(["new-provider", "my-cloud", "--into"]).arg(folder))?;
+    Ok(folder.join("deploy").join(dist::COMPONENTS))
+}
+
+#[test]
+fn a_generated_provider_has_no_default_endpoint_for_an_upgrade_to_fall_back_to() -> Result<()> {
+    let scratch = Scratch::new()?;
+    let components = generated_components(scratch.path())?;
+    let error = format!("{:#}", read(&components).unwrap_err());
+    assert!(
+        error.contains("no value for MY_CLOUD_CLOUD_ENDPOINT;"),
+        "{error}"
+    );
+
+    let variables = Variables::strict().set("MY_CLOUD_CLOUD_ENDPOINT", "https://cloud.example.com");
+    let objects = manifest::read(&components, &variables)?;
+    let arguments = &container(&objects, "my-cloud-manager")["args"];
+    assert!(
+        words(arguments).any(|word| word == "--cloud-endpoint=https://cloud.example.com"),
+        "{arguments}"
+    );
     Ok(())
 }
 

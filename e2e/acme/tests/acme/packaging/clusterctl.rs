@@ -1,8 +1,6 @@
 //! Needs Cluster API's own programs in `CAPI_PROGRAMS`, with its `clusterctl` and `metadata.yaml`.
 //! Its managers listen on every address, so run this in a network namespace.
 
-use std::path::PathBuf;
-
 use acme_e2e::rig::API_VERSION;
 use capi_testbed::{Core, Options, Testbed};
 
@@ -10,6 +8,7 @@ use super::kind::Laptop;
 use super::*;
 
 const CORE_VERSION: &str = "v1.14.0";
+const RELEASES: &str = "a b#c?d$e%f";
 
 fn programs() -> PathBuf {
     let Core::Real { folder, .. } = Core::from_env() else {
@@ -27,7 +26,7 @@ struct Clusterctl {
 impl Clusterctl {
     fn new(kubeconfig: Option<&Path>) -> Result<Self> {
         let home = Scratch::new()?;
-        let out = home.path().join("a b#c?d$e%f");
+        let out = home.path().join(RELEASES);
         dist::repository(root(), &out, None)?;
         let core = home.path().join("cluster-api").join(CORE_VERSION);
         fs::create_dir_all(&core)?;
@@ -74,6 +73,26 @@ fn generate_provider_takes_the_release_and_its_variables() -> Result<()> {
         words(arguments).any(|word| word == "--cloud-endpoint=https://cloud.example.com"),
         "{arguments}"
     );
+    Ok(())
+}
+
+/// `init` and `upgrade` read a release as `generate provider` does.
+#[test]
+#[ignore = "needs CAPI_PROGRAMS"]
+fn a_generated_providers_release_is_refused_without_its_endpoint() -> Result<()> {
+    let scratch = Scratch::new()?;
+    let components = generated_components(scratch.path())?;
+    let clusterctl = Clusterctl::new(None)?;
+    let release = dist::repository(root(), &clusterctl.home.path().join(RELEASES), None)?;
+    fs::copy(components, release.join(dist::COMPONENTS))?;
+
+    let mut generate = clusterctl.command("generate provider --infrastructure acme");
+    let error = output(&mut generate).unwrap_err().to_string();
+    assert!(
+        error.contains("[MY_CLOUD_CLOUD_ENDPOINT] is not set"),
+        "{error}"
+    );
+    output(generate.env("MY_CLOUD_CLOUD_ENDPOINT", "https://cloud.example.com"))?;
     Ok(())
 }
 
