@@ -23,6 +23,10 @@ rules! { Run:
     "A provisioned InfraCluster gives a host and a port from 1 to 65535, unless its Cluster has them already."
     "Write `spec.controlPlaneEndpoint` before you report provisioned. If it comes from elsewhere, set it in the config's `clusterSpec`.";
 
+    CLUSTER_KEEPS_GIVEN_ENDPOINT "cluster-keeps-given-endpoint" Should Cluster("InfraCluster: control plane endpoint"),
+    "When the Cluster has an endpoint already, its InfraCluster is provisioned and offers no other."
+    "Read the Cluster's `spec.controlPlaneEndpoint` before you make a load balancer. Core never overwrites it, so nothing would use yours.";
+
     CLUSTER_FAILURE_DOMAINS "cluster-failure-domains" Must Cluster("InfraCluster: failure domains"),
     "Reported failure domains are at most 100, each with its own name of 1 to 256 characters."
     "Report each domain once. Core's API refuses anything else.";
@@ -158,6 +162,10 @@ rules! { Run:
     CONDITIONS_VALID "conditions-valid" Should Machine("InfraMachine: conditions"),
     "Every condition has a type, once, and the status True, False or Unknown."
     "Spell the status exactly so, and replace a condition where you now append it.";
+
+    READY_HAS_NO_MESSAGE "ready-has-no-message" Should Code("test/framework/cluster_helpers.go"),
+    "A `Ready` condition that is True has an empty message."
+    "Leave the message out. Core copies it to the Machine and the Cluster, and Cluster API's e2e specs fail on it.";
 
     TEMPLATE_CLONES "template-clones" Must Code("controllers/external/util.go"),
     "An object that is copied from a template, as core copies it, is accepted and provisioned."

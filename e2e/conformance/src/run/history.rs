@@ -11,7 +11,10 @@ use super::{
 use crate::{
     lint::crd::Contract,
     report::Verdict,
-    rules::{contract::CONDITIONS_VALID, robust::*},
+    rules::{
+        contract::{CONDITIONS_VALID, READY_HAS_NO_MESSAGE},
+        robust::*,
+    },
 };
 
 impl Lab {
@@ -121,6 +124,7 @@ impl Lab {
                 "the provider reports no conditions",
             ),
         }
+        self.judge_ready_message(object, life);
         // A sample's spec may rightly hold what a Secret does too.
         let written = |seen: &Snapshot| format!("{}{}", seen["metadata"], seen["status"]);
         let leak = life.iter().find_map(|seen| {
@@ -130,6 +134,27 @@ impl Lab {
         });
         let seen = leak.map_or("it held no secret".into(), |what| format!("it held {what}"));
         self.check(SECRETS_NOT_IN_OBJECTS, leak.is_none(), object, seen);
+    }
+
+    fn judge_ready_message(&self, object: &Value, life: &[Arc<Snapshot>]) {
+        let ready = life.iter().filter(|seen| seen.is("Ready"));
+        let message = ready
+            .map(|seen| text(&seen.condition("Ready")["message"]))
+            .max_by_key(|message| message.len());
+        match message {
+            None => self.record(
+                READY_HAS_NO_MESSAGE,
+                Verdict::NotApplicable,
+                object,
+                "Ready was never True",
+            ),
+            Some(message) => self.check(
+                READY_HAS_NO_MESSAGE,
+                message.is_empty(),
+                object,
+                format!("its message was {message:?}"),
+            ),
+        }
     }
 
     async fn judge_events(&self) {

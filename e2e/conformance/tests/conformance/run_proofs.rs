@@ -120,6 +120,12 @@ const ON_A_SHARED_CLUSTER: &[Proof] = &[
     ("same-names", NamesWithoutNamespace, Nothing),
     ("foreign-instance", DeletesByProviderId, Nothing),
     ("move-spares-instance", DeletesOnMove, Nothing),
+    (
+        "cluster-keeps-given-endpoint",
+        IgnoresGivenEndpoint,
+        Nothing,
+    ),
+    ("ready-has-no-message", ChatsWhenReady, Nothing),
     ("move-owner-chain", MakesOrphan, Nothing),
     ("move-takes-credentials", LeavesCredentials, Nothing),
     ("machine-change-refusal", RefusesChangeOddly, Nothing),

@@ -1,17 +1,56 @@
 //! Clusters of which some part is not the provider's to make.
 
-use capi_testbed::builders::PAUSED_ANNOTATION;
+use capi_testbed::{builders::PAUSED_ANNOTATION, free_port};
+use serde_json::json;
 
 use super::{MANAGED_BY_ANNOTATION, Need};
 use crate::{
     rules::{Rule, contract::*},
-    run::{Step, lab::Lab, listing::some_of},
+    run::{Step, Stop, lab::Lab, listing::some_of},
 };
 
 scenarios! {
+    "given-endpoint" 0 [] given_endpoint => CLUSTER_KEEPS_GIVEN_ENDPOINT;
     "external-machine" 1 [] external_machine => MACHINE_IN_EXTERNAL_CLUSTER;
     "cluster-resources" 0 [Need::Alone] held_clusters =>
         CLUSTER_WAITS_FOR_OWNER, CLUSTER_EXTERNALLY_MANAGED, CLUSTER_PAUSE, CLUSTER_PAUSE_ANNOTATION;
+}
+
+async fn given_endpoint(lab: &Lab) -> Step {
+    let rule = CLUSTER_KEEPS_GIVEN_ENDPOINT;
+    // A provider may call it, so it is a port that nothing else has.
+    let port = free_port()?;
+    let mut cluster = lab.cluster("cluster");
+    if cluster.infra["spec"]["controlPlaneEndpoint"]["host"].is_string() {
+        return Err(Stop::NotApplicable(
+            "the sample InfraCluster brings its own endpoint".into(),
+        ));
+    }
+    cluster.core["spec"]["controlPlaneEndpoint"] = json!({"host": "127.0.0.1", "port": port});
+    let infra = lab.create(&cluster).await?.infra;
+    lab.control(&lab.cluster("control")).await?;
+    lab.require(
+        rule,
+        &infra,
+        "provisioned",
+        lab.timeouts.provision,
+        |seen| seen.provisioned,
+    )
+    .await?;
+    let now = lab.now(&infra)?;
+    let is_other = |&(host, offered): &(&str, i64)| {
+        !host.is_empty() && (host != "127.0.0.1" || offered != i64::from(port))
+    };
+    match now.endpoint().filter(is_other) {
+        Some((host, offered)) => lab.check(
+            rule,
+            false,
+            &infra,
+            format!("its Cluster has 127.0.0.1:{port}, and it offers {host}:{offered}"),
+        ),
+        None => lab.check(rule, true, &infra, "it offers no other"),
+    }
+    Ok(())
 }
 
 /// The provider makes the infrastructure and then hands it over, since only it knows what its machines need there.

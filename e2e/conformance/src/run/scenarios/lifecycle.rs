@@ -33,7 +33,7 @@ scenarios! {
     "deleting" 1 [] deleting => MACHINE_READY_DURING_DELETION;
     "at-rest" 2 [] at_rest =>
         QUIET_AT_REST, KEEPS_FOREIGN_METADATA, PROVIDER_ID_STABLE, PROVISIONED_STAYS, ENDPOINT_STABLE, CONDITIONS_VALID,
-        SECRETS_NOT_IN_OBJECTS;
+        SECRETS_NOT_IN_OBJECTS, READY_HAS_NO_MESSAGE;
     "control-plane" 2 [] control_plane => MACHINE_CONTROL_PLANE, MACHINE_PROVIDER_ID_UNIQUE;
     "placement" 2 [] placement => MACHINE_FAILURE_DOMAIN;
     "unknown-domain" 2 [] unknown_domain => UNKNOWN_FAILURE_DOMAIN;

@@ -70,7 +70,10 @@ pub async fn reconcile(toy: &Toy, object: &Value) -> Result<()> {
     let moved =
         mistake == MovesEndpoint && object["status"]["initialization"]["provisioned"] == true;
     let endpoint = json!({"host": host, "port": if moved { 2 } else { 1 }});
-    if object["spec"]["controlPlaneEndpoint"] != endpoint && mistake != NoEndpoint {
+    let given = cluster
+        .is_some_and(|cluster| cluster["spec"]["controlPlaneEndpoint"]["host"] == "127.0.0.1");
+    let offers = mistake != NoEndpoint && (!given || mistake == IgnoresGivenEndpoint);
+    if object["spec"]["controlPlaneEndpoint"] != endpoint && offers {
         return toy
             .patch(object, json!({"spec": {"controlPlaneEndpoint": endpoint}}))
             .await;

@@ -386,6 +386,7 @@ impl Seen<'_> {
                 status["addresses"][0]["type"] = "PublicIP".into();
             }
             SetsFailureReason if reason == "Gone" => status["failureReason"] = reason.into(),
+            ChatsWhenReady => status["conditions"][0]["message"] = "all is well".into(),
             NoReady => status["conditions"] = Value::Null,
             LowerCaseStatus => status["conditions"][0]["status"] = "true".into(),
             StaleGeneration => status["conditions"][0]["observedGeneration"] = 1.into(),

@@ -55,6 +55,7 @@ pub enum Mistake {
     BootsEarly, BootsAnotherWithoutData, MisreportsDomain, TakesErrorForGone, RetriesAtOnce,
     // Around a move, and in clusters that are partly someone else's.
     BlocksMove, MakesOrphan, LeavesCredentials, StopsInExternalCluster, RefusesChangeOddly, ReadyWhileDeleting,
+    IgnoresGivenEndpoint, ChatsWhenReady,
     // In when it reconciles.
     NeverPolls, SleepsThroughUnpause, NeedsInfraClusterBehindBacklog,
     // No mistakes, but ways of working that a harness could take for one.
