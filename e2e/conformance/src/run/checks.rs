@@ -19,8 +19,24 @@ use super::{
 use crate::{
     config::Key,
     report::{Finding, Verdict},
-    rules::{Rule, contract::MACHINE_PROVIDER_ID},
+    rules::{
+        Rule,
+        contract::MACHINE_PROVIDER_ID,
+        robust::{
+            NOTICES_REMOVAL, OBSERVED_GENERATION, RECOVERS_AFTER_START, RESUMES_AFTER_PAUSE,
+            RESUMES_WHEN_UNBLOCKED,
+        },
+    },
 };
+
+/// The rules that ask the provider to act with no new event.
+const ON_WAKING: [&Rule; 5] = [
+    RESUMES_WHEN_UNBLOCKED,
+    RESUMES_AFTER_PAUSE,
+    NOTICES_REMOVAL,
+    RECOVERS_AFTER_START,
+    OBSERVED_GENERATION,
+];
 
 impl Lab {
     pub fn wants(&self, rule: &Rule) -> bool {
@@ -157,7 +173,17 @@ impl Lab {
         let wait = self.until(within, |history| {
             history.now(object).is_some_and(|seen| holds(seen))
         });
-        self.timed(rule, object, what, wait).await
+        let judged = self.timed(rule, object, what, wait);
+        // A provider whose cache of Clusters lags, and which does not watch them, oversleeps now and then. That is for
+        // the rules on waking to find every time, and not for any other to find by chance.
+        if ON_WAKING.contains(&rule)
+            || !self.run.is_infra(object)
+            || within < self.timeouts.provision
+        {
+            return judged.await;
+        }
+        self.nudging_after(self.timeouts.react.min(within / 3), &[object], judged)
+            .await
     }
 
     pub async fn require_gone(&self, rule: &'static Rule, object: &Value) -> Step {

@@ -89,10 +89,20 @@ impl Lab {
         objects: &[&Value],
         wait: impl Future<Output = Step<T>>,
     ) -> Step<T> {
+        self.nudging_after(self.timeouts.quiet * 2, objects, wait)
+            .await
+    }
+
+    pub async fn nudging_after<T>(
+        &self,
+        pause: Duration,
+        objects: &[&Value],
+        wait: impl Future<Output = Step<T>>,
+    ) -> Step<T> {
         let started = Instant::now();
         let nudges = async {
             loop {
-                tokio::time::sleep((started.elapsed() / 4).max(self.timeouts.quiet * 2)).await;
+                tokio::time::sleep((started.elapsed() / 4).max(pause)).await;
                 for object in objects {
                     // It may be gone already.
                     _ = self.poke(object).await;
