@@ -8,7 +8,12 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::{Step, lab::Lab, random_id, snapshot::uid};
+use super::{
+    Step,
+    lab::Lab,
+    random_id,
+    snapshot::{name, uid},
+};
 use crate::{
     config::Pair,
     rules::contract::{CLUSTER_DELETES, MACHINE_DELETES},
@@ -45,6 +50,10 @@ impl Lab {
         self.delete(&cluster.core).await?;
         self.require_gone(MACHINE_DELETES, &machine.infra).await?;
         self.require_gone(CLUSTER_DELETES, &cluster.infra).await?;
+        // Or a clean-up that puts back what was removed would put these back too.
+        let is_gone =
+            |made: &Value| name(made) == name(&cluster.infra) && made["kind"] != "Cluster";
+        self.made.borrow_mut().retain(|made| !is_gone(made));
         self.hold().await
     }
 

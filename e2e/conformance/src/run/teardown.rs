@@ -112,6 +112,12 @@ impl Lab {
                 return stuck;
             }
             self.unblock(&stuck).await;
+            // Some providers let an InfraCluster go only with its Cluster. Core's finalizer keeps the owner in sight.
+            for owner in doomed(owner_kind).await {
+                if !items(&owner["metadata"]["finalizers"]).is_empty() {
+                    self.delete_quietly(&owner).await;
+                }
+            }
             patience = (started.elapsed() / 4).max(self.timeouts.quiet * 2);
         }
         // These now stand for nothing, and core may be unable to finish them.
@@ -176,6 +182,9 @@ impl Lab {
                 kind if kind == machines => false,
                 kind if kind == clusters => has_machines,
                 "Machine" => slow.iter().any(|machine| name(machine) == name(object)),
+                "Cluster" => made
+                    .iter()
+                    .any(|infra| infra["kind"] == *clusters && name(infra) == name(object)),
                 _ => true,
             };
             if needed {

@@ -82,6 +82,8 @@ async fn infra_cluster_first(lab: &Lab) -> Step {
         instance.as_deref(),
     )
     .await?;
+    // It may also be held for as long as its Cluster lives.
+    lab.delete(&cluster.core).await?;
     lab.require_gone(DELETE_INFRA_CLUSTER_FIRST, &cluster.infra)
         .await
 }

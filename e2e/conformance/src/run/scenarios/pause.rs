@@ -167,6 +167,10 @@ async fn holds_deletion(
     };
     lab.set_paused(cluster, true).await?;
     lab.let_pause_arrive(infra).await?;
+    if !is_machine {
+        // Some providers let an InfraCluster go only with its Cluster.
+        lab.delete(&cluster.core).await?;
+    }
     lab.delete(infra).await?;
     let started = Instant::now();
     lab.delete(&control.core).await?;
