@@ -170,7 +170,7 @@ impl Lab {
             .run
             .control
             .waiting(format!("{} to be {what}", title(object)), within);
-        let wait = self.until(within, |history| {
+        let wait = self.until_idle(within, |history| {
             history.now(object).is_some_and(|seen| holds(seen))
         });
         let judged = self.timed(rule, object, what, wait);

@@ -4,12 +4,16 @@
 //! and its queues are served in order. So once it has dealt with a control, which is an object that was made or deleted
 //! later, it has seen and dealt with what came before.
 
-use std::time::{Duration, Instant};
+use std::{
+    rc::Rc,
+    time::{Duration, Instant},
+};
 
 use serde_json::Value;
 
 use super::{
     Step,
+    journal::History,
     lab::Lab,
     random_id,
     snapshot::{name, uid},
@@ -21,6 +25,8 @@ use crate::{
 
 /// A provider may rightly make a late write or two; one that writes in every round never rests.
 const SETTLING_ROUNDS: usize = 3;
+/// How many times over a busy provider may take a timeout.
+const MOST_TIMEOUTS: u32 = 3;
 
 impl Lab {
     /// Provisions a control. Gives how long the same may take when it is not waiting for a resync.
@@ -89,6 +95,30 @@ impl Lab {
                 .await?;
         }
         Ok(())
+    }
+
+    /// As [`Self::until`], but the time is not up while the provider is still working through other objects: this one
+    /// may be in its queue.
+    pub async fn until_idle(
+        &self,
+        within: Duration,
+        holds: impl Fn(&History) -> bool,
+    ) -> Step<bool> {
+        let started = Instant::now();
+        let calm = self.timeouts.quiet * 2;
+        let is_busy = |lab: &Rc<Lab>| {
+            lab.journal
+                .read(|history| history.last_step)
+                .is_some_and(|at| at.elapsed() < calm)
+        };
+        let mut held = self.until(within, &holds).await?;
+        while !held
+            && started.elapsed() < within * MOST_TIMEOUTS
+            && self.run.open_labs.borrow().iter().any(is_busy)
+        {
+            held = self.until(self.timeouts.quiet, &holds).await?;
+        }
+        Ok(held)
     }
 
     /// Pokes the objects now and then during `wait`, so that a provider which sleeps through an event fails only the

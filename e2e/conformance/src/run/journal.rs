@@ -33,6 +33,8 @@ pub struct History {
     /// By UID.
     present: BTreeMap<String, Arc<Snapshot>>,
     gone: BTreeSet<String>,
+    /// When an object last took a step in its life: it got or lost a finalizer, was provisioned, or went.
+    pub last_step: Option<Instant>,
 }
 
 impl History {
@@ -98,6 +100,13 @@ impl History {
         let old = self
             .present
             .insert(uid(&version).to_owned(), version.clone());
+        let steps = |old: &Arc<Snapshot>| {
+            old.provisioned != version.provisioned
+                || old["metadata"]["finalizers"] != version["metadata"]["finalizers"]
+        };
+        if old.as_ref().is_some_and(steps) {
+            self.last_step = Some(Instant::now());
+        }
         if old.is_none_or(|old| old.resource_version() != version.resource_version()) {
             self.entries.push((at, Entry::Version(version)));
         }
@@ -105,6 +114,7 @@ impl History {
 
     fn lose(&mut self, at: Duration, uid: &str) {
         self.gone.insert(uid.to_owned());
+        self.last_step = Some(Instant::now());
         self.entries
             .extend(self.present.remove(uid).map(|last| (at, Entry::Gone(last))));
     }

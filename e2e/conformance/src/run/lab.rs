@@ -378,7 +378,8 @@ impl Lab {
             .run
             .control
             .waiting(format!("{} to be gone", title(object)), within);
-        self.until(within, |history| history.is_gone(object)).await
+        self.until_idle(within, |history| history.is_gone(object))
+            .await
     }
 
     /// The latest version of an object that has been waited for.

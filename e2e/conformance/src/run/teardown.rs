@@ -81,9 +81,29 @@ impl Lab {
                 .map(|object| self.delete_quietly(object)),
         )
         .await;
-        // After the delete, so that nothing which was held back is launched now.
-        for object in [self.existing("Cluster").await, infra.clone()].concat() {
-            self.release(&object).await;
+        // After the delete, and once the provider has had time to see it, so that nothing which was held back is
+        // launched now. A Cluster with nothing to delete in this round stays paused.
+        let is_concerned = |cluster: &Value| {
+            let belongs = |object: &Value| {
+                name(object) == name(cluster)
+                    || object["metadata"]["labels"][CLUSTER_NAME_LABEL] == name(cluster)
+            };
+            infra.iter().any(belongs)
+        };
+        let clusters = self
+            .existing("Cluster")
+            .await
+            .into_iter()
+            .filter(is_concerned);
+        let clusters = Vec::from_iter(clusters);
+        if clusters
+            .iter()
+            .any(|cluster| cluster["spec"]["paused"] == true)
+        {
+            tokio::time::sleep(self.timeouts.quiet).await;
+        }
+        for object in clusters.iter().chain(&infra) {
+            self.release(object).await;
         }
         // Freeing one may take several rounds, so there is always time for them.
         let limit = self.timeouts.delete.max(self.timeouts.quiet * 10);
@@ -123,6 +143,7 @@ impl Lab {
         // These now stand for nothing, and core may be unable to finish them.
         for owner in &doomed(owner_kind).await {
             self.delete_quietly(owner).await;
+            self.release(owner).await;
             if !self
                 .journal
                 .until(self.timeouts.quiet, |history| history.is_gone(owner))

@@ -193,6 +193,10 @@ async fn stale_cache(lab: &Lab) -> Step {
     lab.note("hold back the events of InfraMachines, and give the Machine its bootstrap data");
     let plural = Crd(&lab.run.infra_machine.crd).text("/spec/names/plural");
     stage.proxy.delay_events(plural, Duration::MAX);
+    // Each new providerID makes core write to the Machine, which would bring yet another.
+    let second_write = stage
+        .writes
+        .hold(When::every(|write| write.number > 1), Moment::Before);
     let secret = Lab::data_secret(cluster);
     lab.provide_data(&secret, cluster).await?;
     lab.patch(
@@ -209,6 +213,10 @@ async fn stale_cache(lab: &Lab) -> Step {
     lab.hold().await?;
     lab.note("let the events through");
     stage.proxy.heal();
+    if second_write.caught().is_some() {
+        lab.hold().await?;
+    }
+    second_write.release();
     stage
         .require_recovery(
             STALE_CACHE_ONE_INSTANCE,
