@@ -84,8 +84,8 @@ async fn infra_cluster_first(lab: &Lab) -> Step {
     .await?;
     // It may also be held for as long as its Cluster lives.
     lab.delete(&cluster.core).await?;
-    lab.require_gone(DELETE_INFRA_CLUSTER_FIRST, &cluster.infra)
-        .await
+    let gone = lab.require_gone(DELETE_INFRA_CLUSTER_FIRST, &cluster.infra);
+    lab.nudging(&[&cluster.infra], gone).await
 }
 
 /// What deleting the namespace does, in the worst of the orders that it may take. The namespace itself stays, or
