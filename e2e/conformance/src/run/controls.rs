@@ -38,9 +38,30 @@ impl Lab {
         if self.run.infra_machine.is(&control.infra) {
             // The cloud's list may lag too.
             self.instance(&control.infra).await?;
+            self.offer_again(&control).await?;
         }
         self.hold().await?;
         Ok(allowance)
+    }
+
+    /// The provider may have looked at a waiting machine while its cache of Clusters was behind, and then left it alone
+    /// for the wrong reason. That cache has caught up now. So it is made to look again, and the control's deletion, which
+    /// takes the same queue, shows that it has.
+    async fn offer_again(&self, control: &Pair) -> Step {
+        let waiting = self.journal.read(|history| {
+            let machines = history
+                .present()
+                .filter(|seen| self.run.infra_machine.is(seen));
+            Vec::from_iter(machines.filter(|seen| !seen.provisioned).cloned())
+        });
+        if waiting.is_empty() {
+            return Ok(());
+        }
+        for machine in waiting {
+            self.poke(&machine).await?;
+        }
+        self.delete(&control.core).await?;
+        self.require_gone(MACHINE_DELETES, &control.infra).await
     }
 
     /// How long something may take, given that a control has just done the same.
