@@ -70,6 +70,24 @@ pub struct AcmeClusterSpec {
     /// Set it to false if the endpoint will come from elsewhere, such as a hosted control plane. The provider then
     /// makes no load balancer, and waits for the Cluster's endpoint. The default is true. It cannot change.
     pub load_balancer: Option<bool>,
+
+    // EDIT: the fields from here down are your cloud's. Only `src/cloud` reads them.
+    /// The region of the cluster and its machines. The default is the cloud's own, `region-1`. It cannot change.
+    #[schemars(length(min = 1, max = 63), pattern(r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"))]
+    pub region: Option<String>,
+
+    /// Gives the cluster a network of its own, with a subnet in each zone. It cannot change.
+    pub network: Option<Network>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Network {
+    /// Its IPv4 addresses, from /8 to /24. Each subnet takes a sixteenth. The default is `10.0.0.0/16`.
+    #[schemars(length(max = 18), extend("x-kubernetes-validations" = [{
+        "rule": "isCIDR(self) && cidr(self).ip().family() == 4 && cidr(self).prefixLength() >= 8 && cidr(self).prefixLength() <= 24",
+        "message": "give an IPv4 CIDR from /8 to /24, such as 10.0.0.0/16: a smaller one has no room for a subnet in each zone"
+    }]))]
+    pub cidr: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

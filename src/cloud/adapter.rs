@@ -2,26 +2,26 @@
 // EDIT: this file is where your cloud's SDK goes.
 
 use std::collections::BTreeMap;
-use std::convert::Infallible;
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Context;
 use async_trait::async_trait;
 use capi_provider_runtime::account::{Error, ErrorKind, Identity, Page};
-use capi_provider_runtime::capi::{Address, AddressKind, Endpoint};
-use capi_provider_runtime::launch::Created;
+use capi_provider_runtime::launch::{Created, Operation};
 use fakecloud_sdk::{self as sdk, Code};
 use k8s_openapi::ByteString;
 use secrecy::{ExposeSecret, SecretString};
 
+use super::convert::{self, classify};
+use super::network::{self, Change};
 use super::seam::{Cloud, Connect, Conventions, Result};
 use super::tags;
 use super::types::{
-    Balancer, BootstrapData, Capacity, Filter, Id, Instance, Launch, NewBalancer, ProviderId,
-    State, Zone,
+    Balancer, BootstrapData, Capacity, Filter, Id, Instance, Launch, NetworkChange, NewBalancer,
+    Part, ProviderId, State, Zone,
 };
-use crate::api::{InfraMachineSpec, NAMES};
+use crate::api::{InfraClusterSpec, InfraMachineSpec, NAMES};
 
 pub const EXAMPLES: &str = "Examples:
   acme-manager --cloud-endpoint http://127.0.0.1:8080 --cloud-token-file token
@@ -71,7 +71,7 @@ impl Connect for Connector {
     fn connect(
         &self,
         credentials: &Credentials,
-        _scope: Option<&str>,
+        region: Option<&str>,
         account: Option<&str>,
     ) -> Box<dyn Cloud> {
         let mut client = self.0.clone().with_token(credentials.0.clone());
@@ -80,6 +80,9 @@ impl Connect for Connector {
         if let Some(account) = account {
             client = client.with_account(account);
         }
+        if let Some(region) = region {
+            client = client.in_region(region);
+        }
         Box::new(Adapter(client))
     }
 }
@@ -87,7 +90,7 @@ impl Connect for Connector {
 pub struct Adapter(sdk::Client);
 
 impl Conventions for Adapter {
-    type Change = Infallible;
+    type Change = Change;
 
     const HAS_LOAD_BALANCERS: bool = true;
 
@@ -104,6 +107,10 @@ impl Conventions for Adapter {
         })
     }
 
+    fn scope(cluster: &InfraClusterSpec) -> Option<String> {
+        cluster.region.clone()
+    }
+
     fn check_bootstrap_data(data: &BootstrapData) -> std::result::Result<(), String> {
         let size = data.bytes.expose_secret().len();
         let limit = sdk::limits::USER_DATA_BYTES;
@@ -118,14 +125,40 @@ impl Conventions for Adapter {
     fn settings(spec: &InfraMachineSpec) -> BTreeMap<String, String> {
         tags::wanted(spec)
     }
+
+    fn has_network(cluster: &InfraClusterSpec) -> bool {
+        cluster.network.is_some()
+    }
+
+    fn next_change(
+        cluster: &InfraClusterSpec,
+        zones: &[Zone],
+        parts: &[Part],
+    ) -> std::result::Result<Option<Change>, String> {
+        network::next_change(cluster, zones, parts)
+    }
+
+    fn next_removal(parts: &[Part]) -> Option<&Part> {
+        network::next_removal(parts)
+    }
+}
+
+impl Adapter {
+    /// A client whose creates go into this network, if there is one.
+    fn client_in(&self, network: Option<&str>) -> sdk::Client {
+        match network {
+            Some(id) => self.0.clone().in_network(id),
+            None => self.0.clone(),
+        }
+    }
 }
 
 #[async_trait]
 impl Cloud for Adapter {
     async fn identity(&self) -> Result<Identity> {
-        let account = self.0.account().await.map_err(classify)?;
-        let window = Duration::from_millis(account.consistency_window_ms);
-        Ok(Identity::new(account.id, window))
+        Ok(convert::identity(
+            self.0.account_details().await.map_err(classify)?,
+        ))
     }
 
     async fn zones(&self) -> Result<Vec<Zone>> {
@@ -159,12 +192,25 @@ impl Cloud for Adapter {
             tags,
             ..request(launch.spec)
         };
-        let created = self
-            .0
-            .create_instance(&launch.key, &request)
-            .await
-            .map_err(classify)?;
-        Ok(Created::Resource(created.into()))
+        let network = launch
+            .network
+            .iter()
+            .find(|part| part.kind == network::NETWORK);
+        let client = self.client_in(network.map(|part| part.id.as_str()));
+        Ok(convert::created(
+            client
+                .request_instance(&launch.key, &request)
+                .await
+                .map_err(classify)?,
+        ))
+    }
+
+    async fn operation(&self, id: &str) -> Result<Operation> {
+        match self.0.operation(id).await {
+            Ok(operation) => Ok(convert::operation(operation)),
+            Err(error) if error.code() == Some(Code::NotFound) => Ok(Operation::Unknown),
+            Err(error) => Err(classify(error)),
+        }
     }
 
     async fn instance(&self, id: &Id<Instance>) -> Result<Option<Instance>> {
@@ -182,7 +228,7 @@ impl Cloud for Adapter {
             .instances_page(&tags, page.as_deref())
             .await
             .map_err(classify)?;
-        Ok(convert_page(page))
+        Ok(convert::page(page))
     }
 
     async fn update(&self, instance: &Instance, spec: &InfraMachineSpec) -> Result<Instance> {
@@ -218,7 +264,7 @@ impl Cloud for Adapter {
             .load_balancers_page(&tags, page.as_deref())
             .await
             .map_err(classify)?;
-        Ok(convert_page(page))
+        Ok(convert::page(page))
     }
 
     /// This cloud's balancers find the API server on any port, so `api_server_port` is not needed.
@@ -228,12 +274,17 @@ impl Cloud for Adapter {
             port: new.port,
             tags: tags::of_mark(&new.mark),
         };
-        let created = self
-            .0
-            .create_load_balancer(&new.key, &request)
-            .await
-            .map_err(classify)?;
-        Ok(Created::Resource(created.into()))
+        let network = new
+            .network
+            .iter()
+            .find(|part| part.kind == network::NETWORK);
+        let client = self.client_in(network.map(|part| &*part.id));
+        Ok(convert::created(
+            client
+                .request_load_balancer(&new.key, &request)
+                .await
+                .map_err(classify)?,
+        ))
     }
 
     async fn delete_balancer(&self, balancer: &Balancer) -> Result<()> {
@@ -259,6 +310,36 @@ impl Cloud for Adapter {
             .map_err(classify)?;
         Ok(())
     }
+
+    async fn network(&self, filter: Filter<'_>, page: Option<String>) -> Result<Page<Part>> {
+        match self
+            .0
+            .networks_page(&tags::of_filter(filter), page.as_deref())
+            .await
+        {
+            Ok(page) => Ok(convert::page(page)),
+            // A cloud that is older than the manager has no networks.
+            Err(error) if error.code() == Some(Code::UnknownRoute) => Ok(Page::last(Vec::new())),
+            Err(error) => Err(classify(error)),
+        }
+    }
+
+    async fn change_network(&self, change: &NetworkChange<'_, Change>) -> Result<Created<Part>> {
+        let (key, request) = convert::network_request(change);
+        Ok(convert::created(
+            self.0
+                .create_network(&key, &request)
+                .await
+                .map_err(classify)?,
+        ))
+    }
+
+    async fn remove_part(&self, part: &Part) -> Result<()> {
+        match self.0.delete_network(&part.id).await {
+            Err(error) if error.code() != Some(Code::NotFound) => Err(classify(error)),
+            _ => Ok(()),
+        }
+    }
 }
 
 /// The spec's immutable fields, with their defaults.
@@ -280,93 +361,5 @@ fn request(spec: &InfraMachineSpec) -> sdk::CreateInstance {
         public_ip: public_ip.unwrap_or(false),
         spot: spot.unwrap_or(false),
         ..Default::default()
-    }
-}
-
-/// Sorts the SDK's errors by what the caller should do.
-pub fn classify(error: sdk::Error) -> Error {
-    let sdk::Error::Api(refusal) = error else {
-        let mut error = Error::new(ErrorKind::Unavailable, error.to_string());
-        error.advice = Some("If this lasts, check the cloud and --cloud-endpoint");
-        return error;
-    };
-    let kind = match (refusal.code, refusal.field.as_deref()) {
-        (Code::InvalidParameter, Some("instanceType" | "image" | "diskGiB")) => {
-            ErrorKind::InvalidSpec
-        }
-        (Code::InvalidParameter, Some("zone")) => ErrorKind::UnknownZone,
-        (Code::IdempotencyConflict, _) => ErrorKind::AlreadyExists,
-        (Code::Unauthorized, _) => ErrorKind::Unauthorized,
-        (Code::WrongAccount, _) => ErrorKind::WrongAccount,
-        (Code::QuotaExceeded, _) => ErrorKind::QuotaExceeded,
-        (Code::ZoneOutOfCapacity, _) => ErrorKind::NoCapacity,
-        (Code::PortInUse, _) => ErrorKind::PortInUse,
-        (Code::RateLimited, _) => ErrorKind::Throttled,
-        (code, _) if code.status() < 500 => ErrorKind::Refused,
-        _ => ErrorKind::Unavailable,
-    };
-    let mut error = Error::new(kind, refusal.message);
-    error.request_id = Some(refusal.request_id);
-    error.retry_after = refusal.retry_after;
-    if kind == ErrorKind::Unauthorized {
-        error.advice = Some("Put a valid token there");
-    }
-    error
-}
-
-pub fn convert_page<Theirs, Ours: From<Theirs>>(page: sdk::Page<Theirs>) -> Page<Ours> {
-    Page {
-        items: page.items.into_iter().map(Ours::from).collect(),
-        next: page.next_page_token,
-    }
-}
-
-impl From<sdk::State> for State {
-    fn from(state: sdk::State) -> Self {
-        match state {
-            sdk::State::Pending => Self::Pending,
-            sdk::State::Running => Self::Running,
-            sdk::State::Stopped => Self::Stopped,
-            sdk::State::Terminating => Self::Terminating,
-            sdk::State::Terminated => Self::Terminated,
-            other => Self::Other(other.to_string()),
-        }
-    }
-}
-
-impl From<sdk::Instance> for Instance {
-    fn from(instance: sdk::Instance) -> Self {
-        let address = |theirs: sdk::Address| Address {
-            kind: match theirs.kind {
-                sdk::AddressKind::Private => AddressKind::InternalIP,
-                sdk::AddressKind::Public => AddressKind::ExternalIP,
-            },
-            address: theirs.address,
-        };
-        Self {
-            id: Id::new(instance.id),
-            zone: instance.zone,
-            state: instance.state.into(),
-            state_reason: instance.state_reason,
-            addresses: instance.addresses.into_iter().map(address).collect(),
-            interruptible: instance.spot,
-            mark: tags::to_mark(&instance.tags),
-            settings: tags::from_spec(&instance.tags),
-        }
-    }
-}
-
-impl From<sdk::LoadBalancer> for Balancer {
-    fn from(balancer: sdk::LoadBalancer) -> Self {
-        Self {
-            id: Id::new(balancer.id),
-            state: balancer.state.into(),
-            endpoint: Endpoint {
-                host: Some(balancer.host),
-                port: Some(balancer.port.into()),
-            },
-            targets: balancer.targets.into_iter().map(Id::new).collect(),
-            mark: tags::to_mark(&balancer.tags),
-        }
     }
 }

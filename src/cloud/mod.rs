@@ -1,8 +1,11 @@
 //! The cloud, in the provider's own terms. Nothing outside this folder knows the cloud's SDK.
 //!
-//! `seam.rs` says what the plans ask of a cloud, in the types of `types.rs`. `adapter.rs` answers.
+//! `seam.rs` says what the plans ask of a cloud, in the types of `types.rs`. Those two are
+//! the same for every cloud. `adapter.rs` answers, with the help of the other files.
 
-pub mod adapter;
+mod adapter;
+pub mod convert;
+mod network;
 mod seam;
 pub mod tags;
 mod types;

@@ -246,11 +246,14 @@ fn after_earlier_create(seen: &Observation, record: &Record) -> Result<Option<De
     }))
 }
 
-/// The InfraCluster says whose credentials to use and which network to launch into. After a move it
-/// must first find that network again, whatever the Cluster says.
+/// The InfraCluster says whose credentials to use and which network to launch into. The Cluster's
+/// word on it is a latch, so it does not tell us if that network is lost, or not yet found after a move.
 fn has_infrastructure(seen: &Observation, cluster: &Cluster) -> bool {
     let is_usable = match seen.infra_cluster() {
-        Some(ours) => !Adapter::has_network(&ours.spec) || !ours.network().is_empty(),
+        Some(ours) if Adapter::has_network(&ours.spec) => {
+            !ours.network().is_empty() && cluster::loss(ours).is_none()
+        }
+        Some(_) => true,
         None => cluster
             .spec
             .infrastructure_ref

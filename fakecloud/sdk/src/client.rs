@@ -34,6 +34,8 @@ pub struct Client {
     endpoint: Url,
     token: Option<SecretString>,
     account: Option<String>,
+    region: Option<String>,
+    network: Option<String>,
     operator: bool,
     timeout: Duration,
     user_agent: String,
@@ -72,6 +74,8 @@ impl Client {
             endpoint,
             token: None,
             account: None,
+            region: None,
+            network: None,
             operator: false,
             timeout: Duration::from_secs(30),
             user_agent: USER_AGENT.into(),
@@ -89,6 +93,22 @@ impl Client {
     pub fn with_account(self, account: impl Into<String>) -> Self {
         Self {
             account: Some(account.into()),
+            ..self
+        }
+    }
+
+    /// Makes every call about this region. Without it a client sees the default region, and an operator sees all.
+    pub fn in_region(self, region: impl Into<String>) -> Self {
+        Self {
+            region: Some(region.into()),
+            ..self
+        }
+    }
+
+    /// Puts the instances and load balancers that it creates into this network.
+    pub fn in_network(self, network: impl Into<String>) -> Self {
+        Self {
+            network: Some(network.into()),
             ..self
         }
     }
@@ -248,7 +268,7 @@ impl Client {
         .await
     }
 
-    async fn list<T: DeserializeOwned>(
+    pub(crate) async fn list<T: DeserializeOwned>(
         &self,
         kind: &str,
         tags: &[(&str, &str)],
@@ -270,7 +290,7 @@ impl Client {
         }
     }
 
-    fn page_request(
+    pub(crate) fn page_request(
         &self,
         kind: &str,
         tags: &[(&str, &str)],
@@ -305,6 +325,12 @@ impl Client {
         }
         if let Some(account) = &self.account {
             request = request.header(ACCOUNT_HEADER, account);
+        }
+        if let Some(region) = &self.region {
+            request = request.header(crate::REGION_HEADER, region);
+        }
+        if let Some(network) = &self.network {
+            request = request.header(crate::NETWORK_HEADER, network);
         }
         if self.operator {
             request = request.header(OPERATOR_HEADER, "true");

@@ -93,6 +93,8 @@ pub enum Effect {
     NoCapacity { zone: Option<String> },
     /// The new instance goes from `pending` to `terminated`.
     FailBoot,
+    /// The operation that the create returns fails, and makes nothing. It needs `--operation-time`.
+    FailOperation,
     /// Just before the call, the cloud terminates this running spot instance, or the oldest.
     ReclaimSpot { instance: Option<String> },
     /// `Unauthorized`, for every token of the account.
@@ -128,6 +130,7 @@ impl Effect {
             Self::ForeignTags => "foreign-tags",
             Self::NoCapacity { .. } => "no-capacity",
             Self::FailBoot => "fail-boot",
+            Self::FailOperation => "fail-operation",
             Self::ReclaimSpot { .. } => "reclaim-spot",
             Self::RevokeToken => "revoke-token",
             Self::UnknownState { .. } => "unknown-state",

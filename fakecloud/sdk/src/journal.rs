@@ -34,6 +34,10 @@ pub enum Operation {
     DeleteLoadBalancer,
     Register,
     Deregister,
+    CreateNetwork,
+    ListNetworks,
+    DeleteNetwork,
+    GetOperation,
 }
 
 impl Operation {
@@ -54,6 +58,10 @@ impl Operation {
         Self::DeleteLoadBalancer,
         Self::Register,
         Self::Deregister,
+        Self::CreateNetwork,
+        Self::ListNetworks,
+        Self::DeleteNetwork,
+        Self::GetOperation,
     ];
 
     /// Whether it can change anything.
@@ -67,6 +75,8 @@ impl Operation {
                 | Self::GetLogs
                 | Self::GetLoadBalancer
                 | Self::ListLoadBalancers
+                | Self::ListNetworks
+                | Self::GetOperation
         )
     }
 }
@@ -150,7 +160,7 @@ pub enum Outcome {
     Error,
     Hung,
     Lost,
-    /// Nothing: an earlier call has landed late. It is not counted as a call again.
+    /// Nothing: an earlier call has landed late, or its operation has ended. It is not counted as a call again.
     Landed,
 }
 

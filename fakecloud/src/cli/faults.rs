@@ -89,6 +89,8 @@ pub enum Kind {
     },
     /// New instances go from pending to terminated
     FailBoot,
+    /// Operations fail, and make nothing. It needs `serve --operation-time`
+    FailOperation,
     /// Before each call, the cloud terminates a running spot instance
     ReclaimSpot(Victim),
     /// The account's tokens stop working
@@ -159,6 +161,7 @@ impl From<Kind> for Effect {
             Kind::ForeignTags => Self::ForeignTags,
             Kind::NoCapacity { zone } => Self::NoCapacity { zone },
             Kind::FailBoot => Self::FailBoot,
+            Kind::FailOperation => Self::FailOperation,
             Kind::ReclaimSpot(Victim { instance }) => Self::ReclaimSpot { instance },
             Kind::RevokeToken => Self::RevokeToken,
             Kind::UnknownState(Victim { instance }) => Self::UnknownState { instance },

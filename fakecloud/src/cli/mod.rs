@@ -1,6 +1,7 @@
 //! The command line: the server, and a client for it.
 
 mod faults;
+mod networks;
 mod output;
 mod resources;
 
@@ -67,6 +68,14 @@ enum Command {
     LoadBalancers {
         #[command(subcommand)]
         command: resources::LoadBalancers,
+        #[command(flatten)]
+        options: ResourceOptions,
+    },
+    /// List and delete networks and their subnets
+    #[command(after_help = "Example:\n  fakecloud networks list --live")]
+    Networks {
+        #[command(subcommand)]
+        command: networks::Networks,
         #[command(flatten)]
         options: ResourceOptions,
     },
@@ -177,6 +186,11 @@ impl Cli {
                     .await
             }
             Command::LoadBalancers { command, options } => {
+                command
+                    .run(&client(options.as_client)?, options.format)
+                    .await
+            }
+            Command::Networks { command, options } => {
                 command
                     .run(&client(options.as_client)?, options.format)
                     .await

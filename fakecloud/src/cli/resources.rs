@@ -191,11 +191,11 @@ impl LoadBalancers {
 }
 
 impl Filter {
-    fn admits(&self, state: &State) -> bool {
+    pub fn admits(&self, state: &State) -> bool {
         !self.live || *state != State::Terminated
     }
 
-    fn pairs(&self) -> Vec<(&str, &str)> {
+    pub fn pairs(&self) -> Vec<(&str, &str)> {
         self.tags
             .iter()
             .map(|(key, value)| (key.as_str(), value.as_str()))

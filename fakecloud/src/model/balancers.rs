@@ -2,6 +2,7 @@
 
 use fakecloud_sdk::{Code, CreateLoadBalancer, LoadBalancer, State};
 
+use super::catalogue::Region;
 use super::table::{Claim, Resource, Serial};
 use super::tags::{self, Packed};
 use super::{Guests, Refusal, Scope, catalogue};
@@ -14,6 +15,8 @@ pub struct Balancer {
     host: String,
     port: u16,
     pub targets: Vec<String>,
+    region: &'static Region,
+    pub network: Option<Serial>,
     tags: Packed,
 }
 
@@ -41,6 +44,10 @@ impl Resource for Balancer {
         self.state != State::Terminated
     }
 
+    fn region(&self) -> &'static Region {
+        self.region
+    }
+
     fn weight(&self) -> usize {
         self.tags.size() + self.targets.iter().map(String::len).sum::<usize>()
     }
@@ -53,6 +60,7 @@ impl Resource for Balancer {
             port,
             targets,
             tags,
+            ..
         } = self.clone();
         LoadBalancer {
             id,
@@ -89,6 +97,10 @@ impl<G: Guests> Scope<'_, G> {
         self.account
             .balancers
             .check_quota(self.shared.config.quota)?;
+        let network = match &self.network {
+            Some(id) => Some(self.whole_network(id)?.0),
+            None => None,
+        };
         let serial = self.next_serial();
         let id = self.account.balancers.id(serial);
         let (host, port) = self
@@ -102,6 +114,8 @@ impl<G: Guests> Scope<'_, G> {
             host,
             port,
             targets: Vec::new(),
+            region: self.home_region(),
+            network,
             tags,
         };
         self.account

@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use fakecloud_sdk::{
-    Account, ApiError, Catalogue, Code, CreateInstance, CreateLoadBalancer, Instance, LoadBalancer,
-    Logs, Operation, Page, UpdateTags,
+    AccountDetails, ApiError, Catalogue, Code, CreateInstance, CreateLoadBalancer, CreateNetwork,
+    Instance, LoadBalancer, Logs, LongOperation, Network, Operation, Page, UpdateTags,
 };
 use serde::Serialize;
+
+use super::catalogue::{self, Region};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Caller<'a> {
@@ -47,11 +49,54 @@ pub enum Call {
         balancer: String,
         instance: String,
     },
+    CreateNetwork {
+        key: Option<String>,
+        request: CreateNetwork,
+    },
+    ListNetworks(Query),
+    DeleteNetwork(String),
+    GetOperation(String),
+    /// A call that names a region or a network.
+    At(Place, Box<Call>),
     /// A request that could not be parsed. It is still limited, faulted and journaled.
     Malformed(Operation, Refusal),
 }
 
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Place {
+    pub region: Option<String>,
+    pub network: Option<String>,
+}
+
 impl Call {
+    pub fn at(self, place: Place) -> Self {
+        if place == Place::default() {
+            self
+        } else {
+            Self::At(place, Box::new(self))
+        }
+    }
+
+    /// The call itself, wherever it is made.
+    pub fn unplaced(&self) -> &Self {
+        match self {
+            Self::At(_, call) => call.unplaced(),
+            call => call,
+        }
+    }
+
+    pub(super) fn region(&self) -> Result<&'static Region, Refusal> {
+        match self {
+            Self::At(
+                Place {
+                    region: Some(name), ..
+                },
+                _,
+            ) => catalogue::region(name),
+            _ => Ok(catalogue::DEFAULT_REGION),
+        }
+    }
+
     /// The operation, and the resource that the call names.
     pub fn subject(&self) -> (Operation, Option<&String>) {
         match self {
@@ -71,6 +116,11 @@ impl Call {
             Self::DeleteLoadBalancer(id) => (Operation::DeleteLoadBalancer, Some(id)),
             Self::Register { instance, .. } => (Operation::Register, Some(instance)),
             Self::Deregister { instance, .. } => (Operation::Deregister, Some(instance)),
+            Self::CreateNetwork { .. } => (Operation::CreateNetwork, None),
+            Self::ListNetworks(_) => (Operation::ListNetworks, None),
+            Self::DeleteNetwork(id) => (Operation::DeleteNetwork, Some(id)),
+            Self::GetOperation(id) => (Operation::GetOperation, Some(id)),
+            Self::At(_, call) => call.subject(),
             Self::Malformed(operation, _) => (*operation, None),
         }
     }
@@ -90,13 +140,20 @@ pub struct Query {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(untagged)]
 pub enum Reply {
-    Account(Account),
+    Account(AccountDetails),
     Catalogue(Catalogue),
     Instance(Instance),
     Instances(Page<Instance>),
     LoadBalancer(LoadBalancer),
     LoadBalancers(Page<LoadBalancer>),
     Logs(Logs),
+    Network(Network),
+    Networks(Page<Network>),
+    Operation(LongOperation),
+    /// A create will end later.
+    Begun {
+        operation: LongOperation,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -6,7 +6,17 @@ use sha2::{Digest, Sha256};
 use super::call::{Refusal, excerpt};
 use super::tags;
 
-const ZONES: [&str; 3] = ["zone-a", "zone-b", "zone-c"];
+static REGIONS: [Region; 2] = [
+    Region {
+        name: "region-1",
+        zones: &["zone-a", "zone-b", "zone-c"],
+    },
+    Region {
+        name: "region-2",
+        zones: &["zone-x", "zone-y"],
+    },
+];
+pub static DEFAULT_REGION: &Region = &REGIONS[0];
 const IMAGES: [&str; 3] = ["acme-linux", "acme-linux-minimal", "acme-linux-hardened"];
 const TYPES: [Type; 4] = [
     Type {
@@ -35,6 +45,31 @@ const TYPES: [Type; 4] = [
     },
 ];
 
+#[derive(PartialEq)]
+pub struct Region {
+    pub name: &'static str,
+    /// The first is the default.
+    zones: &'static [&'static str],
+}
+
+impl Region {
+    /// The zone of this name, or the default one.
+    pub fn zone(&self, name: Option<&str>) -> Result<&'static str, Refusal> {
+        choose(
+            "zone",
+            "zone",
+            name.unwrap_or(self.zones[0]),
+            self.zones,
+            |zone| zone,
+        )
+        .copied()
+    }
+}
+
+pub fn region(name: &str) -> Result<&'static Region, Refusal> {
+    choose("region", "region", name, &REGIONS, |region| region.name)
+}
+
 pub struct Type {
     pub name: &'static str,
     cpus: u32,
@@ -59,9 +94,9 @@ impl Type {
     }
 }
 
-pub fn catalogue() -> Catalogue {
+pub fn catalogue(region: &Region) -> Catalogue {
     Catalogue {
-        zones: ZONES.map(String::from).into(),
+        zones: region.zones.iter().map(|&zone| zone.into()).collect(),
         instance_types: TYPES.iter().map(Type::to_wire).collect(),
         images: IMAGES.map(String::from).into(),
     }
@@ -70,6 +105,7 @@ pub fn catalogue() -> Catalogue {
 /// What an instance was launched as. It never changes.
 pub struct Shape {
     pub name: Box<str>,
+    pub region: &'static Region,
     pub zone: &'static str,
     pub instance_type: &'static Type,
     pub image: &'static str,
@@ -80,7 +116,7 @@ pub struct Shape {
 }
 
 impl Shape {
-    pub fn of(request: &CreateInstance) -> Result<Self, Refusal> {
+    pub fn of(request: &CreateInstance, region: &'static Region) -> Result<Self, Refusal> {
         let instance_type = choose(
             "instanceType",
             "instance type",
@@ -89,7 +125,7 @@ impl Shape {
             |kind| kind.name,
         )?;
         let image = choose("image", "image", &request.image, &IMAGES, |image| image)?;
-        let zone = request.zone.as_deref().map_or(Ok(ZONES[0]), zone)?;
+        let zone = region.zone(request.zone.as_deref())?;
         let CreateInstance {
             disk_gib,
             public_ip,
@@ -126,6 +162,7 @@ impl Shape {
         tags::check(&request.tags)?;
         Ok(Self {
             name: request.name.as_str().into(),
+            region,
             zone,
             instance_type,
             image,
@@ -137,8 +174,10 @@ impl Shape {
     }
 }
 
+/// A zone of any region.
 pub fn zone(name: &str) -> Result<&'static str, Refusal> {
-    choose("zone", "zone", name, &ZONES, |zone| zone).copied()
+    let home = REGIONS.iter().find(|region| region.zones.contains(&name));
+    home.unwrap_or(DEFAULT_REGION).zone(Some(name))
 }
 
 pub fn check_name(name: &str) -> Result<(), Refusal> {

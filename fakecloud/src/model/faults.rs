@@ -118,7 +118,11 @@ fn applies(effect: &Effect, operation: Operation) -> bool {
     match effect {
         Effect::Lag { .. } => matches!(
             operation,
-            GetInstance | ListInstances | GetLoadBalancer | ListLoadBalancers
+            GetInstance | ListInstances | GetLoadBalancer | ListLoadBalancers | ListNetworks
+        ),
+        Effect::FailOperation => matches!(
+            operation,
+            CreateInstance | CreateLoadBalancer | CreateNetwork
         ),
         Effect::LandLate { .. } => operation.is_write(),
         Effect::NoCapacity { .. } | Effect::FailBoot | Effect::HoldBoot { .. } => {

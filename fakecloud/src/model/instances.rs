@@ -9,7 +9,8 @@ use fakecloud_sdk::{
 };
 
 use super::addresses::Lease;
-use super::catalogue::Shape;
+use super::catalogue::{Region, Shape};
+use super::networks::Seat;
 use super::table::{Claim, Resource, Serial};
 use super::tags::{self, Packed};
 use super::{Boot, Guests, Refusal, Scope, Timer};
@@ -21,6 +22,8 @@ pub struct Machine {
     pub state: State,
     /// Another instance may have these once this one is terminated.
     lease: Lease,
+    /// In a subnet, this is its private address.
+    seat: Option<Seat>,
     reason: Option<&'static str>,
     tags: Packed,
 }
@@ -64,6 +67,10 @@ impl Resource for Machine {
         self.state != State::Terminated
     }
 
+    fn region(&self) -> &'static Region {
+        self.shape.region
+    }
+
     fn to_wire(&self, id: String) -> Instance {
         let address = |kind, address: Ipv4Addr| Address {
             kind,
@@ -71,7 +78,10 @@ impl Resource for Machine {
         };
         let mut addresses = Vec::new();
         if self.is_live() {
-            addresses.push(address(AddressKind::Private, self.lease.private));
+            addresses.push(address(
+                AddressKind::Private,
+                self.seat.map_or(self.lease.private, |seat| seat.address),
+            ));
             addresses.extend(
                 self.lease
                     .public
@@ -104,7 +114,7 @@ impl<G: Guests> Scope<'_, G> {
         if let Some(serial) = self.account.instances.replay(&claim)? {
             return self.account.instances.reply(serial);
         }
-        let shape = Shape::of(&request)?;
+        let shape = Shape::of(&request, self.home_region())?;
         self.account
             .instances
             .check_quota(self.shared.config.quota)?;
@@ -118,7 +128,12 @@ impl<G: Guests> Scope<'_, G> {
                 format!("{} has no capacity for now", shape.zone),
             ));
         }
+        let seat = match &self.network {
+            Some(network) => Some(self.free_seat(network, shape.zone)?),
+            None => None,
+        };
         let lease = self.shared.addresses.lease(shape.public_ip)?;
+        self.account.seats.extend(seat);
         let launch = match self.draw(|effect| *effect == Effect::FailBoot) {
             Some(_) => Launch::Fail,
             None => Launch::Boot {
@@ -132,6 +147,7 @@ impl<G: Guests> Scope<'_, G> {
             shape: Arc::new(shape),
             state: State::Pending,
             lease,
+            seat,
             reason: None,
             tags,
         };
@@ -222,6 +238,9 @@ impl<G: Guests> Scope<'_, G> {
             return;
         };
         self.shared.addresses.release(machine.lease);
+        if let Some(seat) = &machine.seat {
+            self.account.seats.remove(seat);
+        }
         self.put_machine(
             serial,
             Machine {

@@ -12,6 +12,8 @@ mod guests;
 mod inspect;
 mod instances;
 mod journal;
+mod networks;
+mod operations;
 mod pipeline;
 pub(crate) mod search;
 mod table;
@@ -22,16 +24,21 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::time::Duration;
 
-use fakecloud_sdk::{ActiveFault, Actor, Fault, Instance, Journal, LoadBalancer, Operation};
+use fakecloud_sdk::{
+    ActiveFault, Actor, Fault, Instance, Journal, LoadBalancer, Network, Operation,
+};
 
-pub use call::{Call, Caller, Delivery, Query, Refusal, Reply, Verdict};
+pub use call::{Call, Caller, Delivery, Place, Query, Refusal, Reply, Verdict};
 pub use guests::{Boot, Guests};
 
 use self::addresses::{Addresses, PUBLIC_ADDRESSES};
 use self::balancers::Balancer;
+use self::catalogue::Region;
 use self::faults::Faults;
 use self::instances::{Launch, Machine};
 use self::journal::Log;
+use self::networks::{Net, Seat};
+use self::operations::{Operations, Work};
 use self::table::{Serial, Table};
 
 /// How long the cloud has been running.
@@ -45,13 +52,15 @@ pub struct Config {
     /// The Unix time at which [`Time`] is zero.
     pub epoch: Duration,
     pub create_delay: Duration,
+    /// With this, each client's create returns an operation that takes so long.
+    pub operation_time: Option<Duration>,
     pub boot_time: Duration,
     pub terminate_time: Duration,
     /// How long a terminated resource stays listed, and its key known.
     pub retention: Duration,
     pub consistency_window: Duration,
     pub read_lag: Duration,
-    /// Live instances for each account, and as many load balancers.
+    /// Live instances for each account, and as many load balancers, and networks.
     pub quota: u32,
     /// Calls a second for each account.
     pub rate_limit: Option<u32>,
@@ -69,6 +78,7 @@ impl Default for Config {
             run: 0,
             epoch: Duration::ZERO,
             create_delay: Duration::ZERO,
+            operation_time: None,
             boot_time: Duration::ZERO,
             terminate_time: Duration::ZERO,
             retention: Duration::from_secs(600),
@@ -101,6 +111,10 @@ struct Account {
     id: Arc<str>,
     instances: Table<Machine>,
     balancers: Table<Balancer>,
+    networks: Table<Net>,
+    /// The addresses in subnets that live instances have.
+    seats: BTreeSet<Seat>,
+    operations: Operations,
     /// What pending instances will boot from. User data is kept nowhere else.
     launches: BTreeMap<Serial, Launch>,
     running_spot: BTreeSet<Serial>,
@@ -117,6 +131,11 @@ enum Timer {
     Settle(Serial),
     Purge(Serial),
     Land(Box<Call>),
+    Finish(Box<Work>),
+    ForgetOperation {
+        id: String,
+        key: Option<String>,
+    },
 }
 
 /// One account, at one moment.
@@ -125,6 +144,10 @@ pub(crate) struct Scope<'a, G> {
     actor: Actor,
     account: &'a mut Account,
     shared: &'a mut Shared<G>,
+    /// The region that the call names.
+    region: Option<&'static Region>,
+    /// The network that the call names.
+    network: Option<String>,
     /// The operation that faults may fire on. There is none for operators and timers.
     exposed: Option<Operation>,
     fired: Vec<String>,
@@ -175,6 +198,10 @@ impl<G: Guests> Cloud<G> {
                 Timer::Settle(serial) => scope.settle(serial),
                 Timer::Purge(serial) => scope.purge(serial),
                 Timer::Land(call) => scope.land(*call),
+                Timer::Finish(work) => scope.finish_operation(*work),
+                Timer::ForgetOperation { id, key } => {
+                    scope.account.operations.forget(&id, key.as_ref())
+                }
             }
         }
     }
@@ -239,6 +266,14 @@ impl<G: Guests> Cloud<G> {
             .flat_map(|account| account.balancers.truth())
     }
 
+    /// The truth, as of the last call or advance.
+    pub fn networks(&self, account: &str) -> impl Iterator<Item = Network> {
+        self.accounts
+            .get(account)
+            .into_iter()
+            .flat_map(|account| account.networks.truth())
+    }
+
     pub fn guests(&mut self) -> &mut G {
         &mut self.shared.guests
     }
@@ -262,6 +297,8 @@ impl<G: Guests> Cloud<G> {
             actor,
             account,
             shared: &mut self.shared,
+            region: None,
+            network: None,
             exposed: None,
             fired: Vec::new(),
             changed: false,
@@ -274,6 +311,9 @@ impl Account {
         Self {
             instances: Table::new(config.run),
             balancers: Table::new(config.run),
+            networks: Table::new(config.run),
+            seats: BTreeSet::new(),
+            operations: Operations::default(),
             launches: BTreeMap::new(),
             running_spot: BTreeSet::new(),
             // Its own dice, so that one account's calls do not change another's luck.
@@ -292,6 +332,11 @@ impl<G: Guests> Scope<'_, G> {
         self.shared
             .timers
             .insert(due, (self.account.id.clone(), timer));
+    }
+
+    /// Where what the call creates goes.
+    fn home_region(&self) -> &'static Region {
+        self.region.unwrap_or(catalogue::DEFAULT_REGION)
     }
 
     fn next_serial(&mut self) -> Serial {
@@ -315,13 +360,14 @@ impl<G: Guests> Scope<'_, G> {
         self.schedule(retention.max(consistency_window), Timer::Purge(serial));
     }
 
-    /// Instances and balancers draw on one series, so at most one table has the serial.
+    /// All resources draw on one series, so at most one table has the serial.
     fn settle(&mut self, serial: Serial) {
         let horizon = self
             .now
             .saturating_sub(self.shared.config.consistency_window);
         self.account.instances.settle(serial, horizon);
         self.account.balancers.settle(serial, horizon);
+        self.account.networks.settle(serial, horizon);
     }
 
     fn purge(&mut self, serial: Serial) {
@@ -331,6 +377,7 @@ impl<G: Guests> Scope<'_, G> {
                 .forgotten(&self.account.instances.id(serial));
         }
         self.account.balancers.purge(serial);
+        self.account.networks.purge(serial);
     }
 }
 

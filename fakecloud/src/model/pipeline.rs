@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use fakecloud_sdk::{
-    Account, Actor, Code, Effect, Entry, Instance, Logs, Operation, Outcome, State,
+    Account, AccountDetails, Actor, Code, Effect, Entry, Instance, Logs, Operation, Outcome, State,
 };
 use rand::seq::SliceRandom;
 
 use super::call::excerpt;
+use super::catalogue::Region;
 use super::table::{Serial, View};
-use super::{Call, Delivery, Guests, Refusal, Reply, Scope, Timer, Verdict, catalogue};
+use super::{Call, Delivery, Guests, Place, Refusal, Reply, Scope, Timer, Verdict, catalogue};
 
 const AT_ONCE: Delivery = Delivery::After(Duration::ZERO);
 const SECOND: Duration = Duration::from_secs(1);
@@ -21,7 +22,7 @@ impl<G: Guests> Scope<'_, G> {
         self.exposed = (self.actor == Actor::Client).then_some(operation);
         let (result, mut delivery) = match self.admit(call, expected_account) {
             Ok(call) => {
-                let result = self.execute(call);
+                let result = self.accept(call);
                 resource = resource.or_else(|| made(&result));
                 self.answer(operation, result)
             }
@@ -112,20 +113,54 @@ impl<G: Guests> Scope<'_, G> {
         Ok(())
     }
 
-    fn execute(&mut self, call: Call) -> Result<Reply, Refusal> {
+    /// Carries the call out, or begins an operation that will.
+    fn accept(&mut self, call: Call) -> Result<Reply, Refusal> {
+        let time = self
+            .shared
+            .config
+            .operation_time
+            .filter(|_| self.actor == Actor::Client);
+        match (time, call.unplaced()) {
+            (
+                Some(time),
+                Call::CreateInstance { key, .. }
+                | Call::CreateLoadBalancer { key, .. }
+                | Call::CreateNetwork { key, .. },
+            ) => {
+                let key = key.clone();
+                self.begin_operation(call, key, time)
+            }
+            _ => self.execute(call),
+        }
+    }
+
+    pub(super) fn execute(&mut self, call: Call) -> Result<Reply, Refusal> {
+        let call = match call {
+            Call::At(Place { region, network }, call) => {
+                self.region = region.as_deref().map(catalogue::region).transpose()?;
+                self.network = network;
+                *call
+            }
+            call => call,
+        };
+        if let Some(region) = self.visible_region() {
+            self.check_region(&call, region)?;
+        }
         let view = self.view();
         match call {
-            Call::GetAccount => Ok(Reply::Account(Account {
-                id: self.account.id.to_string(),
-                consistency_window_ms: self
-                    .shared
-                    .config
-                    .consistency_window
-                    .as_nanos()
-                    .div_ceil(1_000_000) as u64,
-                instance_quota: self.shared.config.quota,
-            })),
-            Call::GetCatalogue => Ok(Reply::Catalogue(catalogue::catalogue())),
+            Call::At(..) => self.execute(call),
+            Call::GetAccount => Ok(Reply::Account(self.account_details())),
+            Call::GetCatalogue => Ok(Reply::Catalogue(catalogue::catalogue(self.home_region()))),
+            Call::CreateNetwork { key, request } => {
+                self.create_network(key, request).map(Reply::Network)
+            }
+            Call::ListNetworks(query) => self
+                .account
+                .networks
+                .list(&query, view)
+                .map(Reply::Networks),
+            Call::DeleteNetwork(id) => self.delete_network(&id).map(Reply::Network),
+            Call::GetOperation(id) => self.account.operations.get(&id).map(Reply::Operation),
             Call::CreateInstance { key, request } => {
                 self.create_instance(key, request).map(Reply::Instance)
             }
@@ -175,6 +210,38 @@ impl<G: Guests> Scope<'_, G> {
         }
     }
 
+    fn account_details(&self) -> AccountDetails {
+        let config = &self.shared.config;
+        let ms = |time: Duration| time.as_nanos().div_ceil(1_000_000) as u64;
+        let mut details = AccountDetails::default();
+        details.account = Account {
+            id: self.account.id.to_string(),
+            consistency_window_ms: ms(config.consistency_window),
+            instance_quota: config.quota,
+        };
+        details.longest_operation_ms = config.operation_time.map_or(0, ms);
+        details
+    }
+
+    /// An operator who names no region sees them all.
+    fn visible_region(&self) -> Option<&'static Region> {
+        self.region
+            .or((self.actor == Actor::Client).then_some(catalogue::DEFAULT_REGION))
+    }
+
+    /// Writes see the truth, but only that of their own region.
+    fn check_region(&self, call: &Call, region: &Region) -> Result<(), Refusal> {
+        if let Call::Register { balancer, .. } | Call::Deregister { balancer, .. } = call {
+            self.account.balancers.check_region(balancer, region)?;
+        }
+        let Some(id) = call.subject().1 else {
+            return Ok(());
+        };
+        self.account.instances.check_region(id, region)?;
+        self.account.balancers.check_region(id, region)?;
+        self.account.networks.check_region(id, region)
+    }
+
     fn view(&mut self) -> View {
         let mut lag = if self.exposed.is_some() {
             self.shared.config.read_lag
@@ -187,6 +254,7 @@ impl<G: Guests> Scope<'_, G> {
         View {
             now: self.now,
             lag: lag.min(self.shared.config.consistency_window),
+            region: self.visible_region(),
         }
     }
 
@@ -204,7 +272,9 @@ impl<G: Guests> Scope<'_, G> {
         let created = result.is_ok()
             && matches!(
                 operation,
-                Operation::CreateInstance | Operation::CreateLoadBalancer
+                Operation::CreateInstance
+                    | Operation::CreateLoadBalancer
+                    | Operation::CreateNetwork
             );
         let on_time = if created {
             Delivery::After(self.shared.config.create_delay)
@@ -253,16 +323,27 @@ impl<G: Guests> Scope<'_, G> {
 
     /// The second half of the `land-late` fault.
     pub(super) fn land(&mut self, call: Call) {
+        _ = self.carry_out_late(call, Self::accept);
+    }
+
+    /// The end of an operation. Gives the id of what it made.
+    pub(super) fn land_now(&mut self, call: Call) -> Result<Option<String>, Refusal> {
+        self.carry_out_late(call, Self::execute)
+    }
+
+    fn carry_out_late(
+        &mut self,
+        call: Call,
+        carry_out: fn(&mut Self, Call) -> Result<Reply, Refusal>,
+    ) -> Result<Option<String>, Refusal> {
         let (operation, named) = call.subject();
         let named = named.map(|id| excerpt(id));
         self.actor = Actor::Client;
-        let result = self.execute(call);
-        self.record(
-            operation,
-            named.or_else(|| made(&result)),
-            Outcome::Landed,
-            result.err().map(|error| error.code),
-        );
+        let result = carry_out(self, call);
+        let resource = named.or_else(|| made(&result));
+        let code = result.as_ref().err().map(|error| error.code);
+        self.record(operation, resource.clone(), Outcome::Landed, code);
+        result.map(|_| resource)
     }
 
     /// Journals a change to an instance as the cloud's own, and not as that of the call in progress.
@@ -280,6 +361,8 @@ impl<G: Guests> Scope<'_, G> {
             actor: Actor::Cloud,
             account,
             shared,
+            region: None,
+            network: None,
             exposed: None,
             fired,
             changed: false,
@@ -324,6 +407,8 @@ fn made(result: &Result<Reply, Refusal>) -> Option<String> {
     match result {
         Ok(Reply::Instance(instance)) => Some(instance.id.clone()),
         Ok(Reply::LoadBalancer(balancer)) => Some(balancer.id.clone()),
+        Ok(Reply::Network(network)) => Some(network.id.clone()),
+        Ok(Reply::Begun { operation }) => Some(operation.id.clone()),
         _ => None,
     }
 }

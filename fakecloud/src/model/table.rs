@@ -7,6 +7,7 @@ use std::time::Duration;
 use fakecloud_sdk::{Code, Page, limits};
 
 use super::call::{Query, Refusal, excerpt};
+use super::catalogue::Region;
 use super::tags::Packed;
 use super::{Time, hash};
 
@@ -23,6 +24,7 @@ pub trait Resource: Clone {
 
     fn tags(&self) -> &Packed;
     fn is_live(&self) -> bool;
+    fn region(&self) -> &'static Region;
     fn to_wire(&self, id: String) -> Self::Wire;
 
     /// The bytes in those of its parts that a user can make large.
@@ -79,10 +81,18 @@ impl Claim {
 pub struct View {
     pub now: Time,
     pub lag: Duration,
+    /// Without one, every region shows.
+    pub region: Option<&'static Region>,
 }
 
 impl<T: Resource> Row<T> {
     fn seen(&self, view: View) -> Option<&T> {
+        if view
+            .region
+            .is_some_and(|region| region != self.present.region())
+        {
+            return None;
+        }
         let then = view
             .now
             .checked_sub(view.lag)
@@ -138,6 +148,14 @@ impl<T: Resource> Table<T> {
     /// The truth, for an operator.
     pub fn by_id(&self, id: &str) -> Option<&T> {
         self.present(self.serial(id)?)
+    }
+
+    /// Fails as if it did not exist if this id is one of ours, and of another region.
+    pub fn check_region(&self, id: &str, region: &Region) -> Result<(), Refusal> {
+        match self.by_id(id) {
+            Some(resource) if resource.region() != region => Err(Self::missing(id)),
+            _ => Ok(()),
+        }
     }
 
     /// The truth, oldest first, each with its id.

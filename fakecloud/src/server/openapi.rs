@@ -1,9 +1,10 @@
 //! The API's OpenAPI document. Its schemas come from the types that the server reads and writes.
 
 use fakecloud_sdk::{
-    ACCOUNT_HEADER, Account, ActiveFault, ApiError, Catalogue, CreateInstance, CreateLoadBalancer,
-    Fault, IDEMPOTENCY_HEADER, Instance, Journal, LoadBalancer, Logs, NodeReport, OPERATOR_HEADER,
-    Page, REQUEST_ID_HEADER, UpdateTags, UserDataDigest, limits,
+    ACCOUNT_HEADER, AccountDetails, ActiveFault, ApiError, Catalogue, CreateInstance,
+    CreateLoadBalancer, CreateNetwork, Created, Fault, IDEMPOTENCY_HEADER, Instance, Journal,
+    LoadBalancer, Logs, LongOperation, NETWORK_HEADER, Network, NodeReport, OPERATOR_HEADER, Page,
+    REGION_HEADER, REQUEST_ID_HEADER, UpdateTags, UserDataDigest, limits,
 };
 use schemars::generate::SchemaSettings;
 use schemars::transform::{RecursiveTransform, Transform};
@@ -18,8 +19,14 @@ pub fn document() -> Value {
     let mut api = Api::new();
     add_instances(&mut api);
     add_balancers(&mut api);
+    add_networks(&mut api);
     add_operators_routes(&mut api);
-    api.route::<Account>("get /account", "get-account", "The token's account");
+    api.route::<LongOperation>(
+        "get /operations/{id}",
+        "get-operation",
+        "How a create that ends later is going",
+    );
+    api.route::<AccountDetails>("get /account", "get-account", "The token's account");
     api.route::<Catalogue>(
         "get /catalogue",
         "get-catalogue",
@@ -33,7 +40,8 @@ pub fn document() -> Value {
 }
 
 fn add_instances(api: &mut Api) {
-    api.route::<Instance>("post /instances", "create-instance", "Launch an instance")
+    api.route::<Created<Instance>>("post /instances", "create-instance", "Launch an instance")
+        .in_network()
         .creates::<CreateInstance>();
     api.route::<Page<Instance>>("get /instances", "list-instances", "One page of instances")
         .lists();
@@ -67,11 +75,12 @@ fn add_instances(api: &mut Api) {
 }
 
 fn add_balancers(api: &mut Api) {
-    api.route::<LoadBalancer>(
+    api.route::<Created<LoadBalancer>>(
         "post /load-balancers",
         "create-load-balancer",
         "Open a load balancer",
     )
+    .in_network()
     .creates::<CreateLoadBalancer>();
     api.route::<Page<LoadBalancer>>(
         "get /load-balancers",
@@ -98,6 +107,26 @@ fn add_balancers(api: &mut Api) {
         "delete /load-balancers/{id}/targets/{instance}",
         "deregister",
         "Remove a target",
+    );
+}
+
+fn add_networks(api: &mut Api) {
+    api.route::<Created<Network>>(
+        "post /networks",
+        "create-network",
+        "Make a network, or a subnet of one",
+    )
+    .creates::<CreateNetwork>();
+    api.route::<Page<Network>>(
+        "get /networks",
+        "list-networks",
+        "One page of networks and subnets",
+    )
+    .lists();
+    api.route::<Network>(
+        "delete /networks/{id}",
+        "delete-network",
+        "Delete one that nothing is in",
     );
 }
 
@@ -190,7 +219,7 @@ impl Api {
             .split('/')
             .filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'))
             .map(|name| json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}}));
-        let headers = ["ExpectedAccount", "Operator"]
+        let headers = ["ExpectedAccount", "Operator", "Region"]
             .map(|name| json!({"$ref": format!("#/components/parameters/{name}")}));
         let operation = &mut self.paths[format!("/v1{path}")][method];
         *operation = json!({
@@ -240,6 +269,7 @@ impl Api {
                 "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
                 "parameters": {
                     "ExpectedAccount": parameter("header", ACCOUNT_HEADER, json!({"type": "string"}), "The call fails unless the token belongs to this account"),
+                    "Region": parameter("header", REGION_HEADER, json!({"type": "string"}), "The region that the call is about"),
                     "Operator": parameter("header", OPERATOR_HEADER, json!({"type": "boolean"}), "No fault, lag or rate limit applies, and no counter moves"),
                 },
             },
@@ -255,6 +285,16 @@ impl Route<'_> {
     fn body<T: JsonSchema>(&mut self) {
         self.operation["requestBody"] =
             json!({"required": true, "content": content::<T>(self.schemas)});
+    }
+
+    fn in_network(mut self) -> Self {
+        self.parameter(
+            "header",
+            NETWORK_HEADER,
+            json!({"type": "string"}),
+            "The id of the network that it goes into",
+        );
+        self
     }
 
     fn creates<T: JsonSchema>(&mut self) {

@@ -17,6 +17,9 @@ pub struct Options {
     /// How long a create takes to answer. It takes effect at once
     #[arg(long, value_name = "TIME", default_value = "0s", value_parser = parse_duration)]
     create_delay: Duration,
+    /// Answer each client's create with an operation, which takes this long to make anything
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    operation_time: Option<Duration>,
     /// How long an instance is pending
     #[arg(long, value_name = "TIME", default_value = "2s", value_parser = parse_duration)]
     boot_time: Duration,
@@ -32,7 +35,7 @@ pub struct Options {
     /// How far every get and list lags
     #[arg(long, value_name = "TIME", default_value = "0s", value_parser = parse_duration)]
     read_lag: Duration,
-    /// The most live instances in an account, and the most load balancers
+    /// The most live instances in an account, and the most load balancers, and networks
     #[arg(long, value_name = "N", default_value_t = Config::default().quota)]
     quota: u32,
     /// The most calls a second for each account [default: no limit]
@@ -61,6 +64,7 @@ impl Options {
             run: rand::random(),
             epoch: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
             create_delay: self.create_delay,
+            operation_time: self.operation_time,
             boot_time: self.boot_time,
             terminate_time: self.terminate_time,
             retention: self.retention,

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use fakecloud_sdk::{ACCOUNT_HEADER, Code, OPERATOR_HEADER, Operation, REQUEST_ID_HEADER};
+use fakecloud_sdk::{
+    ACCOUNT_HEADER, Code, NETWORK_HEADER, OPERATOR_HEADER, Operation, REGION_HEADER,
+    REQUEST_ID_HEADER,
+};
 use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper::header::{
@@ -17,7 +20,7 @@ use tokio::time::sleep;
 use super::request::Request;
 use super::{Server, control, openapi};
 use crate::console;
-use crate::model::{Call, Caller, Delivery, Refusal};
+use crate::model::{Call, Caller, Delivery, Place, Refusal};
 
 type Response = hyper::Response<Full<Bytes>>;
 /// A reply's body, or its error.
@@ -84,6 +87,10 @@ async fn route(server: &Server, request: &mut Request) -> Result<(Answer, Delive
         ));
     }
     let call = parse(route, request).await.ok_or_else(unknown_route)?;
+    let call = call.at(Place {
+        region: request.header(REGION_HEADER).map(Into::into),
+        network: request.header(NETWORK_HEADER).map(Into::into),
+    });
     let operator = request.header(OPERATOR_HEADER) == Some("true");
     let caller = Caller {
         account: &account,
@@ -155,6 +162,22 @@ async fn parse(route: (&str, &[&str]), request: &mut Request) -> Option<Call> {
             balancer: id.into(),
             instance: target.into(),
         },
+        ("POST", ["networks"]) => {
+            let body = request.json().await;
+            let call = request.key().and_then(|key| {
+                Ok(Call::CreateNetwork {
+                    key,
+                    request: body?,
+                })
+            });
+            or_malformed(Operation::CreateNetwork, call)
+        }
+        ("GET", ["networks"]) => or_malformed(
+            Operation::ListNetworks,
+            request.list_query().map(Call::ListNetworks),
+        ),
+        ("DELETE", &["networks", id]) => Call::DeleteNetwork(id.into()),
+        ("GET", &["operations", id]) => Call::GetOperation(id.into()),
         _ => return None,
     })
 }

@@ -5,6 +5,7 @@ mod faults;
 mod fixtures;
 mod guests;
 mod model;
+mod networks;
 mod openapi;
 mod sdk;
 mod search;

@@ -188,6 +188,23 @@ async fn every_documented_operation_answers_as_the_document_says() {
             200,
         )
         .await;
+    let network = api
+        .call(
+            "create-network",
+            json!({"body": {"name": "n", "cidr": "10.0.0.0/16"}}),
+            200,
+        )
+        .await;
+    let subnet = json!({"name": "s", "cidr": "10.0.0.0/20", "subnet": {"network": network["id"], "zone": "zone-a"}});
+    let subnet = api
+        .call("create-network", json!({"body": subnet}), 200)
+        .await;
+    api.call("delete-network", json!({"id": network["id"]}), 409)
+        .await;
+    api.call("list-networks", json!({}), 200).await;
+    api.call("delete-network", json!({"id": subnet["id"]}), 200)
+        .await;
+    api.call("get-operation", json!({"id": "none"}), 404).await;
     let balancer = json!({"id": balancer["id"], "instance": made["id"]});
     for (ids, arguments) in [
         (

@@ -92,7 +92,8 @@ impl<K: Kind> Cache<K> {
     pub fn note(&self, new: Arc<Stored<K>>) -> Option<Change<K>> {
         let mut objects = self.objects.write();
         let cached = objects.get_mut(&key_of(&new))?;
-        if !supersedes(&new, cached) || supersedes(cached, &new) {
+        // An equal version counts: the reply to a write that removes the last finalizer has the old one.
+        if !supersedes(&new, cached) {
             return None;
         }
         let old = std::mem::replace(cached, new.clone());
@@ -185,6 +186,7 @@ mod tests {
     fn our_own_write_shows_at_once_and_the_watch_does_not_undo_or_repeat_it() {
         let cache = Cache::default();
         cache.apply(object("a/c", "u", Some(8)));
+        assert!(cache.note(object("a/c", "u", Some(10))).is_some());
         assert!(cache.note(object("a/c", "u", Some(10))).is_some());
         assert!(cache.note(object("a/c", "u", Some(9))).is_none());
         assert!(cache.apply(object("a/c", "u", Some(9))).is_none());

@@ -153,7 +153,10 @@ impl Phase {
         let is_list = |call| {
             matches!(
                 call,
-                Operation::ListInstances | Operation::ListLoadBalancers
+                Operation::ListInstances
+                    | Operation::ListLoadBalancers
+                    | Operation::ListNetworks
+                    | Operation::GetCatalogue
             )
         };
         self.cloud_calls

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use capi_testbed::{Process, Program, Testbed, free_port};
-use fakecloud_sdk::{Client, Instance, LoadBalancer, Operation, State};
+use fakecloud_sdk::{Client, Instance, LoadBalancer, Network, Operation, State};
 
 use super::PATIENCE;
 
@@ -96,6 +96,17 @@ impl Cloud {
         Ok(self
             .api
             .load_balancers(&[])
+            .await?
+            .into_iter()
+            .filter(|it| it.state != State::Terminated)
+            .collect())
+    }
+
+    /// The networks and subnets that are not terminated.
+    pub async fn networks(&self) -> Result<Vec<Network>> {
+        Ok(self
+            .api
+            .networks(&[])
             .await?
             .into_iter()
             .filter(|it| it.state != State::Terminated)

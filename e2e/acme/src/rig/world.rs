@@ -147,7 +147,7 @@ impl World {
         self.gone(&pair.core).await
     }
 
-    /// Waits until the cloud holds no instance and no load balancer.
+    /// Waits until the cloud holds no instance, load balancer or network.
     pub async fn cloud_is_empty(&self) -> Result<()> {
         wait_for("an empty cloud", PATIENCE, || async {
             let (instances, balancers) = (
@@ -158,6 +158,7 @@ impl World {
                 instances + balancers == 0,
                 "{instances} instances and {balancers} load balancers"
             );
+            ensure!(self.cloud.networks().await?.is_empty(), "a network");
             Ok(())
         })
         .await

@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use capi_provider_runtime::account::{Error, ErrorKind, Identity, Page};
-use capi_provider_runtime::launch::Created;
+use capi_provider_runtime::launch::{Created, Operation};
 use capi_provider_runtime::reconcile;
 use cluster_api_provider_acme::api::InfraMachineSpec;
-use cluster_api_provider_acme::cloud::adapter::{classify, convert_page};
+use cluster_api_provider_acme::cloud::convert::{self, classify};
 use cluster_api_provider_acme::cloud::{
-    Balancer, Capacity, Cloud, Connect, Credentials, Filter, Id, Instance, Launch, NewBalancer,
-    State, Zone, tags,
+    Balancer, Capacity, Cloud, Connect, Credentials, Filter, Id, Instance, Launch, NetworkChange,
+    NewBalancer, Part, State, Zone, tags,
 };
-use fakecloud::model::{self, Call, Caller, Config, Delivery, Query, Reply, Verdict};
+use fakecloud::model::{self, Call, Caller, Config, Delivery, Place, Query, Reply, Verdict};
 use fakecloud_sdk::{self as sdk, Code};
 use k8s_openapi::ByteString;
 use secrecy::ExposeSecret;
@@ -44,6 +44,7 @@ pub fn start(setup: Setup, seed: u64, run: u64) -> model::Cloud {
             boot_time,
             terminate_time,
             read_lag,
+            operation_time: setup.operation_ms.map(ms),
             ..Config::default()
         },
         (),
@@ -65,8 +66,16 @@ impl World {
         .ok()
     }
 
-    /// The truth about an instance or a load balancer.
+    /// The truth about an instance, a load balancer or a network.
     pub fn state(&mut self, id: &str) -> sdk::State {
+        if id.starts_with("net-") {
+            self.catch_up();
+            let network = self
+                .cloud
+                .networks(ACCOUNT)
+                .find(|network| network.id == id);
+            return network.map_or(sdk::State::Terminated, |network| network.state);
+        }
         match self.operate(if id.starts_with("lb-") {
             Call::GetLoadBalancer
         } else {
@@ -147,7 +156,7 @@ impl Link {
                 since: world.time_of(current.began),
             });
             world.count("cloud calls");
-            world.judge_call(acting, &call);
+            world.judge_call(acting, call.unplaced());
             if let (Call::CreateInstance { key, .. }, true) = (&mut call, world.ignores_keys) {
                 *key = None;
             }
@@ -207,6 +216,21 @@ macro_rules! ask {
     };
 }
 
+/// As `ask`, for a create, which may be answered with an operation.
+macro_rules! create {
+    ($link:expr, $call:expr, $sort:ident) => {
+        $link
+            .call($call)
+            .await
+            .map_err(classify)
+            .map(|reply| match reply {
+                Reply::$sort(inner) => Created::Resource(inner.into()),
+                Reply::Begun { operation } => Created::Operation(operation.id),
+                other => unreachable!("the model answered with {other:?}"),
+            })
+    };
+}
+
 /// A schedule never fills a page.
 fn query(filter: Filter<'_>) -> Query {
     let tags = tags::of_filter(filter)
@@ -222,8 +246,9 @@ fn query(filter: Filter<'_>) -> Query {
 #[async_trait]
 impl Cloud for Link {
     async fn identity(&self) -> Result<Identity> {
-        let account = ask!(self, Call::GetAccount, Account).map_err(classify)?;
-        Ok(Identity::new(account.id, ms(account.consistency_window_ms)))
+        Ok(convert::identity(
+            ask!(self, Call::GetAccount, Account).map_err(classify)?,
+        ))
     }
 
     async fn zones(&self) -> Result<Vec<Zone>> {
@@ -258,9 +283,47 @@ impl Cloud for Link {
             key: Some(launch.key.clone()),
             request,
         };
-        Ok(Created::Resource(
-            ask!(self, call, Instance).map_err(classify)?.into(),
+        let network = launch.network.first().map(|part| part.id.clone());
+        create!(
+            self,
+            call.at(Place {
+                region: None,
+                network
+            }),
+            Instance
+        )
+    }
+
+    async fn operation(&self, id: &str) -> Result<Operation> {
+        match ask!(self, Call::GetOperation(id.into()), Operation) {
+            Err(error) if error.code() == Some(Code::NotFound) => Ok(Operation::Unknown),
+            found => Ok(convert::operation(found.map_err(classify)?)),
+        }
+    }
+
+    async fn network(&self, filter: Filter<'_>, _: Option<String>) -> Result<Page<Part>> {
+        Ok(convert::page(
+            ask!(self, Call::ListNetworks(query(filter)), Networks).map_err(classify)?,
         ))
+    }
+
+    async fn change_network(&self, change: &NetworkChange<'_>) -> Result<Created<Part>> {
+        let (key, request) = convert::network_request(change);
+        create!(
+            self,
+            Call::CreateNetwork {
+                key: Some(key),
+                request
+            },
+            Network
+        )
+    }
+
+    async fn remove_part(&self, part: &Part) -> Result<()> {
+        match self.call(Call::DeleteNetwork(part.id.to_string())).await {
+            Err(error) if error.code() != Some(Code::NotFound) => Err(classify(error)),
+            _ => Ok(()),
+        }
     }
 
     async fn instance(&self, id: &Id<Instance>) -> Result<Option<Instance>> {
@@ -271,7 +334,7 @@ impl Cloud for Link {
     }
 
     async fn instances(&self, filter: Filter<'_>, _: Option<String>) -> Result<Page<Instance>> {
-        Ok(convert_page(
+        Ok(convert::page(
             ask!(self, Call::ListInstances(query(filter)), Instances).map_err(classify)?,
         ))
     }
@@ -298,7 +361,7 @@ impl Cloud for Link {
     }
 
     async fn balancers(&self, filter: Filter<'_>, _: Option<String>) -> Result<Page<Balancer>> {
-        Ok(convert_page(
+        Ok(convert::page(
             ask!(self, Call::ListLoadBalancers(query(filter)), LoadBalancers).map_err(classify)?,
         ))
     }
@@ -313,9 +376,15 @@ impl Cloud for Link {
             key: Some(new.key.clone()),
             request,
         };
-        Ok(Created::Resource(
-            ask!(self, call, LoadBalancer).map_err(classify)?.into(),
-        ))
+        let network = new.network.first().map(|part| part.id.to_string());
+        create!(
+            self,
+            call.at(Place {
+                region: None,
+                network
+            }),
+            LoadBalancer
+        )
     }
 
     async fn delete_balancer(&self, balancer: &Balancer) -> Result<()> {

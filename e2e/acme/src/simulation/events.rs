@@ -47,7 +47,10 @@ pub async fn play(schedule: &Schedule, flags: &Flags, traced: bool) -> Outcome {
     if schedule.setup.namesake {
         world.make_namesake();
     }
-    world.create(Kind::AcmeCluster, objects::acme_cluster(world.secret));
+    world.create(
+        Kind::AcmeCluster,
+        objects::acme_cluster(world.secret, schedule.setup.network),
+    );
     let mut player = Player {
         world: Arc::new(Mutex::new(world)),
         flags,
@@ -242,7 +245,11 @@ impl World {
                     self.delete(store, Kind::Machine, &name(slot));
                 }
             }
+            // Nobody would tell the machines if that network were lost.
+            Event::Rework(Rework::HandOver) if self.setup.network => {}
             Event::Rework(rework) => self.rework(rework),
+            // What we may not touch would rightly keep its network from being deleted, for ever.
+            Event::StripTags(_) if self.setup.network => {}
             Event::StripTags(slot) => self.strip_tags(&name(slot)),
             Event::CutWatches => self.cut_watches.notify_waiters(),
             Event::Fault(ref fault) => {
@@ -341,7 +348,10 @@ impl World {
                 life.is_given_up = true;
                 self.force_delete(store, Kind::AcmeCluster, CLUSTER);
                 self.ledger.lives[CLUSTER_LIFE].start_again();
-                self.create(Kind::AcmeCluster, objects::acme_cluster(self.secret));
+                self.create(
+                    Kind::AcmeCluster,
+                    objects::acme_cluster(self.secret, self.setup.network),
+                );
             }
             Rework::NewSecret => {
                 self.count("new Secrets");

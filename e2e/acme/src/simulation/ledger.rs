@@ -8,7 +8,7 @@ use std::time::Duration;
 use capi_provider_runtime::capi::DELETE_FOR_MOVE_ANNOTATION;
 use cluster_api_provider_acme::cloud::tags;
 use fakecloud::model::{Call, Time};
-use fakecloud_sdk::{Actor, Entry, Operation, State};
+use fakecloud_sdk::{Actor, Entry, Network, Operation, State};
 use serde_json::Value;
 
 use super::api_server::Kind;
@@ -216,6 +216,9 @@ impl World {
                 Some(id) => self.state(id) == State::Terminated,
                 None => self.ledger.lives[life].variant == Some(Variant::BadImage),
             };
+            let lost_network =
+                kind == Kind::AcmeCluster && self.setup.network && !self.has_network(old);
+            let is_true = is_true || (lost_network && self.ledger.cloud_restarts > 0);
             self.count("terminal failures");
             self.require(
                 is_true,
@@ -254,6 +257,7 @@ impl World {
         let marked = match call {
             Call::CreateInstance { request, .. } => Some(&request.tags),
             Call::CreateLoadBalancer { request, .. } => Some(&request.tags),
+            Call::CreateNetwork { request, .. } => Some(&request.tags),
             _ => None,
         };
         if let Some(marked) = marked {
@@ -289,6 +293,7 @@ impl World {
                 operation,
                 Operation::TerminateInstance
                     | Operation::DeleteLoadBalancer
+                    | Operation::DeleteNetwork
                     | Operation::Deregister
             );
             let may_leave =
@@ -343,6 +348,9 @@ impl World {
                 continue;
             }
             self.ledger.last_activity = self.ledger.last_activity.max(at);
+            if (actor, operation) == (Actor::Client, Operation::CreateNetwork) {
+                self.judge_new_part(id.clone(), at);
+            }
             let life = match (actor, operation) {
                 (Actor::Client, Operation::CreateLoadBalancer) => Some(CLUSTER_LIFE),
                 (Actor::Client, Operation::CreateInstance) => {
@@ -360,15 +368,58 @@ impl World {
         }
     }
 
+    /// True if the cluster's status shows a network, and all its parts run.
+    pub fn has_network(&mut self, cluster: &Value) -> bool {
+        let parts = cluster["status"]["network"].as_array();
+        parts.is_some_and(|parts| {
+            parts
+                .iter()
+                .all(|part| self.state(part["id"].as_str().unwrap_or_default()) == State::Running)
+        })
+    }
+
+    /// The longest that a create takes to land, if its sender is not frozen.
+    fn landing_time(&self) -> Time {
+        CLOUD_TIMEOUT + ms(self.setup.operation_ms.unwrap_or(0))
+    }
+
+    fn judge_new_part(&mut self, id: String, at: Time) {
+        self.count("networks and subnets made");
+        let is_late =
+            |deleted| at > deleted + self.landing_time() || self.ledger.cloud_restarts > 0;
+        let life = &self.ledger.lives[CLUSTER_LIFE];
+        if self.ledger.overlapped && life.deleted_at.is_some_and(is_late) {
+            self.ledger.lives[CLUSTER_LIFE].excused = true;
+        }
+        // A cluster that is made again, and has no balancer to adopt, cannot find its old network.
+        if self.ledger.rework != Some(Rework::Recreate)
+            || !self.ledger.lives[CLUSTER_LIFE].is_given_up
+        {
+            let is_whole = |it: &Network| it.subnet.is_none() && it.state == State::Running;
+            let count = self.cloud.networks(ACCOUNT).filter(is_whole).count();
+            self.require(
+                count <= 1,
+                "at most one network for a cluster",
+                format_args!("{id} is another"),
+            );
+        }
+        self.ledger.owners.insert(id, CLUSTER_LIFE);
+    }
+
     fn judge_launch(&mut self, index: usize, id: String, at: Time) {
         // Unless this is a double, a restart has made the cloud forget the key that would have stopped it.
-        let is_forgotten = self.ledger.owners.values().any(|owner| *owner == index);
+        let is_forgotten = self
+            .ledger
+            .owners
+            .iter()
+            .any(|(id, owner)| *owner == index && !id.starts_with("net-"));
+        let landing_time = self.landing_time();
         let (overlapped, life) = (self.ledger.overlapped, &mut self.ledger.lives[index]);
         let earlier = life.made.replace(id.clone());
         life.excused = overlapped
             && life
                 .deleted_at
-                .is_some_and(|deleted| is_forgotten || at > deleted + CLOUD_TIMEOUT);
+                .is_some_and(|deleted| is_forgotten || at > deleted + landing_time);
         let (name, is_named, is_gone, excused) =
             (life.name.clone(), life.is_named, life.is_gone, life.excused);
         self.require(

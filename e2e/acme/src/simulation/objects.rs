@@ -34,8 +34,11 @@ pub fn cluster() -> Value {
     json!({"metadata": metadata(CLUSTER, None), "spec": {"infrastructureRef": reference("AcmeCluster", CLUSTER)}})
 }
 
-pub fn acme_cluster(secret: Option<&str>) -> Value {
-    let spec = secret.map_or(json!({}), |name| json!({"identityRef": {"name": name}}));
+pub fn acme_cluster(secret: Option<&str>, network: bool) -> Value {
+    let mut spec = secret.map_or(json!({}), |name| json!({"identityRef": {"name": name}}));
+    if network {
+        spec["network"] = json!({});
+    }
     json!({"metadata": metadata(CLUSTER, Some("Cluster")), "spec": spec})
 }
 

@@ -41,6 +41,10 @@ pub struct Setup {
     pub own_endpoint: bool,
     /// Another management cluster has a load balancer in the account, for a Cluster of the same name.
     pub namesake: bool,
+    /// The cluster has a network of its own.
+    pub network: bool,
+    /// Creates return operations that take this long.
+    pub operation_ms: Option<u64>,
 }
 
 /// One that makes no sense when its time comes does nothing, so any part of a schedule is a schedule too.
@@ -160,6 +164,10 @@ impl Schedule {
             secret: dice.random_bool(0.35),
             own_endpoint: dice.random_bool(0.05),
             namesake: dice.random_bool(0.25),
+            network: dice.random_bool(0.2),
+            operation_ms: dice
+                .random_bool(0.15)
+                .then(|| pick(dice, [20, 20, 600, 15_000])),
         };
         // Few names, so that events meet.
         let slots = pick(dice, [1, 1, 2, 2, SLOTS]);
@@ -170,6 +178,12 @@ impl Schedule {
         match dice.random_bool(0.5) {
             true => drop(events.splice(..0, race(dice, first))),
             false => events.insert(dice.random_range(0..3), (wait(dice), first)),
+        }
+        if setup.operation_ms.is_some() && dice.random_bool(0.5) {
+            let failure = Fault::new(Effect::FailOperation)
+                .after(dice.random_range(0..3))
+                .times(2);
+            events.insert(0, (0, Event::Fault(failure)));
         }
         if dice.random_bool(0.15) {
             events.splice(..0, control_plane_roll(dice));
@@ -208,6 +222,8 @@ impl Schedule {
         change(&|it| it.setup.secret = false);
         change(&|it| it.setup.own_endpoint = false);
         change(&|it| it.setup.namesake = false);
+        change(&|it| it.setup.network = false);
+        change(&|it| it.setup.operation_ms = None);
         (0..self.events.len()).for_each(|index| change(&|it| it.events[index].0 = 0));
         simpler
     }

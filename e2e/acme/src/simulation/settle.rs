@@ -65,6 +65,10 @@ pub async fn empty(world: &Shared) {
         .keys()
         .cloned()
         .collect();
+    // An instance that a frozen leader launched too late rightly keeps its network, and so the cluster.
+    if world.setup.network && world.ledger.lives.iter().any(|life| life.excused) {
+        return;
+    }
     world.require(
         left.is_empty(),
         DELETED,
@@ -125,12 +129,12 @@ impl World {
                 format_args!("{target} is still a target, and its machine is gone"),
             );
         }
+        let has_infrastructure = match self.setup.network {
+            true => reason(&cluster) == "Ready",
+            false => is_provisioned(&cluster) || core["status"].is_object(),
+        };
         for machine in &machines {
-            let expected = self.expect(
-                machine,
-                is_provisioned(&cluster) || core["status"].is_object(),
-                balancer.as_ref(),
-            );
+            let expected = self.expect(machine, has_infrastructure, balancer.as_ref());
             let is_terminal = matches!(expected, "Gone" | "InvalidSpec");
             let is_right = reason(machine) == expected
                 && has_failed(machine) == is_terminal
@@ -151,7 +155,8 @@ impl World {
             TRUE,
             format_args!("the cluster has not taken its balancer back"),
         );
-        let expected = if has_balancer || says_absent {
+        let has_network = !self.setup.network || self.has_network(cluster);
+        let expected = if (has_balancer || says_absent) && has_network {
             "Ready"
         } else {
             "Gone"

@@ -13,12 +13,14 @@ struct Crash {
 }
 
 /// One life of a cluster, its Secret and a control-plane machine. Gives the writes that it took.
-async fn life(crash: Option<Crash>) -> Result<Vec<String>> {
+async fn life(has_network: bool, crash: Option<Crash>) -> Result<Vec<String>> {
     // Lists lag, so that a restarted manager cannot see what it has just made.
     let world = &world(&["--consistency-window", "1s"]).await?;
     fault(
         world,
-        Fault::new(Effect::Lag { ms: 1000 }).on(Operation::ListInstances),
+        Fault::new(Effect::Lag { ms: 1000 })
+            .on(Operation::ListInstances)
+            .on(Operation::ListNetworks),
     )
     .await?;
     // How often an object waits depends on timing. Every other write happens in every life, in the same order.
@@ -47,8 +49,12 @@ async fn life(crash: Option<Crash>) -> Result<Vec<String>> {
     });
 
     let secret = world.credentials("token", &world.cloud.token).await?;
+    let network = has_network.then(|| json!({}));
     let cluster = world
-        .cluster("c", json!({"identityRef": {"name": "token"}}))
+        .cluster(
+            "c",
+            json!({"identityRef": {"name": "token"}, "network": network}),
+        )
         .await?;
     // The machine is held back, first by a pause and then for its data, so that the writes come in one order.
     let mut machine = world.new_machine("m", "c", json!({}));
@@ -146,6 +152,11 @@ async fn life(crash: Option<Crash>) -> Result<Vec<String>> {
             == world.cloud.changes(Operation::Deregister).await?,
         "a target leaked"
     );
+    ensure!(world.cloud.networks().await?.is_empty(), "a network leaked");
+    ensure!(
+        world.cloud.changes(Operation::CreateNetwork).await? <= 4,
+        "a network or a subnet doubled"
+    );
     world
         .wait(&secret, "its release", |now| {
             now["metadata"].get("finalizers").is_none()
@@ -160,22 +171,22 @@ async fn life(crash: Option<Crash>) -> Result<Vec<String>> {
         .collect())
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn the_invariants_hold_wherever_the_manager_is_killed() -> Result<()> {
-    let writes = life(None).await?;
-    // The Secret: 2. The cluster: 4, and 2 at the cloud. The machine: 6, and 5 at the cloud.
-    assert_eq!(writes.len(), 19, "{writes:#?}");
+/// Crashes at each of these writes of such a life. They count from 1.
+async fn sweep(
+    has_network: bool,
+    writes: &[String],
+    numbers: impl Iterator<Item = usize>,
+) -> Result<()> {
     let cases = [(false, false), (false, true), (true, false), (true, true)];
-    let crashes = (1..=writes.len()).flat_map(|write| {
+    let crashes = numbers.flat_map(|write| {
         cases.map(|(after, delete)| Crash {
             write,
             after,
             delete,
         })
     });
-    let writes = &writes;
     let run = |crash: Crash| async move {
-        life(Some(crash))
+        life(has_network, Some(crash))
             .await
             .map(drop)
             .map_err(|error| error.context(format!("{crash:?}: {}", writes[crash.write - 1])))
@@ -185,4 +196,24 @@ async fn the_invariants_hold_wherever_the_manager_is_killed() -> Result<()> {
         .buffer_unordered(6)
         .try_collect()
         .await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_invariants_hold_wherever_the_manager_is_killed() -> Result<()> {
+    let writes = life(false, None).await?;
+    // The Secret: 2. The cluster: 4, and 2 at the cloud. The machine: 6, and 5 at the cloud.
+    assert_eq!(writes.len(), 19, "{writes:#?}");
+    sweep(false, &writes, 1..=writes.len()).await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn they_hold_for_a_network_too() -> Result<()> {
+    // A network and three subnets. Reads lag, so how often the deletes are repeated depends on timing.
+    let writes = life(true, None).await?;
+    let creates = (1..=writes.len()).filter(|number| writes[number - 1] == "POST /v1/networks");
+    let deletes =
+        (1..=writes.len()).filter(|number| writes[number - 1].starts_with("DELETE /v1/networks/"));
+    let numbers: Vec<_> = creates.chain(deletes.take(4)).collect();
+    assert_eq!(numbers.len(), 8, "{writes:#?}");
+    sweep(true, &writes, numbers.into_iter()).await
 }

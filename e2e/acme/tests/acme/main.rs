@@ -20,6 +20,7 @@ mod limits;
 mod machine;
 mod manager;
 mod moving;
+mod networks;
 mod packaging;
 mod real_capi;
 mod runtime;

@@ -21,6 +21,7 @@ fn no_schedule_breaks_an_invariant_and_each_comes_to_rest() -> anyhow::Result<()
         "machines ready at rest",
         "drains",
         "clusters made again",
+        "networks and subnets made",
     ] {
         assert!(
             tally.get(what).is_some_and(|count| *count >= 10),

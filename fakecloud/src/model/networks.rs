@@ -1,0 +1,219 @@
+//! The life of a network or a subnet. It runs at once, and ends at once unless something is in it.
+
+use std::net::Ipv4Addr;
+
+use fakecloud_sdk::{Code, CreateNetwork, Network, State, Subnet};
+use ipnet::Ipv4Net;
+
+use super::call::excerpt;
+use super::catalogue::{self, Region};
+use super::table::{Claim, Resource, Serial};
+use super::tags::{self, Packed};
+use super::{Guests, Refusal, Scope};
+
+/// One version of a network or a subnet.
+#[derive(Clone)]
+pub struct Net {
+    name: String,
+    is_live: bool,
+    region: &'static Region,
+    cidr: Ipv4Net,
+    subnet: Option<Subnet>,
+    tags: Packed,
+}
+
+/// An instance's place in a subnet.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Seat {
+    subnet: Serial,
+    pub address: Ipv4Addr,
+}
+
+impl Resource for Net {
+    const PREFIX: &str = "net";
+    const NOUN: &str = "network";
+    type Wire = Network;
+
+    fn tags(&self) -> &Packed {
+        &self.tags
+    }
+
+    fn is_live(&self) -> bool {
+        self.is_live
+    }
+
+    fn region(&self) -> &'static Region {
+        self.region
+    }
+
+    fn to_wire(&self, id: String) -> Network {
+        let mut wire = Network::default();
+        wire.id = id;
+        wire.name = self.name.clone();
+        wire.state = if self.is_live {
+            State::Running
+        } else {
+            State::Terminated
+        };
+        wire.region = self.region.name.into();
+        wire.cidr = self.cidr.to_string();
+        wire.subnet = self.subnet.clone();
+        wire.tags = self.tags.unpack();
+        wire
+    }
+}
+
+fn parse_cidr(text: &str) -> Result<Ipv4Net, Refusal> {
+    let is_valid = |cidr: &Ipv4Net| (8..=28).contains(&cidr.prefix_len()) && *cidr == cidr.trunc();
+    text.parse().ok().filter(is_valid).ok_or_else(|| {
+        let message = format!(
+            "\"{}\" is no cidr from /8 to /28, such as 10.0.0.0/16",
+            excerpt(text)
+        );
+        Refusal::invalid("cidr", message)
+    })
+}
+
+impl<G: Guests> Scope<'_, G> {
+    pub(super) fn create_network(
+        &mut self,
+        key: Option<String>,
+        request: CreateNetwork,
+    ) -> Result<Network, Refusal> {
+        let claim = Claim::new(key, &request)?;
+        if let Some(serial) = self.account.networks.replay(&claim)? {
+            return self.account.networks.reply(serial);
+        }
+        catalogue::check_name(&request.name)?;
+        tags::check(&request.tags)?;
+        let cidr = parse_cidr(&request.cidr)?;
+        if let Some(subnet) = &request.subnet {
+            self.check_room_for(subnet, cidr)?;
+        }
+        self.account
+            .networks
+            .check_quota(self.shared.config.quota)?;
+        let serial = self.next_serial();
+        let net = Net {
+            name: request.name,
+            is_live: true,
+            region: self.home_region(),
+            cidr,
+            subnet: request.subnet,
+            tags: Packed::new(&request.tags),
+        };
+        self.account.networks.insert(self.now, serial, claim, net);
+        self.changed = true;
+        self.account.networks.reply(serial)
+    }
+
+    pub(super) fn delete_network(&mut self, id: &str) -> Result<Network, Refusal> {
+        let (serial, net) = self.account.networks.find(id)?;
+        if !net.is_live {
+            return self.account.networks.reply(serial);
+        }
+        let has_balancer = self
+            .account
+            .balancers
+            .rows()
+            .any(|(_, it)| it.is_live() && it.network == Some(serial));
+        let user = if self.account.seats.iter().any(|seat| seat.subnet == serial) {
+            Some("an instance")
+        } else if self.subnets(id).next().is_some() {
+            Some("a subnet")
+        } else {
+            has_balancer.then_some("a load balancer")
+        };
+        if let Some(user) = user {
+            return Err(Refusal::new(
+                Code::InvalidState,
+                format!("the network {id} still has {user}; end that first"),
+            ));
+        }
+        self.account.networks.update(
+            self.now,
+            serial,
+            Net {
+                is_live: false,
+                ..net
+            },
+        );
+        self.updated(serial);
+        self.retire(serial);
+        self.account.networks.reply(serial)
+    }
+
+    /// A live network of the call's region, which is not itself a subnet.
+    pub(super) fn whole_network(&self, id: &str) -> Result<(Serial, Net), Refusal> {
+        let is_usable = |(_, net): &(Serial, Net)| {
+            net.is_live && net.subnet.is_none() && net.region == self.home_region()
+        };
+        self.account
+            .networks
+            .find(id)
+            .ok()
+            .filter(is_usable)
+            .ok_or_else(|| {
+                Refusal::invalid(
+                    "network",
+                    format!("the region has no network \"{}\"", excerpt(id)),
+                )
+            })
+    }
+
+    /// The lowest free address in this network's subnet of the zone. It is not taken yet.
+    pub(super) fn free_seat(&self, network: &str, zone: &str) -> Result<Seat, Refusal> {
+        self.whole_network(network)?;
+        let in_zone =
+            |(_, net): &(String, &Net)| net.subnet.as_ref().is_some_and(|it| it.zone == zone);
+        let Some((id, net)) = self.subnets(network).find(in_zone) else {
+            return Err(Refusal::invalid(
+                "network",
+                format!("the network {network} has no subnet in {zone}"),
+            ));
+        };
+        let (subnet, _) = self.account.networks.find(&id)?;
+        let mut seats = net.cidr.hosts().map(|address| Seat { subnet, address });
+        seats
+            .find(|seat| !self.account.seats.contains(seat))
+            .ok_or_else(|| {
+                Refusal::new(
+                    Code::QuotaExceeded,
+                    format!("every address of the subnet {id}, {}, is in use", net.cidr),
+                )
+            })
+    }
+
+    fn check_room_for(&self, subnet: &Subnet, cidr: Ipv4Net) -> Result<(), Refusal> {
+        let (_, network) = self.whole_network(&subnet.network)?;
+        self.home_region().zone(Some(&subnet.zone))?;
+        if !network.cidr.contains(&cidr) {
+            return Err(Refusal::invalid(
+                "cidr",
+                format!("{cidr} is not within the network's {}", network.cidr),
+            ));
+        }
+        let clashes = |(_, other): &(String, &Net)| {
+            other.subnet.as_ref() == Some(subnet)
+                || other.cidr.contains(&cidr)
+                || cidr.contains(&other.cidr)
+        };
+        match self.subnets(&subnet.network).find(clashes) {
+            Some((id, _)) => Err(Refusal::new(
+                Code::InvalidState,
+                format!("the subnet {id} has that zone, or those addresses"),
+            )),
+            None => Ok(()),
+        }
+    }
+
+    fn subnets(&self, network: &str) -> impl Iterator<Item = (String, &Net)> {
+        let is_part = move |net: &Net| {
+            net.is_live && net.subnet.as_ref().is_some_and(|it| it.network == network)
+        };
+        self.account
+            .networks
+            .rows()
+            .filter(move |(_, net)| is_part(net))
+    }
+}
