@@ -81,6 +81,31 @@ spec:
                           Set it to false if the endpoint will come from elsewhere, such as a hosted control plane. The provider then
                           makes no load balancer, and waits for the Cluster's endpoint. The default is true. It cannot change.
                         type: boolean
+                      network:
+                        description: >-
+                          Gives the cluster a network of its own, with a subnet in each zone. It cannot
+                          change.
+                        properties:
+                          cidr:
+                            description: >-
+                              Its IPv4 addresses, from /8 to /24. Each subnet takes a sixteenth. The default
+                              is `10.0.0.0/16`.
+                            maxLength: 18
+                            type: string
+                            x-kubernetes-validations:
+                            - message: "give an IPv4 CIDR from /8 to /24, such as 10.0.0.0/16: a smaller one has no room for a subnet in each zone"
+                              rule: >-
+                                isCIDR(self) && cidr(self).ip().family() == 4 && cidr(self).prefixLength() >= 8
+                                && cidr(self).prefixLength() <= 24
+                        type: object
+                      region:
+                        description: >-
+                          The region of the cluster and its machines. The default is the cloud's own,
+                          `region-1`. It cannot change.
+                        maxLength: 63
+                        minLength: 1
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                        type: string
                     type: object
                 required:
                 - spec

@@ -44,6 +44,8 @@ spec:
         apiGroup: infrastructure.cluster.x-k8s.io
         kind: AcmeMachineTemplate
         name: ${CLUSTER_NAME}-control-plane
+  # EDIT: a real kubelet must be told its providerID, here and for the workers. In the kubeletExtraArgs of
+  # initConfiguration and joinConfiguration, give it `cloud-provider: external`, or `provider-id`.
   kubeadmConfigSpec:
     format: cloud-config
 ---

@@ -131,6 +131,7 @@ metadata:
 spec:
   template:
     spec:
+      # EDIT: tell a real kubelet its providerID, here and below, as in cluster-template.yaml.
       kubeadmConfigSpec:
         format: cloud-config
 ---

@@ -244,12 +244,41 @@ spec:
                   Set it to false if the endpoint will come from elsewhere, such as a hosted control plane. The provider then
                   makes no load balancer, and waits for the Cluster's endpoint. The default is true. It cannot change.
                 type: boolean
+              network:
+                description: >-
+                  Gives the cluster a network of its own, with a subnet in each zone. It cannot
+                  change.
+                properties:
+                  cidr:
+                    description: >-
+                      Its IPv4 addresses, from /8 to /24. Each subnet takes a sixteenth. The default
+                      is `10.0.0.0/16`.
+                    maxLength: 18
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "give an IPv4 CIDR from /8 to /24, such as 10.0.0.0/16: a smaller one has no room for a subnet in each zone"
+                      rule: >-
+                        isCIDR(self) && cidr(self).ip().family() == 4 && cidr(self).prefixLength() >= 8
+                        && cidr(self).prefixLength() <= 24
+                type: object
+              region:
+                description: >-
+                  The region of the cluster and its machines. The default is the cloud's own,
+                  `region-1`. It cannot change.
+                maxLength: 63
+                minLength: 1
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
             type: object
             x-kubernetes-validations:
             - message: "controlPlaneEndpoint cannot change once it has a host: Cluster API would ignore the change"
               rule: "!oldSelf.?controlPlaneEndpoint.?host.hasValue() || (has(self.controlPlaneEndpoint) && self.controlPlaneEndpoint == oldSelf.controlPlaneEndpoint)"
             - message: "loadBalancer cannot change: replace the cluster"
               rule: "has(oldSelf.loadBalancer) ? has(self.loadBalancer) && self.loadBalancer == oldSelf.loadBalancer : !has(self.loadBalancer)"
+            - message: "network cannot change: replace the cluster"
+              rule: "has(oldSelf.network) ? has(self.network) && self.network == oldSelf.network : !has(self.network)"
+            - message: "region cannot change: replace the cluster"
+              rule: "has(oldSelf.region) ? has(self.region) && self.region == oldSelf.region : !has(self.region)"
           status:
             description: What the provider last saw. All of it can be rebuilt from the cloud.
             properties:
@@ -451,6 +480,31 @@ spec:
                           Set it to false if the endpoint will come from elsewhere, such as a hosted control plane. The provider then
                           makes no load balancer, and waits for the Cluster's endpoint. The default is true. It cannot change.
                         type: boolean
+                      network:
+                        description: >-
+                          Gives the cluster a network of its own, with a subnet in each zone. It cannot
+                          change.
+                        properties:
+                          cidr:
+                            description: >-
+                              Its IPv4 addresses, from /8 to /24. Each subnet takes a sixteenth. The default
+                              is `10.0.0.0/16`.
+                            maxLength: 18
+                            type: string
+                            x-kubernetes-validations:
+                            - message: "give an IPv4 CIDR from /8 to /24, such as 10.0.0.0/16: a smaller one has no room for a subnet in each zone"
+                              rule: >-
+                                isCIDR(self) && cidr(self).ip().family() == 4 && cidr(self).prefixLength() >= 8
+                                && cidr(self).prefixLength() <= 24
+                        type: object
+                      region:
+                        description: >-
+                          The region of the cluster and its machines. The default is the cloud's own,
+                          `region-1`. It cannot change.
+                        maxLength: 63
+                        minLength: 1
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                        type: string
                     type: object
                 required:
                 - spec

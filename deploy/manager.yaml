@@ -134,7 +134,7 @@ spec:
         - {key: node-role.kubernetes.io/control-plane, effect: NoSchedule}
       containers:
         - name: manager
-          # EDIT: where your image is published, and below, where your cloud is.
+          # EDIT: where your image is published.
           image: example.com/acme/acme-manager:dev
           imagePullPolicy: IfNotPresent
           command: [acme-manager]

@@ -18,5 +18,7 @@ mod credentials;
 mod flags;
 mod machine;
 mod template;
+#[cfg(test)]
+mod test_specs;
 
 pub use flags::Flags;

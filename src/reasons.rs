@@ -1,4 +1,5 @@
-//! The reasons that the plans give in the `Ready` condition. `docs/failure-modes.md` explains each.
+//! The reasons that the plans give in the `Ready` condition. The reference provider's
+//! `docs/failure-modes.md` explains each.
 //!
 //! The runtime's `Reason` has the others: `READY`, and those for calls that fail.
 

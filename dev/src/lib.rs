@@ -4,6 +4,7 @@
 pub mod archive;
 pub mod demo;
 pub mod dist;
+pub mod example;
 pub mod generate;
 pub mod kind;
 pub mod notices;

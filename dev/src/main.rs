@@ -1,6 +1,6 @@
 use std::process::ExitCode;
 
-use acme_dev::{archive, demo, generate, kind, reference, scaffold, upstream};
+use acme_dev::{archive, demo, example, generate, kind, reference, scaffold, upstream};
 use acme_e2e::{bench, root, simulation, soak};
 use clap::{CommandFactory, Parser};
 
@@ -16,6 +16,8 @@ enum Command {
     },
     /// Start a provider of your own, from this one
     NewProvider(scaffold::Args),
+    /// Build a provider for another cloud from examples/, and run the harness on it against a mock
+    Example(example::Options),
     /// Write the CRDs, the components file and the reference pages from the source
     Generate {
         /// Write nothing, and fail if a file is out of date
@@ -60,6 +62,7 @@ async fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Demo { once } => demo::run(once).await,
         Command::NewProvider(args) => scaffold::run(root(), &args),
+        Command::Example(options) => example::run(root(), &options),
         Command::Generate { check } => {
             let files = [
                 generate::manifests(root())?,

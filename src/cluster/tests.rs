@@ -12,9 +12,10 @@ use serde_json::{Value, json};
 
 use super::observation::{Need, Observation};
 use super::plan::{Decision, Plan, Step, Warning, plan};
-use crate::api::{InfraCluster, NAMES};
+use crate::api::{InfraCluster, InfraClusterSpec, NAMES};
 use crate::cloud::{Adapter, Balancer, Conventions, Id, Part, State};
 use crate::reasons;
+use crate::test_specs::complete;
 
 const DELETED_AT: &str = "2026-01-01T00:00:00Z";
 
@@ -127,6 +128,7 @@ impl Case {
     }
 
     fn plan(mut self) -> Plan {
+        complete::<InfraClusterSpec>(&mut self.cluster);
         self.seen.cluster = Arc::new(Stored::parse(&self.cluster.to_string()).unwrap());
         self.seen.owner.set(Some(Arc::new(
             Stored::parse(&self.owner.to_string()).unwrap(),

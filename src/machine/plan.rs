@@ -2,7 +2,7 @@
 //!
 //! Each `.need()?` gives a fact, or has it fetched and the plan run again. After each step the plan
 //! runs again too, so it only ever says what comes *next*. A name in brackets is the clause's row
-//! in `docs/contract.md`.
+//! in the reference provider's `docs/contract.md`.
 
 use capi_provider_runtime::capi::{Cluster, Machine, Object};
 use capi_provider_runtime::launch::{Operation, Record};

@@ -19,9 +19,10 @@ use serde_json::{Value, json};
 
 use super::observation::{Need, Observation, Relatives};
 use super::plan::{Decision, Plan, Step, plan};
-use crate::api::{InfraCluster, NAMES};
+use crate::api::{InfraCluster, InfraClusterSpec, InfraMachineSpec, NAMES};
 use crate::cloud::{Adapter, Balancer, BootstrapData, Conventions, Id, Instance, State};
 use crate::reasons;
+use crate::test_specs::complete;
 
 const TOKEN: &str = "00000000-0000-4000-8000-000000000000";
 const DELETED_AT: &str = "2026-01-01T00:00:00Z";
@@ -200,6 +201,8 @@ impl Case {
         fn parse<K: Kind>(object: &Value) -> Option<Arc<Stored<K>>> {
             (!object.is_null()).then(|| Arc::new(Stored::parse(&object.to_string()).unwrap()))
         }
+        complete::<InfraMachineSpec>(&mut self.machine);
+        complete::<InfraClusterSpec>(&mut self.infra_cluster);
         self.seen.machine = parse(&self.machine).unwrap();
         self.seen.relatives.set(Relatives {
             owner: parse(&self.owner),

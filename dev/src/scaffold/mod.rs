@@ -53,6 +53,32 @@ const SHARED: [(&str, &str); 5] = [
 ];
 
 pub fn run(root: &Path, args: &Args) -> Result<()> {
+    if let Source::Path(_) = write(root, args)? {
+        eprintln!(
+            "note: Cargo.toml names a folder of this machine; for CI and the image, name a git URL there or with --source"
+        );
+    }
+    println!(
+        "Wrote cluster-api-provider-{} to {}. Next, in that folder:\n",
+        args.name,
+        args.into.display()
+    );
+    println!("  cargo dev conformance\n  grep -rn EDIT: .");
+    Ok(())
+}
+
+/// A provider in the standard group, which takes the shared packages from this checkout.
+pub fn write_plain(root: &Path, name: &str, into: &Path) -> Result<()> {
+    let args = Args {
+        name: name.into(),
+        into: into.into(),
+        source: None,
+        group: names::STANDARD_GROUP.into(),
+    };
+    write(root, &args).map(drop)
+}
+
+fn write(root: &Path, args: &Args) -> Result<Source> {
     let (names, into) = (Names::new(&args.name, &args.group)?, &args.into);
     let is_free = fs::read_dir(into).map_or(!into.exists(), |mut entries| entries.next().is_none());
     ensure!(
@@ -85,18 +111,7 @@ pub fn run(root: &Path, args: &Args) -> Result<()> {
             "note: rustfmt did not run; run `cargo fmt --all` there before your first commit"
         );
     }
-    if matches!(source, Source::Path(_)) {
-        eprintln!(
-            "note: Cargo.toml names a folder of this machine; for CI, name a git URL there or with --source"
-        );
-    }
-    println!(
-        "Wrote cluster-api-provider-{} to {}. Next, in that folder:\n",
-        names.name,
-        into.display()
-    );
-    println!("  cargo dev conformance\n  grep -rn EDIT: .");
-    Ok(())
+    Ok(source)
 }
 
 fn files(root: &Path, names: &Names, source: &Source) -> Result<BTreeMap<PathBuf, String>> {

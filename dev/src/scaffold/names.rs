@@ -37,7 +37,7 @@ impl Names {
             "the group {group} belongs to Kubernetes or Cluster API: use a domain of your own, or leave out --group"
         );
         // The first that matches wins. The image is the fake cloud's, so it keeps its name.
-        let ours = r"acme-linux|infrastructure\.cluster\.x-k8s\.io|`docs/[a-z]+\.md`|_acme|acme_|acme(machine|cluster)|acme|Acme|ACME";
+        let ours = r"acme-linux|infrastructure\.cluster\.x-k8s\.io|CARGO_BIN_EXE_acme|_acme|acme_|acme(machine|cluster)|acme|Acme|ACME";
         Ok(Self {
             name: name.into(),
             group: group.into(),
@@ -50,14 +50,15 @@ impl Names {
         let snake = self.name.replace('-', "_");
         let capital = |word: &str| word[..1].to_uppercase() + &word[1..];
         let replace = |found: &Captures| match &found[0] {
-            "acme-linux" => found[0].to_owned(),
             STANDARD_GROUP => self.group.clone(),
             "_acme" | "acme_" => found[0].replace("acme", &snake),
             "acmemachine" | "acmecluster" => self.name.replace('-', "") + &found[1],
             "acme" => self.name.clone(),
             "Acme" => self.name.split('-').map(capital).collect(),
             "ACME" => snake.to_uppercase(),
-            page => format!("the reference provider's {page}"),
+            // Cargo keeps the dashes of a program's name in this variable.
+            "CARGO_BIN_EXE_acme" => format!("CARGO_BIN_EXE_{}", self.name),
+            kept => kept.to_owned(),
         };
         self.ours.replace_all(text, replace).into_owned()
     }

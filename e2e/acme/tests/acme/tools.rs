@@ -28,6 +28,12 @@ fn succeeded(output: Output) -> Result<String> {
     Ok(text)
 }
 
+fn is_authors(path: &Path) -> bool {
+    ["src/api", "src/cloud", "src/main.rs"]
+        .iter()
+        .any(|part| path.starts_with(root().join(part)))
+}
+
 fn files_under(folder: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder)
         .into_iter()
@@ -80,6 +86,18 @@ fn a_generated_provider_builds_and_passes_its_own_tests_and_the_harness() -> Res
         );
     }
 
+    for ours in files_under(&root().join("src"))
+        .iter()
+        .filter(|path| !is_authors(path))
+    {
+        let theirs = into.join(ours.strip_prefix(root())?);
+        assert!(
+            fs::read(ours)? == fs::read(theirs)?,
+            "{} differs",
+            ours.display()
+        );
+    }
+
     // It shares this workspace's build folders, so only the new packages are compiled.
     let metadata = cargo_in(root())
         .args(["metadata", "--no-deps", "--format-version=1"])
@@ -106,6 +124,8 @@ fn a_generated_provider_builds_and_passes_its_own_tests_and_the_harness() -> Res
         report.lines().last().unwrap_or_default(),
         started.elapsed()
     );
+    // Its other test is the harness again, so that one is only built.
+    cargo(&["test", "--workspace", "--no-run"])?;
     assert!(cargo(&["test", "--workspace", "--lib"])?.contains("no_observation_launches_twice"));
     cargo(&["dev", "dist"])?;
     assert!(
@@ -304,11 +324,6 @@ fn every_reason_is_explained() -> Result<()> {
 /// Only then does a fix to a plan merge into every provider, and the runtime serve them all.
 #[test]
 fn only_the_authors_two_folders_name_the_cloud() -> Result<()> {
-    let is_authors = |path: &PathBuf| {
-        ["src/api", "src/cloud", "src/main.rs"]
-            .iter()
-            .any(|part| path.starts_with(root().join(part)))
-    };
     let files = [
         files_under(&root().join("src")),
         files_under(&root().join("runtime")),
