@@ -85,6 +85,8 @@ impl Stores {
         let concerns_members = change.touches(|it| &it.spec)
             || change.touches(|it| it.cluster_name())
             || change.touches(|it| it.annotation(NAMES.launch_annotation))
+            || change.touches(cluster::is_externally_managed)
+            || change.touches(|it| it.was_provisioned())
             || change.touches(|it| it.network())
             || change.touches(|it| cluster::loss(it));
         if concerns_members && let Some(name) = change.object().cluster_name() {

@@ -94,6 +94,7 @@ impl Conventions for Adapter {
 
     const HAS_LOAD_BALANCERS: bool = true;
 
+    // EDIT: what your cloud's Nodes have as their providerID. Change the pattern in `api/machine.rs` too.
     fn provider_id(account: &str, _scope: Option<&str>, instance: &Instance) -> String {
         format!("acme://{account}/{}/{}", instance.zone, instance.id)
     }

@@ -8,6 +8,7 @@ use capi_provider_runtime::capi::{Address, AddressKind, Endpoint};
 use capi_provider_runtime::launch::{Created, Operation};
 use fakecloud_sdk::{self as sdk, Code};
 use ipnet::Ipv4Net;
+use serde::Serialize;
 
 use super::network::{self, Change};
 use super::tags;
@@ -50,8 +51,9 @@ pub fn classify(error: sdk::Error) -> Error {
     error
 }
 
-pub fn page<Theirs, Ours: From<Theirs>>(page: sdk::Page<Theirs>) -> Page<Ours> {
+pub fn page<Theirs: Serialize, Ours: From<Theirs>>(page: sdk::Page<Theirs>) -> Page<Ours> {
     Page {
+        bytes: serde_json::to_vec(&page.items).map_or(0, |json| json.len()),
         items: page.items.into_iter().map(Ours::from).collect(),
         next: page.next_page_token,
     }

@@ -34,11 +34,11 @@ pub fn next_change(
     zones: &[Zone],
     parts: &[Part],
 ) -> Result<Option<Change>, String> {
-    let text = cluster
-        .network
-        .as_ref()
-        .and_then(|it| it.cidr.as_deref())
-        .unwrap_or(DEFAULT_CIDR);
+    let network = parts.iter().find(|part| part.kind == NETWORK);
+    // A network that was adopted keeps its own addresses.
+    let existing = network.and_then(|it| it.details.get(CIDR));
+    let wanted = cluster.network.as_ref().and_then(|it| it.cidr.as_ref());
+    let text = existing.or(wanted).map_or(DEFAULT_CIDR, String::as_str);
     let cidr: Ipv4Net = text
         .parse()
         .map_err(|_| format!("spec.network.cidr {text:?} is no IPv4 CIDR"))?;
@@ -50,7 +50,7 @@ pub fn next_change(
         .filter(|_| prefix <= LONGEST_PREFIX)
         .ok_or_else(too_small)?;
 
-    let Some(network) = parts.iter().find(|part| part.kind == NETWORK) else {
+    let Some(network) = network else {
         return Ok(Some(Change::CreateNetwork { cidr: cidr.trunc() }));
     };
     // In the same order each time, so that a repeat after a crash asks for the same subnet.

@@ -13,6 +13,10 @@ use crate::reasons;
 
 type Result<T> = std::result::Result<T, Failure>;
 
+/// We have warned that the balancer is missing, or have deleted it ourselves. Some clouds stop
+/// listing a balancer as soon as it is deleted, and that is no cause for a warning.
+const BALANCER_ACCOUNTED_FOR: &str = "balancer accounted for";
+
 pub async fn act(
     inputs: &Inputs,
     step: Step,
@@ -53,7 +57,9 @@ pub async fn act(
             seen.cluster = store.patch(&seen.cluster, patch).await?;
         }
         Step::Warn(warning) => {
-            warn(inputs, seen, warning).await;
+            if warning != Warning::BalancerNotFound || memory.is_first(BALANCER_ACCOUNTED_FOR) {
+                warn(inputs, seen, warning).await;
+            }
             seen.has_warned = true;
         }
         Step::DeleteBalancer(id) => {
@@ -64,6 +70,7 @@ pub async fn act(
                 .ok_or(Failure::Stale)?;
             inputs.cloud(seen).await?.delete_balancer(balancer).await?;
             tracing::info!(balancer = %id, "deleted the load balancer");
+            memory.is_first(BALANCER_ACCOUNTED_FOR);
             seen.balancer.forget();
         }
         Step::RemovePart(id) => {

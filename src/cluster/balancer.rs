@@ -3,7 +3,7 @@
 //! Names do not settle it: another management cluster may use the same account, and have a Cluster
 //! of the same name in a namespace of the same name. A token does, and so does an address.
 
-use capi_provider_runtime::capi::{Cluster, Object};
+use capi_provider_runtime::capi::{Cluster, MANAGED_BY_ANNOTATION, Object};
 use capi_provider_runtime::launch::{BalancerIs, Record};
 use capi_provider_runtime::store::Stored;
 
@@ -46,9 +46,17 @@ pub fn is_at_endpoint(
     infra_cluster.endpoint() == address || cluster.and_then(|it| it.endpoint()) == address
 }
 
-/// True if we have made the cluster a balancer, and have not found it gone.
+/// True if we have made the cluster a balancer, and have not found it gone. Once another system
+/// manages the cluster, we no longer look, so we would never find that out.
 pub fn has_balancer(infra_cluster: &Stored<InfraCluster>) -> bool {
-    record_with_balancer(infra_cluster).is_some() && loss(infra_cluster).is_none()
+    record_with_balancer(infra_cluster).is_some()
+        && loss(infra_cluster).is_none()
+        && !is_externally_managed(infra_cluster)
+}
+
+/// True if the cluster's infrastructure is another system's to make and to remove.
+pub fn is_externally_managed(infra_cluster: &Stored<InfraCluster>) -> bool {
+    infra_cluster.annotation(MANAGED_BY_ANNOTATION).is_some()
 }
 
 /// What the cluster has lost for good, in the words of its condition.

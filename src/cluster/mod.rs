@@ -15,7 +15,7 @@ use capi_provider_runtime::account::{Claim, Usage, User};
 use capi_provider_runtime::reconcile::{Failure, Memory, Outcome, Reconciler};
 use capi_provider_runtime::store::{Store, Stored};
 
-pub use self::balancer::{has_balancer, loss, serves};
+pub use self::balancer::{has_balancer, is_externally_managed, loss, serves};
 use self::observation::{Need, Observation};
 pub use self::observe::Inputs;
 use self::plan::{Plan, Step};

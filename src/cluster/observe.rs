@@ -221,6 +221,10 @@ async fn balancer(inputs: &Inputs, seen: &Observation) -> Result<Option<Balancer
     }
     let mut found = cloud.balancers(Filter::Token(&record.token)).await?;
     found.retain(is_ours);
+    // What a failed operation has left behind is not the balancer.
+    if record.attempt > 0 && cluster.endpoint().is_none() && !cluster.is_deleting() {
+        found.retain(|balancer| balancer.state.is_live());
+    }
     // A cloud that forgets old keys can show an ended balancer beside a live one.
     found.sort_by_key(|balancer| {
         (

@@ -3,11 +3,11 @@
 //! Read `machine/plan.rs` first: this plan works in the same way. It makes the cluster's network,
 //! if it has one, and then a load balancer, unless the cluster has an endpoint from elsewhere.
 
-use capi_provider_runtime::capi::{Cluster, Endpoint, MANAGED_BY_ANNOTATION, Object};
+use capi_provider_runtime::capi::{Cluster, Endpoint, Object};
 use capi_provider_runtime::launch::{BalancerIs, Operation, Record};
 use capi_provider_runtime::reconcile::{self, Reason};
 
-use super::balancer::{is_at_endpoint, loss};
+use super::balancer::{is_at_endpoint, is_externally_managed, loss};
 use super::observation::{Need, Observation};
 use crate::api::{InfraCluster, NAMES};
 use crate::cloud::{Adapter, Balancer, Change, Conventions, Id, Part, State};
@@ -62,7 +62,7 @@ pub fn plan(seen: &Observation) -> Plan {
     }
 
     // [externally-managed]
-    if cluster.annotation(MANAGED_BY_ANNOTATION).is_some() {
+    if is_externally_managed(cluster) {
         return hand_over(seen);
     }
 
@@ -173,8 +173,9 @@ fn begin(seen: &Observation, owner: &Cluster) -> Plan {
         if seen.adoptable.need()?.is_some() {
             return Ok(Decision::Act(Step::Adopt { account }));
         }
-        // A list that lags may hide the balancer. A cluster that is ready need not wait for that,
-        // unless it would make a second network: it can still adopt later.
+        // A list that lags may hide the balancer, so we wait. A cluster can be ready with no
+        // record, if it has lost it or is older than records. That one need not wait, since it can
+        // still adopt later, unless it would make a second network meanwhile.
         let can_adopt_later = cluster.was_provisioned() && !Adapter::has_network(&cluster.spec);
         if !can_adopt_later && !*seen.absence_is_final.need()? {
             let message = "Looking for a load balancer of ours at the Cluster's endpoint.";
@@ -205,6 +206,7 @@ fn may_adopt(seen: &Observation) -> bool {
 
 /// The cluster has its record and its finalizer.
 fn provision(seen: &Observation, owner: &Cluster, record: Record) -> Plan {
+    // A loss that we have reported is final. `loss` reads it back from our own condition.
     if let Some(message) = loss(&seen.cluster) {
         return Ok(Decision::report(reasons::GONE, message));
     }
@@ -276,7 +278,11 @@ fn build_network(
         let message = format!("The {} {} is not ready yet.", part.kind, part.id);
         return Ok(Some(Decision::report(Reason::PROVISIONING, message)));
     }
-    if !Adapter::has_network(&seen.cluster.spec) {
+    // A cluster that adopted may have a network, though its own spec asks for none.
+    if !Adapter::has_network(&seen.cluster.spec)
+        && parts.is_empty()
+        && seen.cluster.network().is_empty()
+    {
         return Ok(None);
     }
     let change = match Adapter::next_change(&seen.cluster.spec, seen.zones.need()?, parts) {
@@ -436,16 +442,17 @@ fn delete(seen: &Observation) -> Plan {
 /// It has made nothing, but it may have been deleted before it could take its balancer back.
 /// Credentials that have never worked must not keep it for ever.
 fn delete_unrecorded(seen: &Observation) -> Plan {
-    if may_adopt(seen)
-        && seen.cluster.is_on_api_server()
-        && let Ok(account) = seen.account.need()?
-        && seen.adoptable.need()?.is_some()
-    {
-        return Ok(Decision::Act(Step::Adopt {
-            account: account.clone(),
-        }));
+    if !may_adopt(seen) || !seen.cluster.is_on_api_server() {
+        return Ok(Decision::Act(Step::RemoveFinalizer));
     }
-    Ok(Decision::Act(Step::RemoveFinalizer))
+    let will_pass = [Reason::CLOUD_UNAVAILABLE, Reason::THROTTLED];
+    Ok(match seen.account.need()? {
+        Ok(account) if seen.adoptable.need()?.is_some() => Decision::Act(Step::Adopt {
+            account: account.clone(),
+        }),
+        Err(failed) if will_pass.contains(&failed.reason) => Decision::Report(failed.clone()),
+        Ok(_) | Err(_) => Decision::Act(Step::RemoveFinalizer),
+    })
 }
 
 /// `None` once we are sure that the balancer is gone.

@@ -246,6 +246,21 @@ fn an_endpoint_from_elsewhere_gets_no_balancer() {
 }
 
 #[test]
+fn an_outage_keeps_a_deleted_cluster_that_may_have_a_balancer_to_adopt_and_bad_credentials_do_not()
+{
+    let is_kept = |reason: Reason| {
+        let case = recorded().no_record().deleting().owner_at("h");
+        let case = case.with(|it| it.seen.account.set(Err(reason.because(""))));
+        case.plan() != Ok(Decision::Act(Step::RemoveFinalizer))
+    };
+    assert_eq!(
+        is_kept(Reason::CLOUD_UNAVAILABLE),
+        Adapter::HAS_LOAD_BALANCERS
+    );
+    assert!(!is_kept(Reason::CREDENTIALS_REFUSED));
+}
+
+#[test]
 fn only_a_cluster_with_no_balancer_adopts_one() {
     let beside = |case: Case| {
         case.owner_at("h")

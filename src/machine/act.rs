@@ -82,9 +82,11 @@ pub async fn act(
                 "The instance {id} is left running, since it is not marked as this machine's. If \
                  its tags were removed, end it yourself."
             );
-            store
-                .warn(&seen.machine, reasons::NOT_OURS.name(), &message)
-                .await;
+            if memory.is_first("warned of an unmarked instance") {
+                store
+                    .warn(&seen.machine, reasons::NOT_OURS.name(), &message)
+                    .await;
+            }
             seen.has_warned = true;
         }
         Step::CleanUp { token } => {

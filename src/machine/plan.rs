@@ -92,7 +92,8 @@ pub fn plan(seen: &Observation) -> Plan {
         return Ok(Decision::Act(step));
     }
 
-    // [failure] Once a terminal failure is recorded, only deletion is left to do.
+    // [failure] Once a terminal failure is recorded, only deletion is left to do. There are two:
+    // a spec that was refused before the launch, and an instance that was lost after it.
     if let Some(status) = &machine.status
         && status.failure_reason.is_some()
     {
@@ -250,10 +251,11 @@ fn after_earlier_create(seen: &Observation, record: &Record) -> Result<Option<De
 /// word on it is a latch, so it does not tell us if that network is lost, or not yet found after a move.
 fn has_infrastructure(seen: &Observation, cluster: &Cluster) -> bool {
     let is_usable = match seen.infra_cluster() {
-        Some(ours) if Adapter::has_network(&ours.spec) => {
+        Some(ours) if Adapter::has_network(&ours.spec) || !ours.network().is_empty() => {
             !ours.network().is_empty() && cluster::loss(ours).is_none()
         }
-        Some(_) => true,
+        // One that was made again may yet take a network back.
+        Some(ours) => ours.was_provisioned() || cluster::is_externally_managed(ours),
         None => cluster
             .spec
             .infrastructure_ref
@@ -288,6 +290,16 @@ fn follow(seen: &Observation) -> Plan {
             return Ok(Decision::report(reasons::NOT_FOUND, message));
         }
     };
+
+    // [drain] A machine is often deleted because its instance has stopped.
+    if instance.state == State::Stopped
+        && seen.is_control_plane()
+        && seen.owner().is_some_and(Object::is_deleting)
+        && let Some(balancer) = seen.balancer.need()?
+        && let Some(leave @ Step::Deregister { .. }) = join_or_leave(seen, balancer, instance)?
+    {
+        return Ok(Decision::Act(leave));
+    }
 
     let why = match &instance.state_reason {
         Some(reason) => format!(" ({reason})"),
@@ -486,12 +498,10 @@ fn let_go(seen: &Observation, searches: &[Search<'_>]) -> Plan {
     });
 
     // An instance that ended without us, or has vanished, can still be a target.
-    let vanished = seen
-        .provider_id()
-        .filter(|_| seen.named.known() == Some(&None));
-    let gone = vanished
-        .map(|named| named.instance)
-        .or(ended.map(|it| it.id.clone()));
+    let gone = match seen.provider_id() {
+        Some(named) if seen.named.need()?.is_none() => Some(named.instance),
+        _ => ended.map(|instance| instance.id.clone()),
+    };
     if let Some(id) = gone
         && let Some(step) = deregister(seen, &id)?
     {

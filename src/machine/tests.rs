@@ -550,10 +550,21 @@ fn a_draining_machine_leaves_the_balancer_only_to_a_successor() {
     draining(&[]).takes(register());
     draining(&[OURS]).with(succeeded).takes(deregister());
     draining(&[]).with(succeeded).reports(Reason::READY);
+    let stopped = |targets| draining(targets).found(instance(OURS, State::Stopped));
+    stopped(&[OURS]).with(succeeded).takes(deregister());
+    stopped(&[]).reports(reasons::STOPPED);
     running()
         .control_plane(balancer(&[OURS]))
         .with(succeeded)
         .reports(Reason::READY);
+}
+
+#[test]
+fn nothing_is_launched_beside_an_infra_cluster_that_was_made_again_until_it_is_provisioned() {
+    let beside = |infra_cluster| unlaunched().with(|it| it.infra_cluster = infra_cluster);
+    beside(json!({})).reports(reasons::WAITING_FOR_CLUSTER_INFRASTRUCTURE);
+    beside(json!({"status": {"initialization": {"provisioned": true}}}))
+        .takes(Step::Launch(record()));
 }
 
 fn any_sighting(rng: &mut StdRng, id: &str) -> Option<Instance> {

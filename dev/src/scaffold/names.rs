@@ -36,8 +36,8 @@ impl Names {
                     .any(is_under),
             "the group {group} belongs to Kubernetes or Cluster API: use a domain of your own, or leave out --group"
         );
-        // The first that matches wins. The image is the fake cloud's, so it keeps its name.
-        let ours = r"acme-linux|infrastructure\.cluster\.x-k8s\.io|CARGO_BIN_EXE_acme|_acme|acme_|acme(machine|cluster)|acme|Acme|ACME";
+        // The first that matches wins. The image and the Nodes' providerIDs are the fake cloud's, so they stay.
+        let ours = r"acme-linux|acme://|infrastructure\.cluster\.x-k8s\.io|CARGO_BIN_EXE_acme|_acme|acme_|acme(machine|cluster)|acme|Acme|ACME";
         Ok(Self {
             name: name.into(),
             group: group.into(),

@@ -296,22 +296,30 @@ async fn a_balancer_listens_on_its_port_and_a_busy_port_is_refused() {
 }
 
 #[tokio::test]
-async fn the_unspecified_ipv6_address_serves_every_family_that_the_host_has() {
+async fn the_unspecified_ipv6_address_serves_ipv4_on_any_host() {
+    is_served_on_the_unspecified_ipv6_address("127.0.0.1").await;
+}
+
+#[tokio::test]
+#[ignore = "needs IPv6 on loopback"]
+async fn the_unspecified_ipv6_address_serves_ipv6() {
+    is_served_on_the_unspecified_ipv6_address("[::1]").await;
+}
+
+async fn is_served_on_the_unspecified_ipv6_address(host: &str) {
     let server = Server::start("--listen [::]:0 --balancer-bind :: --balancer-host cloud.test");
     let (_, port) = server.url.rsplit_once(':').unwrap();
-    let has_ipv6 = TcpListener::bind("[::1]:0").is_ok();
-    for host in ["127.0.0.1"].into_iter().chain(has_ipv6.then_some("[::1]")) {
-        let client = fakecloud_sdk::Client::new(&format!("http://{host}:{port}")).unwrap();
-        let request = CreateLoadBalancer {
-            name: "api".into(),
-            ..Default::default()
-        };
-        let made = client
-            .with_token("one".into())
-            .create_load_balancer(host, &request)
-            .await;
-        TcpStream::connect(format!("{host}:{}", made.unwrap().port)).unwrap();
-    }
+
+    let client = fakecloud_sdk::Client::new(&format!("http://{host}:{port}")).unwrap();
+    let request = CreateLoadBalancer {
+        name: "api".into(),
+        ..Default::default()
+    };
+    let made = client
+        .with_token("one".into())
+        .create_load_balancer(host, &request)
+        .await;
+    TcpStream::connect(format!("{host}:{}", made.unwrap().port)).unwrap();
 }
 
 #[tokio::test]

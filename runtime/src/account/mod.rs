@@ -190,6 +190,8 @@ struct Account<P: Platform> {
     identity: Mutex<Option<Answer<P>>>,
     /// What last worked. It lets us list an account whose last object is gone, with its Secret.
     last_login: Mutex<Option<Login<P>>>,
+    /// The lanes whose credentials the periodic list has seen refused.
+    refused: Mutex<BTreeSet<String>>,
     orphans: Mutex<BTreeSet<Orphan>>,
     /// Held while the account is being listed.
     listing: tokio::sync::Mutex<()>,
@@ -245,7 +247,16 @@ impl<P: Platform> Accounts<P> {
             .secrets
             .find(&access.namespace, access.secret.as_deref())
             .await?;
-        Ok(self.session(self.login(access, secret.as_deref())?))
+        let session = self.session(self.login(access, secret.as_deref())?);
+        // Other credentials may have listed the account. An object that went by that list would
+        // make no call of its own, and would stay ready though its own credentials are refused.
+        let account = self.account(access.key());
+        let was_refused = account.refused.lock().contains(&access.lane());
+        if was_refused {
+            session.identity().await?;
+            account.refused.lock().remove(&access.lane());
+        }
+        Ok(session)
     }
 
     /// The account that these credentials are for, or why that is not known.
@@ -317,6 +328,7 @@ impl<P: Platform> Accounts<P> {
                 inventory: Inventory::default(),
                 identity: Mutex::default(),
                 last_login: Mutex::default(),
+                refused: Mutex::default(),
                 orphans: Mutex::default(),
                 listing: tokio::sync::Mutex::default(),
             })

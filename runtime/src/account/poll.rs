@@ -209,6 +209,7 @@ impl<P: Platform> Poller<P> {
 
         let mut result = Ok(());
         for login in logins {
+            let lane = login.as_ref().ok().map(|it| it.access.lane());
             let attempt = async {
                 let session = self.accounts.session(login?);
                 let round = Round {
@@ -224,6 +225,12 @@ impl<P: Platform> Poller<P> {
                 Ok(()) => break,
                 // Other credentials would meet the same cloud, and cost a deadline each.
                 Err(report) if report.reason == Reason::CLOUD_UNAVAILABLE => break,
+                Err(report)
+                    if [Reason::CREDENTIALS_REFUSED, Reason::WRONG_ACCOUNT]
+                        .contains(&report.reason) =>
+                {
+                    account.refused.lock().extend(lane);
+                }
                 Err(_) => {}
             }
         }

@@ -20,6 +20,8 @@ const DEFAULT_RETRY_AFTER: Duration = Duration::from_secs(1);
 const MOST_PAGES: usize = 1000;
 /// The most resources in one list.
 const MOST_ITEMS: usize = 100_000;
+/// The most text in one list.
+const MOST_MIB: usize = 128;
 
 /// One page of a list.
 #[derive(Clone, Debug)]
@@ -28,12 +30,18 @@ pub struct Page<T> {
     pub items: Vec<T>,
     /// What to ask the cloud for next, unless this is the last page.
     pub next: Option<String>,
+    /// About how large the reply was. It counts towards the limit on a whole list.
+    pub bytes: usize,
 }
 
 impl<T> Page<T> {
     /// A whole list, or its last page.
     pub fn last(items: Vec<T>) -> Self {
-        Self { items, next: None }
+        Self {
+            items,
+            next: None,
+            bytes: 0,
+        }
     }
 }
 
@@ -97,7 +105,7 @@ impl<P: Platform> Session<P> {
 
     /// Gets every page of a list, each as a call of its own.
     ///
-    /// It fails if the cloud names a page twice, or after 1,000 pages or 100,000 items.
+    /// It fails if the cloud names a page twice, or after 1,000 pages, 100,000 items or 128 MiB.
     pub async fn list<T, F: Future<Output = Result<Page<T>, Error>>>(
         &self,
         operation: &'static str,
@@ -106,9 +114,11 @@ impl<P: Platform> Session<P> {
         let mut items = Vec::new();
         let mut pages = BTreeSet::new();
         let mut token = None;
+        let mut bytes = 0;
         loop {
             let page = self.call(operation, get_page(token)).await?;
             items.extend(page.items);
+            bytes += page.bytes;
             let Some(next) = page.next else {
                 return Ok(items);
             };
@@ -116,9 +126,9 @@ impl<P: Platform> Session<P> {
                 let message = "The cloud's list never ends: it names the same page twice.";
                 return Err(Reason::CLOUD_UNAVAILABLE.because(message));
             }
-            if pages.len() >= MOST_PAGES || items.len() >= MOST_ITEMS {
+            if pages.len() >= MOST_PAGES || items.len() >= MOST_ITEMS || bytes > MOST_MIB << 20 {
                 return Err(Reason::CLOUD_UNAVAILABLE.because(format!(
-                    "The cloud's list is longer than {MOST_PAGES} pages or {MOST_ITEMS} items. \
+                    "The cloud's list is longer than {MOST_PAGES} pages, {MOST_ITEMS} items or {MOST_MIB} MiB. \
                      Run one manager for each namespace, or use more accounts."
                 )));
             }

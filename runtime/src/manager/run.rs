@@ -55,7 +55,11 @@ impl<P: Platform> Manager<P> {
         }
 
         tracing::info!("stopping");
-        let stopped = timeout(GRACE, working.write()).await;
+        let stopped = tokio::select! {
+            biased;
+            stopped = timeout(GRACE, working.write()) => stopped,
+            Err(failed) = &mut work => return Err(failed),
+        };
         drop(work);
         // With a reconcile cut short, a call may be on its way: the Lease must run out by itself.
         if let (Ok(_), Some(leader)) = (&stopped, &leader) {
@@ -72,6 +76,13 @@ impl<P: Platform> Manager<P> {
     }
 
     async fn start_and_supervise(&mut self, leader: Option<&Leader>) -> Result<Infallible> {
+        let flags = &self.flags;
+        let mut tasks = Tasks::new();
+        if let Some(listener) = servers::bind("--health-addr", &flags.health_addr).await? {
+            let routes = servers::health_routes(self.registry.sights.clone());
+            tasks.spawn(for_ever(servers::serve(listener, routes, None)));
+        }
+        // The probes are served first, or the kubelet would end a manager that is told to wait here.
         preflight::check(
             &self.shared.api,
             &self.connection.url,
@@ -79,12 +90,6 @@ impl<P: Platform> Manager<P> {
         )
         .await?;
 
-        let flags = &self.flags;
-        let mut tasks = Tasks::new();
-        if let Some(listener) = servers::bind("--health-addr", &flags.health_addr).await? {
-            let routes = servers::health_routes(self.registry.sights.clone());
-            tasks.spawn(for_ever(servers::serve(listener, routes, None)));
-        }
         let diagnostics =
             servers::bind("--diagnostics-address", &flags.diagnostics_address).await?;
         if let Some(listener) = diagnostics {

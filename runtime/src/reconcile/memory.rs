@@ -25,6 +25,11 @@ impl Memory {
             .is_some_and(|waited| waited >= wait)
     }
 
+    /// True only the first time that it is asked with this name.
+    pub fn is_first(&mut self, name: &'static str) -> bool {
+        self.timers.insert(name, Instant::now()).is_none()
+    }
+
     /// Stops the timer, so that its next wait starts from nothing.
     pub fn reset(&mut self, timer: &'static str) {
         self.timers.remove(timer);

@@ -191,7 +191,9 @@ fn refusal(status: StatusCode, body: &[u8]) -> Error {
     match status {
         StatusCode::NOT_FOUND => Error::NotFound,
         StatusCode::CONFLICT => Error::Conflict,
-        StatusCode::UNPROCESSABLE_ENTITY => Error::Invalid(message),
+        StatusCode::BAD_REQUEST
+        | StatusCode::PAYLOAD_TOO_LARGE
+        | StatusCode::UNPROCESSABLE_ENTITY => Error::Invalid(message),
         _ => Error::Failed(message),
     }
 }

@@ -212,6 +212,27 @@ async fn a_rotated_token_is_picked_up_with_no_restart() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_revoked_token_shows_though_another_still_lists_the_account() -> Result<()> {
+    let world = world(&[]).await?;
+    world
+        .cloud
+        .set_tokens(&[("red-1", "red"), ("red-2", "red")])?;
+    let _manager = start(options(&world).await?).await?;
+    world.credentials("a", "red-1").await?;
+    world.credentials("b", "red-2").await?;
+    let revoked = world.cluster("a", identity("a")).await?;
+    let kept = world.cluster("b", identity("b")).await?;
+    world.ready(&revoked).await?;
+    world.ready(&kept).await?;
+
+    world.cloud.set_tokens(&[("red-2", "red")])?;
+    world.reason(&revoked.infra, "CredentialsRefused").await?;
+    world.credentials("a", "red-2").await?;
+    world.ready(&revoked).await?;
+    Ok(())
+}
+
+#[tokio::test]
 async fn lost_or_foreign_credentials_keep_the_finalizer_until_they_are_restored() -> Result<()> {
     let (world, _manager) = tenants().await?;
     let secret = world.credentials("token", "red-1").await?;

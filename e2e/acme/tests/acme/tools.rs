@@ -72,7 +72,7 @@ fn a_generated_provider_builds_and_passes_its_own_tests_and_the_harness() -> Res
         "--into",
         into.to_str().unwrap(),
     ])?)?;
-    let old_name = Regex::new(r"(?i)acme[^-]|acme-[^l]|infrastructure\.cluster\.x-k8s\.io")?;
+    let old_name = Regex::new(r"(?i)acme[^-:]|acme-[^l]|infrastructure\.cluster\.x-k8s\.io")?;
     for path in files_under(&into)
         .iter()
         .filter(|path| !path.ends_with("Cargo.lock"))

@@ -138,8 +138,7 @@ fn entries(source: &Manifest, key: &str) -> impl Iterator<Item = (String, String
 
 fn parse(file: &str, bytes: &[u8], values: &Values) -> Result<Manifest> {
     let mut variables = Variables::strict();
-    // Without its NULs, UTF-16 is close enough for finding names.
-    let text = String::from_utf8_lossy(bytes).replace('\0', "");
+    let text = capi_testbed::manifest::decode(file, bytes)?;
     for used in Regex::new(r"\$\{\s*(\w+)\s*([:=]?)")?.captures_iter(&text) {
         let (name, has_default) = (&used[1], !used[2].is_empty());
         let is_late = ["machine", "instances", "endpoint"]

@@ -14,7 +14,7 @@ use super::errors::unless_gone;
 use super::instances::{self, Reservation, Reservations};
 use super::keys::Credentials;
 use super::network::{self, Change, calls};
-use super::query::{Client, Done, Request};
+use super::query::{Client, Done, Request, Weighed};
 use super::seam::{Cloud, Connect, Conventions, Result};
 use super::types::{
     Balancer, BootstrapData, Capacity, Filter, Id, Instance, Launch, NetworkChange, NewBalancer,
@@ -224,8 +224,10 @@ impl Cloud for Adapter {
 
     async fn instances(&self, filter: Filter<'_>, page: Option<String>) -> Result<Page<Instance>> {
         let request = Request::ec2("DescribeInstances").listing(filter, page.as_deref());
-        let reply: Reservations = self.client().await?.call(request).await?;
+        let Weighed::<Reservations> { reply, bytes } =
+            self.client().await?.call_sized(request).await?;
         Ok(Page {
+            bytes,
             next: reply.next_token.clone().filter(|token| !token.is_empty()),
             items: reply.instances().collect(),
         })

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::instances::digest;
 use super::network::{SECURITY_GROUP, SUBNET};
-use super::query::{Client, List, Request};
+use super::query::{Client, List, Request, Weighed};
 use super::seam::Result;
 use super::tags::{self, Tag};
 use super::types::{Balancer, Id, NewBalancer, State, Zone};
@@ -57,7 +57,8 @@ pub async fn page(client: &Client, marker: Option<String>) -> Result<Page<Balanc
     let request = Request::elb("DescribeLoadBalancers")
         .with("PageSize", PAGE_SIZE)
         .with_some("Marker", marker);
-    let Reply::<Descriptions> { result } = client.call(request).await?;
+    let Weighed::<Reply<Descriptions>> { reply, bytes } = client.call_sized(request).await?;
+    let result = reply.result;
     let found = result.load_balancer_descriptions.items;
 
     let mut tagged = Vec::new();
@@ -69,6 +70,7 @@ pub async fn page(client: &Client, marker: Option<String>) -> Result<Page<Balanc
         tagged = result.tag_descriptions.items;
     }
     Ok(Page {
+        bytes,
         items: found.into_iter().map(|it| it.with_mark(&tagged)).collect(),
         next: result.next_marker.filter(|marker| !marker.is_empty()),
     })

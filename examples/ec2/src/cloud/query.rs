@@ -78,6 +78,11 @@ impl<T> Default for List<T> {
 #[derive(Deserialize)]
 pub struct Done {}
 
+pub struct Weighed<T> {
+    pub reply: T,
+    pub bytes: usize,
+}
+
 pub enum Failure {
     /// AWS itself answered with an error.
     Refused(Refusal),
@@ -129,9 +134,20 @@ pub struct Client {
 
 impl Client {
     pub async fn call<T: DeserializeOwned>(&self, request: Request) -> Result<T, Failure> {
+        Ok(self.call_sized(request).await?.reply)
+    }
+
+    pub async fn call_sized<T: DeserializeOwned>(
+        &self,
+        request: Request,
+    ) -> Result<Weighed<T>, Failure> {
         let (status, body) = self.send(request).await.map_err(Failure::Unclear)?;
         if status.is_success() {
             return quick_xml::de::from_reader(&*body)
+                .map(|reply| Weighed {
+                    reply,
+                    bytes: body.len(),
+                })
                 .context("the reply is not what AWS sends")
                 .map_err(Failure::Unclear);
         }

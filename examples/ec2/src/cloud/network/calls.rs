@@ -6,7 +6,7 @@ use capi_provider_runtime::account::Page;
 use serde::Deserialize;
 
 use super::{CIDR, Change, IN_VPC, IS_OPEN, SECURITY_GROUP, SUBNET, VPC};
-use crate::cloud::query::{Client, Done, List, Request};
+use crate::cloud::query::{Client, Done, List, Request, Weighed};
 use crate::cloud::seam::Result;
 use crate::cloud::tags::{self, Tag};
 use crate::cloud::{Filter, Id, NetworkChange, Part, State, Zone};
@@ -29,14 +29,15 @@ pub async fn page(client: &Client, filter: Filter<'_>, page: Option<String>) -> 
         return Ok(Page::last(Vec::new()));
     };
     let token = Some(token).filter(|token| !token.is_empty());
-    let reply: Parts = client
-        .call(Request::ec2(action).listing(filter, token))
+    let Weighed::<Parts> { reply, bytes } = client
+        .call_sized(Request::ec2(action).listing(filter, token))
         .await?;
     let next = match reply.next_token.as_deref() {
         Some(token) if !token.is_empty() => Some(format!("{kind}/{token}")),
         _ => kinds.next().map(|(kind, _)| format!("{kind}/")),
     };
     Ok(Page {
+        bytes,
         items: reply.of_kind(kind),
         next,
     })

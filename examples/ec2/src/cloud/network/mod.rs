@@ -16,7 +16,7 @@ pub const SECURITY_GROUP: &str = "security-group";
 
 /// In a part's `details`: the id of the VPC that it is in.
 const IN_VPC: &str = "vpc";
-/// In a subnet's `details`: its addresses.
+/// In a VPC's or a subnet's `details`: its addresses.
 const CIDR: &str = "cidr";
 /// In a security group's `details`, once it has a rule.
 const IS_OPEN: &str = "open";
@@ -50,13 +50,15 @@ pub fn next_change(
     zones: &[Zone],
     parts: &[Part],
 ) -> Result<Option<Change>, String> {
-    let chosen = cluster.vpc.as_ref().and_then(|vpc| vpc.cidr.as_deref());
-    let text = chosen.unwrap_or(DEFAULT_CIDR);
+    let of_kind = |kind| parts.iter().filter(move |part| part.kind == kind);
+    // A VPC that was adopted keeps its own addresses.
+    let existing = of_kind(VPC).find_map(|vpc| vpc.details.get(CIDR));
+    let wanted = cluster.vpc.as_ref().and_then(|vpc| vpc.cidr.as_ref());
+    let text = existing.or(wanted).map_or(DEFAULT_CIDR, String::as_str);
     let cidr = text
         .parse::<Ipv4Net>()
         .map_err(|_| format!("spec.vpc.cidr {text:?} is no IPv4 CIDR"))?
         .trunc();
-    let of_kind = |kind| parts.iter().filter(move |part| part.kind == kind);
 
     // CreateVpc takes no idempotency key, so a repeat while reads lag makes a second VPC. That one
     // stays empty, since we build in the one that has a part already. It is marked, so it is
