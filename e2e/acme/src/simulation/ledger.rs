@@ -315,7 +315,13 @@ impl World {
             .replace(now)
             .is_some_and(|last| now >= last + SYNC_PERIOD / 2);
         let machine = self.get(Kind::AcmeMachine, &self.ledger.lives[life].name);
+        let lives = &self.ledger.lives;
+        let may_have_unmarked_successor =
+            lives[life].is_draining && lives.iter().any(|life| life.is_given_up);
         let may_look = |machine: &Value| match reason(machine) {
+            "Ready" | "Stopped" if may_have_unmarked_successor => {
+                operation == Operation::GetInstance
+            }
             "NotOurs" => operation == Operation::GetInstance,
             "WaitingForClusterInfrastructure" => operation == Operation::ListInstances,
             _ => false,

@@ -202,6 +202,7 @@ impl World {
         let variant = life.and_then(|life| self.ledger.lives[life].variant);
         let Some(id) = instance_id(machine) else {
             return match variant {
+                Some(Variant::BadImage) if has_failed(machine) => "InvalidSpec",
                 // The balancer was lost before the cluster was ever ready.
                 _ if !has_infrastructure => "WaitingForClusterInfrastructure",
                 Some(Variant::BadImage) => "InvalidSpec",
