@@ -293,6 +293,7 @@ fn follow(seen: &Observation) -> Plan {
 
     // [drain] A machine is often deleted because its instance has stopped.
     if instance.state == State::Stopped
+        && seen.was_provisioned()
         && seen.is_control_plane()
         && seen.owner().is_some_and(Object::is_deleting)
         && let Some(balancer) = seen.balancer.need()?

@@ -550,7 +550,11 @@ fn a_draining_machine_leaves_the_balancer_only_to_a_successor() {
     draining(&[]).takes(register());
     draining(&[OURS]).with(succeeded).takes(deregister());
     draining(&[]).with(succeeded).reports(Reason::READY);
-    let stopped = |targets| draining(targets).found(instance(OURS, State::Stopped));
+    let stopped = |targets| {
+        draining(targets)
+            .with(|it| it.machine["status"] = json!({"initialization": {"provisioned": true}}))
+            .found(instance(OURS, State::Stopped))
+    };
     stopped(&[OURS]).with(succeeded).takes(deregister());
     stopped(&[]).reports(reasons::STOPPED);
     running()
