@@ -17,7 +17,7 @@ pub struct Options {
     /// The example
     #[arg(value_parser = ["ec2"])]
     name: String,
-    /// Run the provider's format check, clippy and unit tests first
+    /// Run the provider's format check, clippy and unit tests in place of the harness
     #[arg(long)]
     check: bool,
     /// More arguments for the harness, such as --only 'machine-*'
@@ -43,7 +43,6 @@ const LAID_OVER: [&str; 5] = [
 
 pub fn run(root: &Path, options: &Options) -> Result<()> {
     let example = root.join("examples").join(&options.name);
-    let moto = install_moto(&example.join("requirements.txt"))?;
 
     let metadata = cargo_in(root)
         .args(["metadata", "--no-deps", "--format-version=1"])
@@ -77,6 +76,10 @@ pub fn run(root: &Path, options: &Options) -> Result<()> {
     finish(&mut cargo(
         "dev conformance lint --strict deploy/infrastructure-components.yaml deploy/cluster-template.yaml",
     ))?;
+    if options.check {
+        return Ok(());
+    }
+    let moto = install_moto(&example.join("requirements.txt"))?;
     finish(
         cargo("dev conformance run conformance.yaml --strict")
             .env("MOTO", moto)

@@ -42,4 +42,5 @@ endpoint:
   targets: [moto-client, "${MOTO_PORT}", "${REGION}", targets, "${ENDPOINT_HOST}"]
 
 timeouts: {start: 3m, provision: 5m, delete: 5m, react: 3m, quiet: 1s}
-maxMachines: 24
+# moto is one Python process, and falls behind if many scenarios run at once.
+maxMachines: 8
