@@ -2,7 +2,7 @@
 //!
 //! It trusts neither tags nor status. Each machine asks for a disk of its own size, which tells whose an instance is.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use capi_provider_runtime::capi::DELETE_FOR_MOVE_ANNOTATION;
@@ -70,6 +70,8 @@ pub struct Life {
     pub variant: Option<Variant>,
     /// A launch record that has been stored together with the finalizer.
     record: Option<String>,
+    /// Every token that it has stored. A create may still be on its way when a user removes the object by force.
+    tokens: BTreeSet<String>,
     /// It has a providerID, or an endpoint.
     is_named: bool,
     /// What was made for it since the cloud last started.
@@ -127,6 +129,8 @@ impl World {
         let life = &mut self.ledger.lives[index];
         if life.record.is_none() && !finalizers(object).is_empty() {
             life.record = record(object).map(Into::into);
+            life.tokens
+                .extend(super::objects::recorded(object, "token"));
         }
         life.is_named = instance_id(object).is_some()
             || object["spec"]["controlPlaneEndpoint"]["host"].is_string();
@@ -264,7 +268,15 @@ impl World {
             let is_stored = record
                 .zip(tags::to_mark(marked))
                 .is_some_and(|(record, mark)| record.contains(&mark.token));
-            self.require(is_stored, FIRST, format_args!("{name} called {operation}"));
+            let was_stored_before_recreation = self.ledger.rework == Some(Rework::Recreate)
+                && life == CLUSTER_LIFE
+                && tags::to_mark(marked)
+                    .is_some_and(|mark| self.ledger.lives[life].tokens.contains(&mark.token));
+            self.require(
+                is_stored || was_stored_before_recreation,
+                FIRST,
+                format_args!("{name} called {operation}"),
+            );
         }
         if let Call::Register { balancer, .. } | Call::Deregister { balancer, .. } = call {
             let is_ours = self.ledger.owners.get(balancer) == Some(&CLUSTER_LIFE);

@@ -75,7 +75,11 @@ async fn external_machine(lab: &Lab) -> Step {
     )
     .await?;
     lab.delete(&machine.core).await?;
-    lab.require_gone(rule, &machine.infra).await
+    lab.require_gone(rule, &machine.infra).await?;
+    // A provider rightly leaves the resources of a cluster that is deleted while another manages it.
+    lab.annotate(&cluster.infra, MANAGED_BY_ANNOTATION, None)
+        .await?;
+    Ok(())
 }
 
 /// Other scenarios see that a cluster which must wait is not reported provisioned. This sees that nothing is made for it.
