@@ -2,7 +2,10 @@
 //!
 //! Set anything else on the result: `machine["spec"]["failureDomain"] = "a".into()`.
 
-use base64::{Engine, prelude::BASE64_STANDARD};
+use base64::{
+    Engine,
+    prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD},
+};
 use serde_json::{Value, json};
 
 use crate::objects::group;
@@ -10,6 +13,7 @@ use crate::objects::group;
 pub const API_VERSION: &str = "cluster.x-k8s.io/v1beta2";
 pub const CLUSTER_NAME_LABEL: &str = "cluster.x-k8s.io/cluster-name";
 pub const CONTROL_PLANE_LABEL: &str = "cluster.x-k8s.io/control-plane";
+pub const POOL_NAME_LABEL: &str = "cluster.x-k8s.io/pool-name";
 pub const PAUSED_ANNOTATION: &str = "cluster.x-k8s.io/paused";
 pub const DELETE_FOR_MOVE_ANNOTATION: &str = "clusterctl.cluster.x-k8s.io/delete-for-move";
 pub const MOVE_LABEL: &str = "clusterctl.cluster.x-k8s.io/move";
@@ -56,6 +60,35 @@ pub fn machine(
             "infrastructureRef": reference(infrastructure),
         },
     })
+}
+
+/// A MachinePool on the given InfraMachinePool. Its template is the spec of [`machine`].
+pub fn machine_pool(
+    namespace: &str,
+    name: &str,
+    cluster: &str,
+    infrastructure: &Value,
+    data_secret: Option<&str>,
+    replicas: u32,
+) -> Value {
+    let mut pool = machine(namespace, name, cluster, infrastructure, data_secret);
+    pool["kind"] = "MachinePool".into();
+    pool["spec"] =
+        json!({"clusterName": cluster, "replicas": replicas, "template": {"spec": pool["spec"]}});
+    pool
+}
+
+/// The value of [`POOL_NAME_LABEL`] for a MachinePool: its name, or core's FNV-1a hash of one too long for a label.
+pub fn pool_label(name: &str) -> String {
+    if name.len() <= 63 {
+        return name.to_owned();
+    }
+    let step = |hash: u32, byte: u8| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
+    let hash = name.bytes().fold(0x811c_9dc5, step);
+    format!(
+        "hash_{}_z",
+        BASE64_URL_SAFE_NO_PAD.encode(hash.to_be_bytes())
+    )
 }
 
 /// Marks a Machine or an InfraMachine as part of the control plane.

@@ -24,7 +24,7 @@
 //! live in a `static` (a `tokio::sync::OnceCell`) that many tests share. Each test asks for its own client.
 //! Processes and folders go when their value is dropped, or when this process ends in any way.
 //!
-//! The hidden items are internal to this workspace, and may change: `builders` (Cluster, Machine and Secrets), `Move`
+//! The hidden items are internal to this workspace, and may change: `builders` (core's objects and Secrets), `Move`
 //! (a simulated `clusterctl move`), `cargo_in` and `proxy` (faults between a manager and its servers).
 
 #[doc(hidden)]

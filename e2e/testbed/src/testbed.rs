@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use crate::{
     Manager, Objects, Process, Program, Programs, Provider, Sources, Task,
@@ -19,10 +19,10 @@ use crate::{
 /// What plays Cluster API's core.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Core {
-    /// A small imitation: owner references, copied fields, phases, pause and deletion order, for Cluster and Machine.
-    /// It serves them at v1beta1 too, and serves the other core kinds that providers watch.
+    /// A small imitation: owner references, copied fields, phases, pause and deletion order, for Cluster, Machine and
+    /// MachinePool. It serves them at v1beta1 too, and serves the other core kinds that providers watch.
     StandIn,
-    /// The Cluster and Machine CRDs, with nothing acting on them.
+    /// The Cluster, Machine and MachinePool CRDs, with nothing acting on them.
     CrdsOnly,
     /// Plain Kubernetes.
     Absent,
@@ -85,6 +85,12 @@ impl Default for Options {
     }
 }
 
+#[derive(PartialEq)]
+enum Pools {
+    Served,
+    Absent,
+}
+
 /// A management cluster on loopback. It stops once it, and every [`Provider`] and [`Manager`] on it, is dropped.
 pub struct Testbed {
     core: Core,
@@ -95,16 +101,26 @@ pub struct Testbed {
 
 impl Testbed {
     pub async fn start(options: Options) -> Result<Self> {
-        Self::start_with(options, Admission::Strict).await
+        Self::start_with(options, Admission::Strict, Pools::Served).await
     }
 
     /// With no check of the right to set owners, as on most clusters. For judging other people's providers.
     #[doc(hidden)]
     pub async fn start_as_usual_cluster(options: Options) -> Result<Self> {
-        Self::start_with(options, Admission::Usual).await
+        Self::start_with(options, Admission::Usual, Pools::Served).await
     }
 
-    async fn start_with(options: Options, admission: Admission) -> Result<Self> {
+    /// With no MachinePool CRD, as on a cluster whose Cluster API was installed without it. Not for real core.
+    #[doc(hidden)]
+    pub async fn start_without_pools(options: Options) -> Result<Self> {
+        ensure!(
+            !matches!(options.core, Core::Real { .. }),
+            "real Cluster API always serves MachinePool: use Core::StandIn"
+        );
+        Self::start_with(options, Admission::Strict, Pools::Absent).await
+    }
+
+    async fn start_with(options: Options, admission: Admission, pools: Pools) -> Result<Self> {
         let mut crds = match (&options.core, &options.core_crds) {
             (Core::Absent | Core::Real { .. }, _) => Vec::new(),
             (_, Some(path)) => manifest::read(path, &Variables::verbatim())?,
@@ -114,6 +130,11 @@ impl Testbed {
                 &Variables::verbatim(),
             )?,
         };
+        let defines_pools = |crd: &Manifest| crd.value["spec"]["names"]["kind"] == "MachinePool";
+        if pools == Pools::Absent {
+            crds.retain(|crd| !defines_pools(crd));
+        }
+        let serves_pools = crds.iter().any(defines_pools);
         let mut programs = Programs::find(&options.sources).await?;
         programs
             .controller_manager
@@ -137,7 +158,7 @@ impl Testbed {
             plane.restart_controller_manager()?;
         }
         let stand_in = match options.core {
-            Core::StandIn => Some(stand_in::start(&plane, webhook).await?),
+            Core::StandIn => Some(stand_in::start(&plane, webhook, serves_pools).await?),
             _ => None,
         };
         Ok(Self {

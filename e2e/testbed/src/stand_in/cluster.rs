@@ -1,13 +1,17 @@
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use kube::{Api, ResourceExt, api::DynamicObject, runtime::controller::Action};
+use kube::{
+    Api, ResourceExt,
+    api::DynamicObject,
+    runtime::{controller::Action, reflector::Store},
+};
 use serde_json::{Value, json};
 
 use super::{
     Context, RETRY, core_kind,
     infra::{Contract, Infra, adopt},
-    is_deleting, is_paused, machines_of, namespace,
+    is_deleting, is_paused, namespace, of_cluster, pool,
     write::Target,
 };
 use crate::{builders::CONTROL_PLANE_LABEL, objects::text};
@@ -62,7 +66,7 @@ pub(super) async fn reconcile(object: DynamicObject, context: Arc<Context>) -> R
     if provisioned {
         status["initialization"]["infrastructureProvisioned"] = true.into();
     }
-    let machines = machines_of(&context.machines.store, namespace(&cluster.object), &name);
+    let machines = of_cluster(&context.machines.store, namespace(&cluster.object), &name);
     if machines
         .iter()
         .any(|machine| initializes_control_plane(machine))
@@ -80,7 +84,7 @@ pub(super) async fn reconcile(object: DynamicObject, context: Arc<Context>) -> R
     Ok(Action::await_change())
 }
 
-/// Machines first, the InfraCluster last.
+/// MachinePools and Machines first, the InfraCluster last.
 async fn delete(context: &Context, mut cluster: Target, infra: Option<Infra>) -> Result<Action> {
     if !cluster
         .object
@@ -93,34 +97,53 @@ async fn delete(context: &Context, mut cluster: Target, infra: Option<Infra>) ->
     cluster
         .patch(json!({"status": {"phase": "Deleting"}}))
         .await?;
-    let (namespace, name) = (namespace(&cluster.object), cluster.object.name_any());
-    let api = Api::<DynamicObject>::namespaced_with(
-        context.client.clone(),
-        namespace,
-        &core_kind("Machine"),
-    );
-    let mut machines = machines_of(&context.machines.store, namespace, &name);
-    if machines.is_empty() {
-        let listed = api.list(&Default::default()).await?.into_iter();
-        machines = listed
-            .filter(|machine| text(&machine.data, "/spec/clusterName") == name)
-            .map(Arc::new)
-            .collect();
-    }
-    for machine in machines.iter().filter(|machine| !is_deleting(machine)) {
-        Target {
-            api: api.clone(),
-            object: DynamicObject::clone(machine),
-        }
-        .delete()
+    let mut pools = Vec::new();
+    if context.serves_pools {
+        pools = children(
+            context,
+            &cluster.object,
+            "MachinePool",
+            &context.pools.store,
+        )
         .await?;
     }
+    let machines = children(context, &cluster.object, "Machine", &context.machines.store).await?;
+    // A pool's Machines are for its provider to delete. Those that outlive it go here, in case no garbage collector runs.
+    let in_no_pool = |machine: &&Target| {
+        let holds = |pool: &Target| pool::has_member(&pool.object, &machine.object);
+        !pools.iter().any(holds)
+    };
+    for child in pools.iter().chain(machines.iter().filter(in_no_pool)) {
+        child.delete().await?;
+    }
     match infra {
-        _ if !machines.is_empty() => {}
+        _ if !machines.is_empty() || !pools.is_empty() => {}
         Some(infra) => infra.target.delete().await?,
         None => cluster.set_finalizer(FINALIZER, false).await?,
     }
     Ok(Action::requeue(RETRY * 4))
+}
+
+/// The cluster's objects of one kind. That there are none is never taken from the cache.
+async fn children(
+    context: &Context,
+    cluster: &DynamicObject,
+    kind: &str,
+    cache: &Store<DynamicObject>,
+) -> Result<Vec<Target>> {
+    let name = cluster.name_any();
+    let api = Api::namespaced_with(context.client.clone(), namespace(cluster), &core_kind(kind));
+    let cached = of_cluster(cache, namespace(cluster), &name);
+    let mut found = Vec::from_iter(cached.into_iter().map(Arc::unwrap_or_clone));
+    if found.is_empty() {
+        found = api.list(&Default::default()).await?.items;
+        found.retain(|child| text(&child.data, "/spec/clusterName") == name);
+    }
+    let target = |object| Target {
+        api: api.clone(),
+        object,
+    };
+    Ok(found.into_iter().map(target).collect())
 }
 
 fn has_endpoint(object: &DynamicObject) -> bool {

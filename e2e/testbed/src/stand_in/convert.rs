@@ -1,4 +1,4 @@
-//! Cluster and Machine between v1beta2, in which they are stored, and v1beta1, which most providers still read.
+//! Cluster, Machine and MachinePool between v1beta2, in which they are stored, and v1beta1, which most providers still read.
 
 use serde_json::{Map, Value, json};
 
@@ -76,14 +76,15 @@ const REFERENCES: [&str; 3] = [
 pub(super) fn to_v1beta1(object: &mut Value, version_of: impl Fn(&str, &str) -> String) {
     object["apiVersion"] = "cluster.x-k8s.io/v1beta1".into();
     relocate(object, MOVED.map(|field| [field.v1beta2, field.v1beta1]));
+    let namespace = object["metadata"]["namespace"].clone();
+    let holder = spec_holder(object);
     for field in TIMEOUTS {
-        if let Some(seconds) = take(object, field.v1beta2) {
-            put(object, field.v1beta1, format!("{seconds}s").into());
+        if let Some(seconds) = take(holder, field.v1beta2) {
+            put(holder, field.v1beta1, format!("{seconds}s").into());
         }
     }
-    let namespace = object["metadata"]["namespace"].clone();
     for pointer in REFERENCES {
-        if let Some(reference) = object.pointer_mut(pointer) {
+        if let Some(reference) = holder.pointer_mut(pointer) {
             let group = text(reference, "/apiGroup");
             let kind = text(reference, "/kind");
             *reference = json!({
@@ -108,14 +109,15 @@ pub(super) fn to_v1beta1(object: &mut Value, version_of: impl Fn(&str, &str) -> 
 pub(super) fn to_v1beta2(object: &mut Value) {
     object["apiVersion"] = API_VERSION.into();
     relocate(object, MOVED.map(|field| [field.v1beta1, field.v1beta2]));
+    let holder = spec_holder(object);
     for field in TIMEOUTS {
-        let written = take(object, field.v1beta1).unwrap_or_default();
+        let written = take(holder, field.v1beta1).unwrap_or_default();
         if let Ok(time) = humantime::parse_duration(text(&written, "")) {
-            put(object, field.v1beta2, time.as_secs().into());
+            put(holder, field.v1beta2, time.as_secs().into());
         }
     }
     for pointer in REFERENCES {
-        if let Some(reference) = object.pointer_mut(pointer) {
+        if let Some(reference) = holder.pointer_mut(pointer) {
             *reference = json!({"apiGroup": group(reference), "kind": reference["kind"], "name": reference["name"]});
         }
     }
@@ -129,6 +131,15 @@ pub(super) fn to_v1beta2(object: &mut Value) {
             list.push(domain);
         }
         *domains = list.into();
+    }
+}
+
+/// What has the references and timeouts in its `spec`: a MachinePool's template, or else the object itself.
+fn spec_holder(object: &mut Value) -> &mut Value {
+    if object["spec"]["template"].is_object() {
+        &mut object["spec"]["template"]
+    } else {
+        object
     }
 }
 

@@ -8,7 +8,7 @@ use kube::{
     Api, ResourceExt,
     api::{ApiResource, DynamicObject, GroupVersionKind},
     core::Version,
-    runtime::reflector::ObjectRef,
+    runtime::reflector::{ObjectRef, Store},
 };
 use parking_lot::Mutex;
 use serde_json::json;
@@ -32,35 +32,47 @@ pub(super) struct Kind {
     users: Arc<Mutex<HashMap<(String, String), Key>>>,
 }
 
+impl Kind {
+    async fn filled(&self) -> Result<&Store<DynamicObject>> {
+        tokio::time::timeout(RETRY * 10, self.cache.store.wait_until_ready())
+            .await
+            .context("cannot list its kind")??;
+        Ok(&self.cache.store)
+    }
+}
+
 pub(super) struct Infra {
     pub target: Target,
     pub contract: Contract,
+    resource: ApiResource,
 }
 
 impl Infra {
-    /// The object that a Cluster's or Machine's `infrastructureRef` names. From then on, its changes wake the owner.
+    /// The object that an owner's `infrastructureRef` names. From then on, its changes wake the owner.
     pub async fn of(context: &Context, kind: &str, owner: &DynamicObject) -> Result<Option<Self>> {
-        let Some(reference) = owner.data.pointer("/spec/infrastructureRef") else {
+        let pointer = match kind {
+            "MachinePool" => "/spec/template/spec/infrastructureRef",
+            _ => "/spec/infrastructureRef",
+        };
+        let Some(reference) = owner.data.pointer(pointer) else {
             return Ok(None);
         };
         let (namespace, name) = (namespace(owner), text(reference, "/name"));
-        let (resource, contract, watched) = resolve(
-            context,
-            text(reference, "/apiGroup"),
-            text(reference, "/kind"),
-        )?;
+        let group = text(reference, "/apiGroup");
+        let infra_kind = text(reference, "/kind");
+        let claim = claim(context, group, infra_kind)?;
+        let resource =
+            ApiResource::from_gvk(&GroupVersionKind::gvk(group, &claim.version, infra_kind));
+        let watched = watch(context, &resource, claim.crd_uid);
         watched.users.lock().insert(
             (namespace.into(), name.into()),
             key(kind, namespace, &owner.name_any()),
         );
-        tokio::time::timeout(RETRY * 10, watched.cache.store.wait_until_ready())
-            .await
-            .context("cannot list its kind")??;
         let api = Api::namespaced_with(context.client.clone(), namespace, &resource);
         let object = match watched
-            .cache
-            .store
-            .get(&ObjectRef::new_with(name, resource).within(namespace))
+            .filled()
+            .await?
+            .get(&ObjectRef::new_with(name, resource.clone()).within(namespace))
         {
             Some(cached) => Some(DynamicObject::clone(&cached)),
             // A finalizer must not go on the word of a cache.
@@ -69,8 +81,21 @@ impl Infra {
         };
         Ok(object.map(|object| Self {
             target: Target { api, object },
-            contract,
+            contract: claim.contract,
+            resource,
         }))
+    }
+
+    /// The cache of another kind in the same group, at this object's version. That is where core looks for members.
+    pub async fn sibling_kind(
+        &self,
+        context: &Context,
+        kind: &str,
+    ) -> Result<Store<DynamicObject>> {
+        let ApiResource { group, version, .. } = &self.resource;
+        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
+        let watched = watch(context, &resource, claim(context, group, kind)?.crd_uid);
+        Ok(watched.filled().await?.clone())
     }
 
     /// There is no fallback from one contract's field to the other's.
@@ -125,25 +150,18 @@ pub(super) fn claim(context: &Context, group: &str, kind: &str) -> Result<Claim>
         .with_context(|| format!("{name} has no contract label"))
 }
 
-fn resolve(
-    context: &Context,
-    group: &str,
-    kind: &str,
-) -> Result<(ApiResource, Contract, Arc<Kind>)> {
-    let Claim {
-        contract,
-        version,
-        crd_uid,
-    } = claim(context, group, kind)?;
-    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, &version, kind));
+fn watch(context: &Context, resource: &ApiResource, crd_uid: String) -> Arc<Kind> {
+    let version = resource.version.clone();
     let mut kinds = context.infra.lock();
     let watched = kinds.entry((crd_uid, version)).or_insert_with(|| {
         let users = Arc::<Mutex<HashMap<_, Key>>>::default();
         let (waiting, queues) = (users.clone(), context.queues.clone());
+        let pools = context.pools.store.clone();
         let cache = Watched::new(
-            Api::all_with(context.client.clone(), &resource),
+            Api::all_with(context.client.clone(), resource),
             resource.clone(),
             move |object: &DynamicObject| {
+                queues.wake_pool_of(object, &pools);
                 if let Some(user) = waiting
                     .lock()
                     .get(&(namespace(object).to_owned(), object.name_any()))
@@ -154,17 +172,17 @@ fn resolve(
         );
         Arc::new(Kind { cache, users })
     });
-    Ok((resource, contract, watched.clone()))
+    watched.clone()
 }
 
-/// Adds the cluster-name label and an owner reference. A Machine is a controller, and takes over from the creator.
+/// Adds the cluster-name label and an owner reference. Any owner but a Cluster is a controller, and takes over from the creator.
 pub(super) async fn adopt(
     owned: &mut Target,
     kind: &str,
     owner: &DynamicObject,
     cluster: &str,
 ) -> Result<()> {
-    let controls = (kind == "Machine").then_some(true);
+    let controls = (kind != "Cluster").then_some(true);
     let ours = OwnerReference {
         api_version: API_VERSION.into(),
         kind: kind.into(),
@@ -182,7 +200,7 @@ pub(super) async fn adopt(
             });
             ensure!(
                 owners.iter().all(|other| other.controller != Some(true)),
-                "its InfraMachine has another controller"
+                "its infrastructure has another controller"
             );
         }
         owners.push(ours);

@@ -1,8 +1,8 @@
-use std::sync::Arc;
+use std::{sync::Arc, time::SystemTime};
 
 use anyhow::Result;
 use kube::{Api, ResourceExt, api::DynamicObject, runtime::controller::Action};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     Context, RETRY, cluster, core_kind,
@@ -11,7 +11,7 @@ use super::{
     nodes::Nodes,
     write::Target,
 };
-use crate::objects::text;
+use crate::{builders::POOL_NAME_LABEL, objects::text};
 
 const FINALIZER: &str = "machine.cluster.x-k8s.io";
 
@@ -39,7 +39,8 @@ pub(super) async fn reconcile(object: DynamicObject, context: Arc<Context>) -> R
     let Some(cluster) = cluster else {
         return Ok(Action::await_change());
     };
-    if machine.object.owner_references().is_empty() {
+    let in_pool = machine.object.labels().contains_key(POOL_NAME_LABEL);
+    if machine.object.owner_references().is_empty() && !in_pool {
         adopt(&mut machine, "Cluster", &cluster, &cluster_name).await?;
     }
 
@@ -77,16 +78,29 @@ pub(super) async fn reconcile(object: DynamicObject, context: Arc<Context>) -> R
     };
     machine.patch(json!({"status": status})).await?;
 
-    let Some(nodes) = nodes.filter(|_| provisioned && !has_node) else {
+    if !provisioned || has_node {
         return Ok(Action::await_change());
+    }
+    let node = match nodes {
+        Some(nodes) => nodes.find(&provider_id).await?,
+        // A provider's roll waits for each new member's Node, and most tests have no workload cluster.
+        None if in_pool => Some(machine.object.name_any()),
+        None => return Ok(Action::await_change()),
     };
-    let Some(node) = nodes.find(&provider_id).await? else {
+    let Some(node) = node else {
         return Ok(Action::requeue(RETRY));
     };
-    machine
-        .patch(json!({"status": {"nodeRef": {"name": node}, "phase": "Running"}}))
-        .await?;
+    let mut status = json!({"nodeRef": {"name": node}, "phase": "Running"});
+    if in_pool {
+        status["conditions"] = json!(["Available", "Ready"].map(holds));
+    }
+    machine.patch(json!({"status": status})).await?;
     Ok(Action::await_change())
+}
+
+fn holds(condition: &str) -> Value {
+    let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
+    json!({"type": condition, "status": "True", "reason": condition, "message": "", "lastTransitionTime": now})
 }
 
 /// The InfraMachine, then the Node, then the finalizer. Unlike real core, it drains nothing and needs no Cluster.

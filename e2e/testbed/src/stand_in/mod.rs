@@ -1,10 +1,11 @@
-//! A stand-in for Cluster API's core: what it does to an InfraCluster and an InfraMachine, and no more.
+//! A stand-in for Cluster API's core: what it does to the three kinds of infrastructure, and no more.
 
 mod cluster;
 mod convert;
 mod infra;
 mod machine;
 mod nodes;
+mod pool;
 mod served;
 mod write;
 
@@ -34,7 +35,7 @@ use parking_lot::Mutex;
 
 use crate::{
     Task, background,
-    builders::{DELETE_FOR_MOVE_ANNOTATION, PAUSED_ANNOTATION},
+    builders::{DELETE_FOR_MOVE_ANNOTATION, PAUSED_ANNOTATION, POOL_NAME_LABEL},
     control_plane::ControlPlane,
     objects::text,
     wait::PATIENCE,
@@ -74,16 +75,26 @@ fn is_paused(object: &DynamicObject) -> bool {
 struct Queues {
     clusters: UnboundedSender<Key>,
     machines: UnboundedSender<Key>,
+    pools: UnboundedSender<Key>,
 }
 
 impl Queues {
     fn wake(&self, key: Key) {
-        _ = if key.dyntype.kind == "Cluster" {
-            &self.clusters
-        } else {
-            &self.machines
+        let queue = match key.dyntype.kind.as_str() {
+            "Cluster" => &self.clusters,
+            "MachinePool" => &self.pools,
+            _ => &self.machines,
+        };
+        _ = queue.unbounded_send(key);
+    }
+
+    /// Wakes the pool, if any, that a Machine or an InfraMachine is a member of.
+    fn wake_pool_of(&self, member: &DynamicObject, pools: &Store<DynamicObject>) {
+        if member.labels().contains_key(POOL_NAME_LABEL)
+            && let Some(pool) = pools.find(|pool| pool::has_member(pool, member))
+        {
+            self.wake(key("MachinePool", namespace(member), &pool.name_any()));
         }
-        .unbounded_send(key);
     }
 }
 
@@ -92,6 +103,9 @@ struct Context {
     queues: Queues,
     clusters: Watched<DynamicObject>,
     machines: Watched<DynamicObject>,
+    /// Always empty where MachinePool is not served.
+    pools: Watched<DynamicObject>,
+    serves_pools: bool,
     crds: Watched<PartialObjectMeta<CustomResourceDefinition>>,
     secrets: Watched<PartialObjectMeta<Secret>>,
     /// By the UID of a CRD and a version of it.
@@ -135,24 +149,48 @@ where
         });
         Self { store, _task: task }
     }
+
+    fn empty(kind: K::DynamicType) -> Self {
+        let mut writer = Writer::new(kind);
+        writer.apply_watcher_event(&Event::InitDone);
+        Self {
+            store: writer.as_reader(),
+            _task: background(async {}),
+        }
+    }
 }
 
-fn machines_of(
-    machines: &Store<DynamicObject>,
+/// A cluster's Machines or MachinePools.
+fn of_cluster(
+    store: &Store<DynamicObject>,
     in_namespace: &str,
     cluster: &str,
 ) -> Vec<Arc<DynamicObject>> {
-    let belongs = |machine: &Arc<DynamicObject>| {
-        namespace(&**machine) == in_namespace && text(&machine.data, "/spec/clusterName") == cluster
+    let belongs = |object: &Arc<DynamicObject>| {
+        namespace(&**object) == in_namespace && text(&object.data, "/spec/clusterName") == cluster
     };
-    machines.state().into_iter().filter(belongs).collect()
+    store.state().into_iter().filter(belongs).collect()
 }
 
 impl Context {
-    fn new(client: Client, queues: Queues, log: File) -> Self {
+    fn new(client: Client, queues: Queues, serves_pools: bool, log: File) -> Self {
         let core = |kind| Api::<DynamicObject>::all_with(client.clone(), &core_kind(kind));
         let wake = queues.clone();
+        let pools = if serves_pools {
+            Watched::new(core("MachinePool"), core_kind("MachinePool"), move |pool| {
+                wake.wake(key("MachinePool", namespace(pool), &pool.name_any()));
+                if is_deleting(pool) {
+                    let cluster = text(&pool.data, "/spec/clusterName");
+                    wake.wake(key("Cluster", namespace(pool), cluster));
+                }
+            })
+        } else {
+            Watched::empty(core_kind("MachinePool"))
+        };
+        let wake = queues.clone();
+        let pool_store = pools.store.clone();
         let machines = Watched::new(core("Machine"), core_kind("Machine"), move |machine| {
+            wake.wake_pool_of(machine, &pool_store);
             wake.wake(key("Machine", namespace(machine), &machine.name_any()));
             if is_deleting(machine) || cluster::initializes_control_plane(machine) {
                 wake.wake(key(
@@ -163,10 +201,14 @@ impl Context {
             }
         });
         let (wake, store) = (queues.clone(), machines.store.clone());
+        let pool_store = pools.store.clone();
         let wake_cluster = move |namespace: &str, cluster: &str| {
             wake.wake(key("Cluster", namespace, cluster));
-            for machine in machines_of(&store, namespace, cluster) {
+            for machine in of_cluster(&store, namespace, cluster) {
                 wake.wake(key("Machine", namespace, &machine.name_any()));
+            }
+            for pool in of_cluster(&pool_store, namespace, cluster) {
+                wake.wake(key("MachinePool", namespace, &pool.name_any()));
             }
         };
         let wake = wake_cluster.clone();
@@ -188,6 +230,8 @@ impl Context {
             queues,
             clusters,
             machines,
+            pools,
+            serves_pools,
             crds,
             secrets,
             infra: Mutex::default(),
@@ -197,7 +241,11 @@ impl Context {
 }
 
 /// Returns once its caches are full. It runs until the task is dropped, and writes its errors to `stand-in-core.log`.
-pub(crate) async fn start(plane: &ControlPlane, webhook: Option<Webhook>) -> Result<Task> {
+pub(crate) async fn start(
+    plane: &ControlPlane,
+    webhook: Option<Webhook>,
+    serves_pools: bool,
+) -> Result<Task> {
     let config = plane.access.config()?;
     let log = File::options()
         .create(true)
@@ -205,12 +253,19 @@ pub(crate) async fn start(plane: &ControlPlane, webhook: Option<Webhook>) -> Res
         .open(plane.scratch.path().join("stand-in-core.log"))?;
     let ((clusters, cluster_keys), (machines, machine_keys)) =
         (mpsc::unbounded(), mpsc::unbounded());
+    let (pools, pool_keys) = mpsc::unbounded();
+    let queues = Queues {
+        clusters,
+        machines,
+        pools,
+    };
     // A client belongs to the runtime that makes it.
     let client = background(async { Client::try_from(config) }).await??;
-    let context = Arc::new(Context::new(client, Queues { clusters, machines }, log));
+    let context = Arc::new(Context::new(client, queues, serves_pools, log));
     let synced = async {
         context.clusters.store.wait_until_ready().await?;
         context.machines.store.wait_until_ready().await?;
+        context.pools.store.wait_until_ready().await?;
         context.secrets.store.wait_until_ready().await?;
         context.crds.store.wait_until_ready().await
     };
@@ -232,12 +287,19 @@ pub(crate) async fn start(plane: &ControlPlane, webhook: Option<Webhook>) -> Res
             machine_keys,
             machine::reconcile,
         );
+        let pools = run(
+            &context,
+            "MachinePool",
+            context.pools.store.clone(),
+            pool_keys,
+            pool::reconcile,
+        );
         let conversions = async {
             if let Some(webhook) = webhook {
                 webhook.serve(context.clone()).await;
             }
         };
-        futures::join!(clusters, machines, conversions);
+        futures::join!(clusters, machines, pools, conversions);
     }))
 }
 

@@ -24,7 +24,6 @@ const WATCHED: [(&str, &[&str]); 4] = [
     (
         "cluster.x-k8s.io",
         &[
-            "MachinePool",
             "MachineSet",
             "MachineDeployment",
             "MachineHealthCheck",
@@ -53,7 +52,7 @@ impl Webhook {
         })
     }
 
-    /// Adds v1beta1 to the CRDs of Cluster and Machine, and adds the other kinds.
+    /// Adds v1beta1 to the CRDs of Cluster, Machine and MachinePool, and adds the other kinds.
     pub fn extend(&self, plane: &ControlPlane, crds: &mut Vec<Manifest>) -> Result<()> {
         let url = format!("https://127.0.0.1:{}/", self.listener.port());
         for crd in crds.iter_mut() {

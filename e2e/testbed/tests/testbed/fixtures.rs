@@ -41,6 +41,7 @@ pub async fn start(core: Core) -> Testbed {
     let kinds = [
         ("NewMachine", "v1beta2"),
         ("NewCluster", "v1beta2"),
+        ("NewMachinePool", "v1beta2"),
         ("OldMachine", "v1beta1"),
         ("OldCluster", "v1beta1"),
     ];

@@ -3,6 +3,7 @@ mod control_plane;
 mod fixtures;
 mod manifest;
 mod moving;
+mod pools;
 mod process;
 mod programs;
 mod provider;
