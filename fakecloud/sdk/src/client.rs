@@ -105,7 +105,7 @@ impl Client {
         }
     }
 
-    /// Puts the instances and load balancers that it creates into this network.
+    /// Puts the instances, groups and load balancers that it creates into this network.
     pub fn in_network(self, network: impl Into<String>) -> Self {
         Self {
             network: Some(network.into()),

@@ -38,6 +38,13 @@ pub enum Operation {
     ListNetworks,
     DeleteNetwork,
     GetOperation,
+    CreateGroup,
+    GetGroup,
+    ListGroups,
+    ResizeGroup,
+    SetGroupTemplate,
+    RemoveMember,
+    DeleteGroup,
 }
 
 impl Operation {
@@ -62,6 +69,13 @@ impl Operation {
         Self::ListNetworks,
         Self::DeleteNetwork,
         Self::GetOperation,
+        Self::CreateGroup,
+        Self::GetGroup,
+        Self::ListGroups,
+        Self::ResizeGroup,
+        Self::SetGroupTemplate,
+        Self::RemoveMember,
+        Self::DeleteGroup,
     ];
 
     /// Whether it can change anything.
@@ -77,6 +91,8 @@ impl Operation {
                 | Self::ListLoadBalancers
                 | Self::ListNetworks
                 | Self::GetOperation
+                | Self::GetGroup
+                | Self::ListGroups
         )
     }
 }
@@ -110,7 +126,7 @@ impl Journal {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Counter {
     pub calls: u64,
-    /// Calls that changed something. For `create-instance`, the instances ever launched.
+    /// Calls that changed something. For `create-instance`, the instances ever launched, apart from groups' members.
     pub changes: u64,
     /// Calls that got an error, or no reply.
     pub failures: u64,
@@ -126,7 +142,7 @@ pub struct Entry {
     pub time_ms: u64,
     pub actor: Actor,
     pub operation: Operation,
-    /// The id that the call named or made. For `register` and `deregister`, the instance's.
+    /// The id that the call named or made. For `register`, `deregister` and `remove-member`, the instance's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resource: Option<String>,
     pub outcome: Outcome,
@@ -147,7 +163,7 @@ pub enum Actor {
     Client,
     /// See [`Client::as_operator`].
     Operator,
-    /// The cloud itself: a failed boot, a spot reclaim.
+    /// The cloud itself: a failed boot, a spot reclaim, a group that launches or ends a member.
     Cloud,
 }
 

@@ -5,6 +5,7 @@
 mod client;
 mod error;
 mod faults;
+mod groups;
 mod inspect;
 mod journal;
 pub mod limits;
@@ -18,6 +19,7 @@ mod types;
 pub use client::{ACCOUNT_HEADER, Client, IDEMPOTENCY_HEADER, OPERATOR_HEADER, REQUEST_ID_HEADER};
 pub use error::{ApiError, Code, Error};
 pub use faults::{ActiveFault, Effect, Fault};
+pub use groups::{CreateGroup, Group, LaunchTemplate, Member, ResizeGroup, TemplateVersion};
 pub use inspect::{NodeReport, NodeState, UserDataDigest};
 pub use journal::{Actor, Counter, Entry, Journal, Operation, Outcome};
 pub use networks::{CreateNetwork, NETWORK_HEADER, Network, REGION_HEADER, Subnet};

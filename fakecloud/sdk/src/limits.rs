@@ -21,6 +21,10 @@ pub const TOKEN_BYTES: usize = 4096;
 pub const PAGE_ITEMS: usize = 500;
 /// The smallest and largest disk, in GiB.
 pub const DISK_GIB: std::ops::RangeInclusive<u32> = 8..=4096;
+/// The largest desired size of a group.
+pub const GROUP_SIZE: u32 = 10_000;
+/// Characters in a launch template's description.
+pub const DESCRIPTION_CHARS: usize = 2048;
 /// Faults that one account may have set.
 pub const FAULTS: usize = 100;
 /// The longest delay that a fault may have, in milliseconds.

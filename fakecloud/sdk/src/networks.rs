@@ -8,7 +8,7 @@ use crate::{Client, Created, Error, IDEMPOTENCY_HEADER, Page, State, Tags};
 
 /// Names the region that a call is about. Without it, a client's call is about the default region.
 pub const REGION_HEADER: &str = "region";
-/// On a create of an instance or a load balancer, names the network that it goes into.
+/// On a create of an instance, a group or a load balancer, names the network that it goes into.
 pub const NETWORK_HEADER: &str = "network";
 
 /// A private network, or a subnet: the part of a network that is in one zone.

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use fakecloud_sdk::{
-    AccountDetails, ApiError, Catalogue, Code, CreateInstance, CreateLoadBalancer, CreateNetwork,
-    Instance, LoadBalancer, Logs, LongOperation, Network, Operation, Page, UpdateTags,
+    AccountDetails, ApiError, Catalogue, Code, CreateGroup, CreateInstance, CreateLoadBalancer,
+    CreateNetwork, Group, Instance, LaunchTemplate, LoadBalancer, Logs, LongOperation, Network,
+    Operation, Page, UpdateTags,
 };
 use serde::Serialize;
 
@@ -56,6 +57,20 @@ pub enum Call {
     ListNetworks(Query),
     DeleteNetwork(String),
     GetOperation(String),
+    CreateGroup {
+        key: Option<String>,
+        request: CreateGroup,
+    },
+    GetGroup(String),
+    ListGroups(Query),
+    ResizeGroup(String, u32),
+    SetGroupTemplate(String, LaunchTemplate),
+    UpdateGroupTags(String, UpdateTags),
+    RemoveMember {
+        group: String,
+        instance: String,
+    },
+    DeleteGroup(String),
     /// A call that names a region or a network.
     At(Place, Box<Call>),
     /// A request that could not be parsed. It is still limited, faulted and journaled.
@@ -120,6 +135,14 @@ impl Call {
             Self::ListNetworks(_) => (Operation::ListNetworks, None),
             Self::DeleteNetwork(id) => (Operation::DeleteNetwork, Some(id)),
             Self::GetOperation(id) => (Operation::GetOperation, Some(id)),
+            Self::CreateGroup { .. } => (Operation::CreateGroup, None),
+            Self::GetGroup(id) => (Operation::GetGroup, Some(id)),
+            Self::ListGroups(_) => (Operation::ListGroups, None),
+            Self::ResizeGroup(id, _) => (Operation::ResizeGroup, Some(id)),
+            Self::SetGroupTemplate(id, _) => (Operation::SetGroupTemplate, Some(id)),
+            Self::UpdateGroupTags(id, _) => (Operation::UpdateTags, Some(id)),
+            Self::RemoveMember { instance, .. } => (Operation::RemoveMember, Some(instance)),
+            Self::DeleteGroup(id) => (Operation::DeleteGroup, Some(id)),
             Self::At(_, call) => call.subject(),
             Self::Malformed(operation, _) => (*operation, None),
         }
@@ -142,6 +165,8 @@ pub struct Query {
 pub enum Reply {
     Account(AccountDetails),
     Catalogue(Catalogue),
+    Group(Group),
+    Groups(Page<Group>),
     Instance(Instance),
     Instances(Page<Instance>),
     LoadBalancer(LoadBalancer),

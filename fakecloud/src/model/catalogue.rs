@@ -4,6 +4,7 @@ use fakecloud_sdk::{Catalogue, Code, CreateInstance, InstanceType, limits};
 use sha2::{Digest, Sha256};
 
 use super::call::{Refusal, excerpt};
+use super::groups::Membership;
 use super::tags;
 
 static REGIONS: [Region; 2] = [
@@ -18,6 +19,8 @@ static REGIONS: [Region; 2] = [
 ];
 pub static DEFAULT_REGION: &Region = &REGIONS[0];
 const IMAGES: [&str; 3] = ["acme-linux", "acme-linux-minimal", "acme-linux-hardened"];
+/// The newest minor version of Kubernetes that a template may ask for.
+const LAST_MINOR: u16 = 50;
 const TYPES: [Type; 4] = [
     Type {
         name: "small",
@@ -64,6 +67,22 @@ impl Region {
         )
         .copied()
     }
+
+    /// The zones of these names, or all.
+    pub fn zones(&self, names: &[String]) -> Result<Vec<&'static str>, Refusal> {
+        if names.is_empty() {
+            return Ok(self.zones.to_vec());
+        }
+        let mut zones = Vec::new();
+        for name in names {
+            let zone = *choose("zones", "zone", name, self.zones, |zone| zone)?;
+            if zones.contains(&zone) {
+                return Err(Refusal::invalid("zones", format!("{zone} is named twice")));
+            }
+            zones.push(zone);
+        }
+        Ok(zones)
+    }
 }
 
 pub fn region(name: &str) -> Result<&'static Region, Refusal> {
@@ -103,6 +122,7 @@ pub fn catalogue(region: &Region) -> Catalogue {
 }
 
 /// What an instance was launched as. It never changes.
+#[derive(Clone)]
 pub struct Shape {
     pub name: Box<str>,
     pub region: &'static Region,
@@ -113,6 +133,7 @@ pub struct Shape {
     pub public_ip: bool,
     pub spot: bool,
     pub user_data_sha256: [u8; 32],
+    pub membership: Option<Membership>,
 }
 
 impl Shape {
@@ -142,7 +163,7 @@ impl Shape {
         if let Some(version) = request
             .kubernetes_version
             .as_deref()
-            .filter(|version| !is_version(version))
+            .filter(|version| minor_of(version).is_none())
         {
             let message = format!(
                 "no image has Kubernetes \"{}\"; valid: v1.MINOR.PATCH, such as v1.34.0",
@@ -170,6 +191,7 @@ impl Shape {
             public_ip,
             spot,
             user_data_sha256: Sha256::digest(&request.user_data.0).into(),
+            membership: None,
         })
     }
 }
@@ -213,8 +235,20 @@ fn choose<T>(
         })
 }
 
-/// `v1.34.0`, with or without its `v`, and perhaps with a suffix such as `-rc.1` or `+k3s1`.
-fn is_version(version: &str) -> bool {
+/// A group goes on launching with nobody to tell of a refusal, so its version is held to a stricter test.
+pub fn check_built(version: &str) -> Result<(), Refusal> {
+    if minor_of(version).is_none_or(|minor| minor > LAST_MINOR) {
+        let message = format!(
+            "no image has Kubernetes \"{}\"; the newest is v1.{LAST_MINOR}",
+            excerpt(version)
+        );
+        return Err(Refusal::invalid("kubernetesVersion", message));
+    }
+    Ok(())
+}
+
+/// A version is `v1.34.0`, with or without its `v`, and perhaps with a suffix such as `-rc.1` or `+k3s1`.
+fn minor_of(version: &str) -> Option<u16> {
     let (numbers, suffix) = version.split_once(['-', '+']).unwrap_or((version, ""));
     let numbers: Vec<_> = numbers
         .strip_prefix('v')
@@ -222,9 +256,12 @@ fn is_version(version: &str) -> bool {
         .split('.')
         .map(str::parse::<u16>)
         .collect();
-    matches!(numbers[..], [Ok(1), Ok(_), Ok(_)])
-        && suffix.len() <= 128
+    let [Ok(1), Ok(minor), Ok(_)] = numbers[..] else {
+        return None;
+    };
+    let is_suffix = suffix.len() <= 128
         && suffix
             .bytes()
-            .all(|byte| byte.is_ascii_alphanumeric() || b".-+_".contains(&byte))
+            .all(|byte| byte.is_ascii_alphanumeric() || b".-+_".contains(&byte));
+    is_suffix.then_some(minor)
 }

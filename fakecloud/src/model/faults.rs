@@ -118,16 +118,23 @@ fn applies(effect: &Effect, operation: Operation) -> bool {
     match effect {
         Effect::Lag { .. } => matches!(
             operation,
-            GetInstance | ListInstances | GetLoadBalancer | ListLoadBalancers | ListNetworks
+            GetInstance
+                | ListInstances
+                | GetLoadBalancer
+                | ListLoadBalancers
+                | ListNetworks
+                | GetGroup
+                | ListGroups
         ),
         Effect::FailOperation => matches!(
             operation,
-            CreateInstance | CreateLoadBalancer | CreateNetwork
+            CreateInstance | CreateLoadBalancer | CreateNetwork | CreateGroup
         ),
         Effect::LandLate { .. } => operation.is_write(),
         Effect::NoCapacity { .. } | Effect::FailBoot | Effect::HoldBoot { .. } => {
             operation == CreateInstance
         }
+        Effect::UnknownState { .. } if matches!(operation, GetGroup | ListGroups) => true,
         Effect::ShuffleAddresses | Effect::ForeignTags | Effect::UnknownState { .. } => matches!(
             operation,
             CreateInstance

@@ -1,5 +1,7 @@
 //! How the model tells the world outside what its instances and load balancers do.
 
+use std::sync::Arc;
+
 use fakecloud_sdk::{CreateLoadBalancer, Instance, InstanceType, NodeReport, UserData};
 
 use super::Refusal;
@@ -11,8 +13,8 @@ pub struct Boot<'a> {
     pub instance: Instance,
     pub instance_type: InstanceType,
     pub kubernetes_version: Option<String>,
-    /// The only copy.
-    pub user_data: UserData,
+    /// The only copy. A group's members share it with their template.
+    pub user_data: Arc<UserData>,
 }
 
 /// Told of each change once, in order, as it happens. Ids are unique across accounts.

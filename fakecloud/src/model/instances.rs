@@ -10,6 +10,7 @@ use fakecloud_sdk::{
 
 use super::addresses::Lease;
 use super::catalogue::{Region, Shape};
+use super::groups::member_name;
 use super::networks::Seat;
 use super::table::{Claim, Resource, Serial};
 use super::tags::{self, Packed};
@@ -23,27 +24,55 @@ pub struct Machine {
     /// Another instance may have these once this one is terminated.
     lease: Lease,
     /// In a subnet, this is its private address.
-    seat: Option<Seat>,
+    pub seat: Option<Seat>,
     reason: Option<&'static str>,
     tags: Packed,
+}
+
+/// A request for an instance, once it has been checked.
+#[derive(Clone)]
+pub struct Order {
+    pub shape: Shape,
+    tags: Packed,
+    kubernetes_version: Option<String>,
+    user_data: Arc<UserData>,
+}
+
+impl Order {
+    pub fn new(shape: Shape, request: CreateInstance) -> Self {
+        Self {
+            shape,
+            tags: Packed::new(&request.tags),
+            kubernetes_version: request.kubernetes_version,
+            user_data: Arc::new(request.user_data),
+        }
+    }
 }
 
 /// What a pending instance is about to do.
 pub enum Launch {
     Boot {
         kubernetes_version: Option<String>,
-        user_data: UserData,
+        user_data: Arc<UserData>,
     },
     Fail,
 }
 
 impl Machine {
+    pub fn group(&self) -> Option<Serial> {
+        self.shape.membership.as_ref().map(|it| it.group)
+    }
+
     /// Refuses what makes no sense once an instance is on its way out.
     pub fn check_usable(&self, id: &str) -> Result<(), Refusal> {
-        match self.state {
-            State::Terminating | State::Terminated => Err(self.wrong_state(id)),
-            _ => Ok(()),
+        if self.is_leaving() {
+            return Err(self.wrong_state(id));
         }
+        Ok(())
+    }
+
+    fn is_leaving(&self) -> bool {
+        matches!(self.state, State::Terminating | State::Terminated)
     }
 
     fn wrong_state(&self, id: &str) -> Refusal {
@@ -115,6 +144,23 @@ impl<G: Guests> Scope<'_, G> {
             return self.account.instances.reply(serial);
         }
         let shape = Shape::of(&request, self.home_region())?;
+        let serial = self.launch(claim, Order::new(shape, request), None)?;
+        self.account.instances.reply(serial)
+    }
+
+    /// `last_seat` is where the search for an address in the subnet may start.
+    pub(super) fn launch(
+        &mut self,
+        claim: Claim,
+        order: Order,
+        last_seat: Option<Seat>,
+    ) -> Result<Serial, Refusal> {
+        let Order {
+            mut shape,
+            tags,
+            kubernetes_version,
+            user_data,
+        } = order;
         self.account
             .instances
             .check_quota(self.shared.config.quota)?;
@@ -129,7 +175,7 @@ impl<G: Guests> Scope<'_, G> {
             ));
         }
         let seat = match &self.network {
-            Some(network) => Some(self.free_seat(network, shape.zone)?),
+            Some(network) => Some(self.free_seat(network, shape.zone, last_seat)?),
             None => None,
         };
         let lease = self.shared.addresses.lease(shape.public_ip)?;
@@ -137,26 +183,29 @@ impl<G: Guests> Scope<'_, G> {
         let launch = match self.draw(|effect| *effect == Effect::FailBoot) {
             Some(_) => Launch::Fail,
             None => Launch::Boot {
-                kubernetes_version: request.kubernetes_version,
-                user_data: request.user_data,
+                kubernetes_version,
+                user_data,
             },
         };
         let serial = self.next_serial();
-        let tags = Packed::new(&request.tags);
+        if shape.membership.is_some() {
+            shape.name = member_name(&shape.name, serial);
+        }
         let machine = Machine {
             shape: Arc::new(shape),
             state: State::Pending,
             lease,
             seat,
             reason: None,
-            tags,
+            tags: tags.clone(),
         };
+        self.tell_group(serial, None, &machine);
         self.account
             .instances
             .insert(self.now, serial, claim, machine);
         self.account.launches.insert(serial, launch);
         self.changed = true;
-        let has = |(key, value): (&String, &String)| request.tags.get(key) == Some(value);
+        let has = |(key, value): (&String, &String)| tags.has(key, value);
         let holds =
             |effect: &Effect| matches!(effect, Effect::HoldBoot { tags } if tags.iter().all(has));
         if self.draw(holds).is_some() {
@@ -166,7 +215,7 @@ impl<G: Guests> Scope<'_, G> {
             time if time.is_zero() => self.boot(serial),
             time => self.schedule(time, Timer::Boot(serial)),
         }
-        self.account.instances.reply(serial)
+        Ok(serial)
     }
 
     pub(super) fn boot(&mut self, serial: Serial) {
@@ -215,8 +264,16 @@ impl<G: Guests> Scope<'_, G> {
     }
 
     pub(super) fn terminate(&mut self, id: &str) -> Result<Instance, Refusal> {
-        let (serial, machine) = self.account.instances.find(id)?;
-        if machine.check_usable(id).is_ok() {
+        let (serial, _) = self.account.instances.find(id)?;
+        self.begin_to_end(serial);
+        self.account.instances.reply(serial)
+    }
+
+    /// Does nothing to an instance that is on its way out already.
+    pub(super) fn begin_to_end(&mut self, serial: Serial) {
+        if let Some(machine) = self.machine(serial)
+            && !machine.is_leaving()
+        {
             self.account.launches.remove(&serial);
             self.put_machine(
                 serial,
@@ -230,7 +287,6 @@ impl<G: Guests> Scope<'_, G> {
                 time => self.schedule(time, Timer::End(serial)),
             }
         }
-        self.account.instances.reply(serial)
     }
 
     pub(super) fn end(&mut self, serial: Serial, reason: Option<&'static str>) {
@@ -250,6 +306,7 @@ impl<G: Guests> Scope<'_, G> {
             },
         );
         self.retire(serial);
+        self.offer_room();
         self.shared.guests.ended(&self.account.instances.id(serial));
     }
 
@@ -260,11 +317,7 @@ impl<G: Guests> Scope<'_, G> {
     ) -> Result<Instance, Refusal> {
         let (serial, machine) = self.account.instances.find(id)?;
         machine.check_usable(id)?;
-        let mut next = machine.tags.unpack();
-        next.retain(|key, _| !change.remove.contains(key));
-        next.extend(change.set);
-        tags::check(&next)?;
-        let tags = Packed::new(&next);
+        let tags = machine.tags.updated(change)?;
         if tags != machine.tags {
             self.put_machine(serial, Machine { tags, ..machine });
         }
@@ -335,6 +388,8 @@ impl<G: Guests> Scope<'_, G> {
         } else {
             self.account.running_spot.remove(&serial);
         }
+        let before = self.account.instances.present(serial);
+        self.tell_group(serial, before.map(|it| it.state.clone()), &machine);
         self.account.instances.update(self.now, serial, machine);
         self.updated(serial);
     }

@@ -8,6 +8,7 @@ mod balancers;
 mod call;
 mod catalogue;
 mod faults;
+mod groups;
 mod guests;
 mod inspect;
 mod instances;
@@ -25,7 +26,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fakecloud_sdk::{
-    ActiveFault, Actor, Fault, Instance, Journal, LoadBalancer, Network, Operation,
+    ActiveFault, Actor, Fault, Group, Instance, Journal, LoadBalancer, Network, Operation,
 };
 
 pub use call::{Call, Caller, Delivery, Place, Query, Refusal, Reply, Verdict};
@@ -35,11 +36,12 @@ use self::addresses::{Addresses, PUBLIC_ADDRESSES};
 use self::balancers::Balancer;
 use self::catalogue::Region;
 use self::faults::Faults;
+use self::groups::{Fleet, Roster};
 use self::instances::{Launch, Machine};
 use self::journal::Log;
 use self::networks::{Net, Seat};
 use self::operations::{Operations, Work};
-use self::table::{Serial, Table};
+use self::table::{Serial, Table, View};
 
 /// How long the cloud has been running.
 pub type Time = Duration;
@@ -60,7 +62,7 @@ pub struct Config {
     pub retention: Duration,
     pub consistency_window: Duration,
     pub read_lag: Duration,
-    /// Live instances for each account, and as many load balancers, and networks.
+    /// Live instances for each account, and as many load balancers, networks and groups.
     pub quota: u32,
     /// Calls a second for each account.
     pub rate_limit: Option<u32>,
@@ -105,6 +107,8 @@ struct Shared<G> {
     timers_set: u64,
     last_serial: Serial,
     addresses: Addresses,
+    /// The groups that a quota or a lack of addresses keeps short, each with its account.
+    awaiting_room: BTreeMap<Serial, Arc<str>>,
 }
 
 struct Account {
@@ -112,10 +116,13 @@ struct Account {
     instances: Table<Machine>,
     balancers: Table<Balancer>,
     networks: Table<Net>,
+    groups: Table<Fleet>,
+    /// One for each row of `groups`.
+    rosters: BTreeMap<Serial, Roster>,
     /// The addresses in subnets that live instances have.
     seats: BTreeSet<Seat>,
     operations: Operations,
-    /// What pending instances will boot from. User data is kept nowhere else.
+    /// What pending instances will boot from. User data is kept only here, and in groups' latest templates.
     launches: BTreeMap<Serial, Launch>,
     running_spot: BTreeSet<Serial>,
     faults: Faults,
@@ -130,6 +137,15 @@ enum Timer {
     /// No read can lag far enough to see the resource's older versions any more.
     Settle(Serial),
     Purge(Serial),
+    /// A group has asked to be looked at.
+    Tend(Serial),
+    /// A group that awaits room may have some.
+    Room(Serial),
+    /// No read can lag far enough to see the member alive any more.
+    ForgetMember {
+        group: Serial,
+        member: Serial,
+    },
     Land(Box<Call>),
     Finish(Box<Work>),
     ForgetOperation {
@@ -148,7 +164,7 @@ pub(crate) struct Scope<'a, G> {
     region: Option<&'static Region>,
     /// The network that the call names.
     network: Option<String>,
-    /// The operation that faults may fire on. There is none for operators and timers.
+    /// The operation that faults may fire on. There is none for operators, nor for timers unless a group launches.
     exposed: Option<Operation>,
     fired: Vec<String>,
     changed: bool,
@@ -163,6 +179,7 @@ impl<G: Guests> Cloud<G> {
             timers: BTreeMap::new(),
             timers_set: 0,
             last_serial: 0,
+            awaiting_room: BTreeMap::new(),
         };
         Self {
             accounts: BTreeMap::new(),
@@ -197,6 +214,13 @@ impl<G: Guests> Cloud<G> {
                 Timer::End(serial) => scope.end(serial, None),
                 Timer::Settle(serial) => scope.settle(serial),
                 Timer::Purge(serial) => scope.purge(serial),
+                Timer::Tend(group) => scope.tend_if_due(group),
+                Timer::Room(group) => scope.tend(group),
+                Timer::ForgetMember { group, member } => {
+                    if let Some(roster) = scope.account.rosters.get_mut(&group) {
+                        roster.visible.remove(&member);
+                    }
+                }
                 Timer::Land(call) => scope.land(*call),
                 Timer::Finish(work) => scope.finish_operation(*work),
                 Timer::ForgetOperation { id, key } => {
@@ -274,6 +298,16 @@ impl<G: Guests> Cloud<G> {
             .flat_map(|account| account.networks.truth())
     }
 
+    /// The truth, as of the last call or advance.
+    pub fn groups(&self, account: &str) -> impl Iterator<Item = Group> {
+        self.accounts.get(account).into_iter().flat_map(|account| {
+            account
+                .groups
+                .truth()
+                .map(|group| account.add_members(group, View::TRUTH))
+        })
+    }
+
     pub fn guests(&mut self) -> &mut G {
         &mut self.shared.guests
     }
@@ -312,6 +346,8 @@ impl Account {
             instances: Table::new(config.run),
             balancers: Table::new(config.run),
             networks: Table::new(config.run),
+            groups: Table::new(config.run),
+            rosters: BTreeMap::new(),
             seats: BTreeSet::new(),
             operations: Operations::default(),
             launches: BTreeMap::new(),
@@ -325,13 +361,17 @@ impl Account {
     }
 }
 
+impl<G> Shared<G> {
+    fn schedule(&mut self, due: Time, account: Arc<str>, timer: Timer) {
+        self.timers_set += 1;
+        self.timers.insert((due, self.timers_set), (account, timer));
+    }
+}
+
 impl<G: Guests> Scope<'_, G> {
     fn schedule(&mut self, delay: Duration, timer: Timer) {
-        self.shared.timers_set += 1;
-        let due = (self.now.saturating_add(delay), self.shared.timers_set);
-        self.shared
-            .timers
-            .insert(due, (self.account.id.clone(), timer));
+        let due = self.now.saturating_add(delay);
+        self.shared.schedule(due, self.account.id.clone(), timer);
     }
 
     /// Where what the call creates goes.
@@ -368,6 +408,7 @@ impl<G: Guests> Scope<'_, G> {
         self.account.instances.settle(serial, horizon);
         self.account.balancers.settle(serial, horizon);
         self.account.networks.settle(serial, horizon);
+        self.account.groups.settle(serial, horizon);
     }
 
     fn purge(&mut self, serial: Serial) {
@@ -378,6 +419,8 @@ impl<G: Guests> Scope<'_, G> {
         }
         self.account.balancers.purge(serial);
         self.account.networks.purge(serial);
+        self.account.groups.purge(serial);
+        self.account.rosters.remove(&serial);
     }
 }
 

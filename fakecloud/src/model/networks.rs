@@ -3,7 +3,7 @@
 use std::net::Ipv4Addr;
 
 use fakecloud_sdk::{Code, CreateNetwork, Network, State, Subnet};
-use ipnet::Ipv4Net;
+use ipnet::{Ipv4AddrRange, Ipv4Net};
 
 use super::call::excerpt;
 use super::catalogue::{self, Region};
@@ -117,7 +117,13 @@ impl<G: Guests> Scope<'_, G> {
             .balancers
             .rows()
             .any(|(_, it)| it.is_live() && it.network == Some(serial));
-        let user = if self.account.seats.iter().any(|seat| seat.subnet == serial) {
+        let has_group = match &net.subnet {
+            Some(subnet) => self.has_group_in(&subnet.network, Some(&subnet.zone)),
+            None => self.has_group_in(id, None),
+        };
+        let user = if has_group {
+            Some("a group")
+        } else if self.account.seats.iter().any(|seat| seat.subnet == serial) {
             Some("an instance")
         } else if self.subnets(id).next().is_some() {
             Some("a subnet")
@@ -161,19 +167,33 @@ impl<G: Guests> Scope<'_, G> {
             })
     }
 
-    /// The lowest free address in this network's subnet of the zone. It is not taken yet.
-    pub(super) fn free_seat(&self, network: &str, zone: &str) -> Result<Seat, Refusal> {
-        self.whole_network(network)?;
+    pub(super) fn subnet_in(&self, network: &str, zone: &str) -> Result<(String, &Net), Refusal> {
         let in_zone =
             |(_, net): &(String, &Net)| net.subnet.as_ref().is_some_and(|it| it.zone == zone);
-        let Some((id, net)) = self.subnets(network).find(in_zone) else {
-            return Err(Refusal::invalid(
+        self.subnets(network).find(in_zone).ok_or_else(|| {
+            Refusal::invalid(
                 "network",
                 format!("the network {network} has no subnet in {zone}"),
-            ));
-        };
+            )
+        })
+    }
+
+    /// The lowest free address in this network's subnet of the zone. It is not taken yet. The search starts at
+    /// `from`, if the caller knows that none is free below that.
+    pub(super) fn free_seat(
+        &self,
+        network: &str,
+        zone: &str,
+        from: Option<Seat>,
+    ) -> Result<Seat, Refusal> {
+        self.whole_network(network)?;
+        let (id, net) = self.subnet_in(network, zone)?;
         let (subnet, _) = self.account.networks.find(&id)?;
-        let mut seats = net.cidr.hosts().map(|address| Seat { subnet, address });
+        let hosts = match (from, net.cidr.hosts().next_back()) {
+            (Some(seat), Some(last)) => Ipv4AddrRange::new(seat.address, last),
+            _ => net.cidr.hosts(),
+        };
+        let mut seats = hosts.map(|address| Seat { subnet, address });
         seats
             .find(|seat| !self.account.seats.contains(seat))
             .ok_or_else(|| {

@@ -7,7 +7,7 @@ use fakecloud_sdk::{Code, Effect, LongOperation, Progress};
 
 use super::call::excerpt;
 use super::catalogue::Shape;
-use super::{Call, Guests, Refusal, Reply, Scope, Timer};
+use super::{Call, Guests, Refusal, Reply, Scope, Timer, groups};
 
 #[derive(Default)]
 pub struct Operations {
@@ -63,6 +63,9 @@ impl<G: Guests> Scope<'_, G> {
         // What can be checked at once is, so that a bad value is not taken for bad luck.
         if let Call::CreateInstance { request, .. } = call.unplaced() {
             Shape::of(request, call.region()?)?;
+        }
+        if let Call::CreateGroup { request, .. } = call.unplaced() {
+            groups::check(request.clone(), call.region()?)?;
         }
 
         let mut operation = LongOperation::default();

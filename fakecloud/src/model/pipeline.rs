@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use fakecloud_sdk::{
-    Account, AccountDetails, Actor, Code, Effect, Entry, Instance, Logs, Operation, Outcome, State,
+    Account, AccountDetails, Actor, Code, Effect, Entry, Group, Instance, Logs, Operation, Outcome,
+    State,
 };
 use rand::seq::SliceRandom;
 
@@ -125,7 +126,8 @@ impl<G: Guests> Scope<'_, G> {
                 Some(time),
                 Call::CreateInstance { key, .. }
                 | Call::CreateLoadBalancer { key, .. }
-                | Call::CreateNetwork { key, .. },
+                | Call::CreateNetwork { key, .. }
+                | Call::CreateGroup { key, .. },
             ) => {
                 let key = key.clone();
                 self.begin_operation(call, key, time)
@@ -206,6 +208,28 @@ impl<G: Guests> Scope<'_, G> {
             Call::Deregister { balancer, instance } => self
                 .deregister(&balancer, &instance)
                 .map(Reply::LoadBalancer),
+            Call::CreateGroup { key, request } => self.create_group(key, request).map(Reply::Group),
+            Call::GetGroup(id) => {
+                let group = self.account.groups.get(&id, view)?;
+                Ok(Reply::Group(self.account.add_members(group, view)))
+            }
+            Call::ListGroups(query) => {
+                let mut page = self.account.groups.list(&query, view)?;
+                let complete = |group| self.account.add_members(group, view);
+                page.items = page.items.into_iter().map(complete).collect();
+                Ok(Reply::Groups(page))
+            }
+            Call::ResizeGroup(id, size) => self.resize_group(&id, size).map(Reply::Group),
+            Call::SetGroupTemplate(id, template) => {
+                self.set_group_template(&id, template).map(Reply::Group)
+            }
+            Call::UpdateGroupTags(id, change) => {
+                self.update_group_tags(&id, change).map(Reply::Group)
+            }
+            Call::RemoveMember { group, instance } => {
+                self.remove_member(&group, &instance).map(Reply::Group)
+            }
+            Call::DeleteGroup(id) => self.delete_group(&id).map(Reply::Group),
             Call::Malformed(_, refusal) => Err(refusal),
         }
     }
@@ -234,11 +258,15 @@ impl<G: Guests> Scope<'_, G> {
         if let Call::Register { balancer, .. } | Call::Deregister { balancer, .. } = call {
             self.account.balancers.check_region(balancer, region)?;
         }
+        if let Call::RemoveMember { group, .. } = call {
+            self.account.groups.check_region(group, region)?;
+        }
         let Some(id) = call.subject().1 else {
             return Ok(());
         };
         self.account.instances.check_region(id, region)?;
         self.account.balancers.check_region(id, region)?;
+        self.account.groups.check_region(id, region)?;
         self.account.networks.check_region(id, region)
     }
 
@@ -267,6 +295,8 @@ impl<G: Guests> Scope<'_, G> {
         match &mut result {
             Ok(Reply::Instance(instance)) => self.distort(std::slice::from_mut(instance)),
             Ok(Reply::Instances(page)) if !page.items.is_empty() => self.distort(&mut page.items),
+            Ok(Reply::Group(group)) => self.distort_members(std::slice::from_mut(group)),
+            Ok(Reply::Groups(page)) => self.distort_members(&mut page.items),
             _ => {}
         }
         let created = result.is_ok()
@@ -275,6 +305,7 @@ impl<G: Guests> Scope<'_, G> {
                 Operation::CreateInstance
                     | Operation::CreateLoadBalancer
                     | Operation::CreateNetwork
+                    | Operation::CreateGroup
             );
         let on_time = if created {
             Delivery::After(self.shared.config.create_delay)
@@ -308,15 +339,26 @@ impl<G: Guests> Scope<'_, G> {
                 .iter_mut()
                 .for_each(|instance| self.add_foreign_tag(instance));
         }
-        let hits = |effect: &Effect, shown: &Instance| {
-            matches!(effect, Effect::UnknownState { instance } if instance.as_ref().is_none_or(|id| *id == shown.id))
-                && shown.state == State::Running
+        self.show_unknown_state(shown.iter_mut().map(|it| (&it.id, &mut it.state)));
+    }
+
+    fn distort_members(&mut self, shown: &mut [Group]) {
+        let members = shown.iter_mut().flat_map(|group| &mut group.members);
+        self.show_unknown_state(members.map(|it| (&it.id, &mut it.state)));
+    }
+
+    /// The `unknown-state` fault, for the instances in a reply: the id and the state of each.
+    fn show_unknown_state<'a>(&mut self, shown: impl Iterator<Item = (&'a String, &'a mut State)>) {
+        let running: Vec<_> = shown
+            .filter(|(_, state)| **state == State::Running)
+            .collect();
+        let hits = |effect: &Effect, id: &String| match effect {
+            Effect::UnknownState { instance } => instance.as_ref().is_none_or(|it| it == id),
+            _ => false,
         };
-        if let Some(effect) =
-            self.draw(|effect| shown.iter().any(|instance| hits(effect, instance)))
-        {
-            for instance in shown.iter_mut().filter(|instance| hits(&effect, instance)) {
-                instance.state = State::Other("migrating".into());
+        if let Some(effect) = self.draw(|effect| running.iter().any(|(id, _)| hits(effect, id))) {
+            for (_, state) in running.into_iter().filter(|(id, _)| hits(&effect, id)) {
+                *state = State::Other("migrating".into());
             }
         }
     }
@@ -354,19 +396,8 @@ impl<G: Guests> Scope<'_, G> {
         cause: &Effect,
         change: impl FnOnce(&mut Scope<'_, G>),
     ) {
-        let fired = vec![cause.name().to_owned()];
-        let (account, shared) = (&mut *self.account, &mut *self.shared);
-        let mut cloud = Scope {
-            now: self.now,
-            actor: Actor::Cloud,
-            account,
-            shared,
-            region: None,
-            network: None,
-            exposed: None,
-            fired,
-            changed: false,
-        };
+        let mut cloud = self.cloud_itself();
+        cloud.fired.push(cause.name().to_owned());
         change(&mut cloud);
         cloud.record(
             operation,
@@ -376,13 +407,28 @@ impl<G: Guests> Scope<'_, G> {
         );
     }
 
+    /// The same account and moment, with the cloud as the actor.
+    pub(super) fn cloud_itself(&mut self) -> Scope<'_, G> {
+        Scope {
+            now: self.now,
+            actor: Actor::Cloud,
+            account: self.account,
+            shared: self.shared,
+            region: None,
+            network: None,
+            exposed: None,
+            fired: Vec::new(),
+            changed: false,
+        }
+    }
+
     pub(super) fn draw(&mut self, relevant: impl Fn(&Effect) -> bool) -> Option<Effect> {
         let effect = self.account.faults.draw(self.exposed?, relevant)?;
         self.fired.push(effect.name().to_owned());
         Some(effect)
     }
 
-    fn record(
+    pub(super) fn record(
         &mut self,
         operation: Operation,
         resource: Option<String>,
@@ -408,6 +454,7 @@ fn made(result: &Result<Reply, Refusal>) -> Option<String> {
         Ok(Reply::Instance(instance)) => Some(instance.id.clone()),
         Ok(Reply::LoadBalancer(balancer)) => Some(balancer.id.clone()),
         Ok(Reply::Network(network)) => Some(network.id.clone()),
+        Ok(Reply::Group(group)) => Some(group.id.clone()),
         Ok(Reply::Begun { operation }) => Some(operation.id.clone()),
         _ => None,
     }

@@ -52,6 +52,7 @@ struct Row<T> {
 }
 
 /// A create's idempotency key, and the hash of its body.
+#[derive(Default)]
 pub struct Claim {
     key: Option<Arc<str>>,
     body: u64,
@@ -83,6 +84,15 @@ pub struct View {
     pub lag: Duration,
     /// Without one, every region shows.
     pub region: Option<&'static Region>,
+}
+
+impl View {
+    /// The present, in every region.
+    pub const TRUTH: Self = Self {
+        now: Time::MAX,
+        lag: Duration::ZERO,
+        region: None,
+    };
 }
 
 impl<T: Resource> Row<T> {
@@ -129,7 +139,7 @@ impl<T: Resource> Table<T> {
         format!("{}{serial:06x}", self.stem)
     }
 
-    fn serial(&self, id: &str) -> Option<Serial> {
+    pub fn serial(&self, id: &str) -> Option<Serial> {
         let serial = Serial::from_str_radix(id.strip_prefix(&self.stem)?, 16).ok()?;
         (self.id(serial) == id).then_some(serial)
     }
@@ -186,8 +196,12 @@ impl<T: Resource> Table<T> {
         self.rows().map(|(id, resource)| resource.to_wire(id))
     }
 
+    pub fn seen(&self, serial: Serial, view: View) -> Option<&T> {
+        self.rows.get(&serial)?.seen(view)
+    }
+
     pub fn get(&self, id: &str, view: View) -> Result<T::Wire, Refusal> {
-        let seen = |serial| Some(self.rows.get(&serial)?.seen(view)?.to_wire(id.to_owned()));
+        let seen = |serial| Some(self.seen(serial, view)?.to_wire(id.to_owned()));
         self.serial(id)
             .and_then(seen)
             .ok_or_else(|| Self::missing(id))

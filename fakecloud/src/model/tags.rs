@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fakecloud_sdk::{Tags, limits};
+use fakecloud_sdk::{Tags, UpdateTags, limits};
 
 use super::call::{Refusal, excerpt};
 
@@ -38,6 +38,14 @@ impl Packed {
 
     pub fn has(&self, key: &str, value: &str) -> bool {
         self.iter().any(|tag| tag == (key, value))
+    }
+
+    pub fn updated(&self, change: UpdateTags) -> Result<Self, Refusal> {
+        let mut next = self.unpack();
+        next.retain(|key, _| !change.remove.contains(key));
+        next.extend(change.set);
+        check(&next)?;
+        Ok(Self::new(&next))
     }
 
     pub fn unpack(&self) -> Tags {

@@ -1,10 +1,11 @@
 //! The API's OpenAPI document. Its schemas come from the types that the server reads and writes.
 
 use fakecloud_sdk::{
-    ACCOUNT_HEADER, AccountDetails, ActiveFault, ApiError, Catalogue, CreateInstance,
-    CreateLoadBalancer, CreateNetwork, Created, Fault, IDEMPOTENCY_HEADER, Instance, Journal,
-    LoadBalancer, Logs, LongOperation, NETWORK_HEADER, Network, NodeReport, OPERATOR_HEADER, Page,
-    REGION_HEADER, REQUEST_ID_HEADER, UpdateTags, UserDataDigest, limits,
+    ACCOUNT_HEADER, AccountDetails, ActiveFault, ApiError, Catalogue, CreateGroup, CreateInstance,
+    CreateLoadBalancer, CreateNetwork, Created, Fault, Group, IDEMPOTENCY_HEADER, Instance,
+    Journal, LaunchTemplate, LoadBalancer, Logs, LongOperation, NETWORK_HEADER, Network,
+    NodeReport, OPERATOR_HEADER, Page, REGION_HEADER, REQUEST_ID_HEADER, ResizeGroup, UpdateTags,
+    UserDataDigest, limits,
 };
 use schemars::generate::SchemaSettings;
 use schemars::transform::{RecursiveTransform, Transform};
@@ -20,6 +21,7 @@ pub fn document() -> Value {
     add_instances(&mut api);
     add_balancers(&mut api);
     add_networks(&mut api);
+    add_groups(&mut api);
     add_operators_routes(&mut api);
     api.route::<LongOperation>(
         "get /operations/{id}",
@@ -127,6 +129,47 @@ fn add_networks(api: &mut Api) {
         "delete /networks/{id}",
         "delete-network",
         "Delete one that nothing is in",
+    );
+}
+
+fn add_groups(api: &mut Api) {
+    api.route::<Created<Group>>("post /groups", "create-group", "Make an instance group")
+        .in_network()
+        .creates::<CreateGroup>();
+    api.route::<Page<Group>>("get /groups", "list-groups", "One page of groups")
+        .lists();
+    api.route::<Group>(
+        "get /groups/{id}",
+        "get-group",
+        "One group, with its members",
+    );
+    api.route::<Group>(
+        "put /groups/{id}/size",
+        "resize-group",
+        "Set its desired size",
+    )
+    .body::<ResizeGroup>();
+    api.route::<Group>(
+        "put /groups/{id}/template",
+        "set-group-template",
+        "Set what later members launch from",
+    )
+    .body::<LaunchTemplate>();
+    api.route::<Group>(
+        "patch /groups/{id}/tags",
+        "update-group-tags",
+        "Change its own tags",
+    )
+    .body::<UpdateTags>();
+    api.route::<Group>(
+        "delete /groups/{id}/members/{instance}",
+        "remove-member",
+        "End one member, and keep the desired size",
+    );
+    api.route::<Group>(
+        "delete /groups/{id}",
+        "delete-group",
+        "End it and its members for good",
     );
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use fakecloud_sdk::{
     ACCOUNT_HEADER, Code, NETWORK_HEADER, OPERATOR_HEADER, Operation, REGION_HEADER,
-    REQUEST_ID_HEADER,
+    REQUEST_ID_HEADER, ResizeGroup,
 };
 use http_body_util::Full;
 use hyper::body::Incoming;
@@ -177,6 +177,38 @@ async fn parse(route: (&str, &[&str]), request: &mut Request) -> Option<Call> {
             request.list_query().map(Call::ListNetworks),
         ),
         ("DELETE", &["networks", id]) => Call::DeleteNetwork(id.into()),
+        ("POST", ["groups"]) => {
+            let body = request.json().await;
+            let call = request.key().and_then(|key| {
+                Ok(Call::CreateGroup {
+                    key,
+                    request: body?,
+                })
+            });
+            or_malformed(Operation::CreateGroup, call)
+        }
+        ("GET", ["groups"]) => or_malformed(
+            Operation::ListGroups,
+            request.list_query().map(Call::ListGroups),
+        ),
+        ("GET", &["groups", id]) => Call::GetGroup(id.into()),
+        ("DELETE", &["groups", id]) => Call::DeleteGroup(id.into()),
+        ("PUT", &["groups", id, "size"]) => {
+            let call = |body: ResizeGroup| Call::ResizeGroup(id.into(), body.desired_size);
+            or_malformed(Operation::ResizeGroup, request.json().await.map(call))
+        }
+        ("PUT", &["groups", id, "template"]) => {
+            let call = |template| Call::SetGroupTemplate(id.into(), template);
+            or_malformed(Operation::SetGroupTemplate, request.json().await.map(call))
+        }
+        ("PATCH", &["groups", id, "tags"]) => {
+            let call = |change| Call::UpdateGroupTags(id.into(), change);
+            or_malformed(Operation::UpdateTags, request.json().await.map(call))
+        }
+        ("DELETE", &["groups", id, "members", member]) => Call::RemoveMember {
+            group: id.into(),
+            instance: member.into(),
+        },
         ("GET", &["operations", id]) => Call::GetOperation(id.into()),
         _ => return None,
     })

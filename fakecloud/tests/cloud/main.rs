@@ -3,6 +3,7 @@
 mod cli;
 mod faults;
 mod fixtures;
+mod groups;
 mod guests;
 mod model;
 mod networks;

@@ -165,6 +165,11 @@ async fn every_documented_operation_answers_as_the_document_says() {
         .call("create-instance", json!({"body": launch}), 200)
         .await;
     assert!(failed["stateReason"].is_string());
+    let mut template = json!({"description": "d", "zones": ["zone-a"], "instance": launch});
+    template["instance"]["zone"].take();
+    let group =
+        json!({"name": "g", "template": template, "desiredSize": 1, "protectMembers": true});
+    let group = api.call("create-group", json!({"body": group}), 200).await;
     api.call(
         "add-fault",
         json!({"body": {"effect": {"type": "no-capacity"}}}),
@@ -205,6 +210,17 @@ async fn every_documented_operation_answers_as_the_document_says() {
     api.call("delete-network", json!({"id": subnet["id"]}), 200)
         .await;
     api.call("get-operation", json!({"id": "none"}), 404).await;
+    for (id, body) in [
+        ("resize-group", json!({"desiredSize": 2})),
+        ("set-group-template", template),
+        ("update-group-tags", json!({"set": {"c": "d"}})),
+    ] {
+        let changed = api
+            .call(id, json!({"id": group["id"], "body": body}), 200)
+            .await;
+        assert!(changed["shortfall"].is_string());
+    }
+    let member = json!({"id": group["id"], "instance": group["members"][0]["id"]});
     let balancer = json!({"id": balancer["id"], "instance": made["id"]});
     for (ids, arguments) in [
         (
@@ -220,6 +236,7 @@ async fn every_documented_operation_answers_as_the_document_says() {
             "list-instances list-load-balancers search-instances search-load-balancers search-journal",
             &json!({}),
         ),
+        ("get-group list-groups remove-member delete-group", &member),
         ("deregister delete-load-balancer", &balancer),
         ("stop-instance start-instance terminate-instance", &instance),
         ("remove-fault clear-faults", &fault),

@@ -12,7 +12,7 @@ use crate::model::{Guests, Refusal, Scope};
 pub struct JournalSearch {
     /// Words that the id or the name of an entry's resource must hold.
     q: String,
-    /// Only calls that got an error or no reply, and instances that the cloud itself ended.
+    /// Only calls that got an error or no reply, and instances that a fault ended.
     failed: bool,
     /// Only entries before this sequence number.
     before: Option<u64>,
@@ -86,6 +86,9 @@ impl<G: Guests> Scope<'_, G> {
 
     fn name_in(&self, entry: &Entry) -> Option<&str> {
         let id = entry.resource.as_deref()?;
+        if let Some(fleet) = self.account.groups.by_id(id) {
+            return Some(&fleet.name);
+        }
         match self.account.instances.by_id(id) {
             Some(machine) => Some(&machine.shape.name),
             None => Some(&self.account.balancers.by_id(id)?.name),
@@ -96,5 +99,6 @@ impl<G: Guests> Scope<'_, G> {
 fn is_failure(entry: &Entry) -> bool {
     entry.code.is_some()
         || matches!(entry.outcome, Outcome::Hung | Outcome::Lost)
-        || (entry.actor == Actor::Cloud && entry.operation == Operation::TerminateInstance)
+        // A group that ends a member names no fault, and does as it was asked.
+|| (entry.actor == Actor::Cloud && entry.operation == Operation::TerminateInstance && !entry.faults.is_empty())
 }
