@@ -1,6 +1,7 @@
 //! The command line: the server, and a client for it.
 
 mod faults;
+mod groups;
 mod networks;
 mod output;
 mod resources;
@@ -60,6 +61,16 @@ enum Command {
     Instances {
         #[command(subcommand)]
         command: resources::Instances,
+        #[command(flatten)]
+        options: ResourceOptions,
+    },
+    /// List, make, resize and delete instance groups
+    #[command(
+        after_help = "Examples:\n  fakecloud groups create web --size 3\n  fakecloud groups members ID -o id"
+    )]
+    Groups {
+        #[command(subcommand)]
+        command: groups::Groups,
         #[command(flatten)]
         options: ResourceOptions,
     },
@@ -181,6 +192,11 @@ impl Cli {
                     .map(|()| String::new())
             }
             Command::Instances { command, options } => {
+                command
+                    .run(&client(options.as_client)?, options.format)
+                    .await
+            }
+            Command::Groups { command, options } => {
                 command
                     .run(&client(options.as_client)?, options.format)
                     .await

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::time::{Duration, SystemTime};
 
-use fakecloud_sdk::{ActiveFault, Entry, Instance, Journal, LoadBalancer, NodeReport};
+use fakecloud_sdk::{ActiveFault, Entry, Instance, Journal, LoadBalancer, NodeReport, Tags};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -45,16 +45,12 @@ impl Format {
         })
     }
 
-    pub fn with_tags(self, instance: &Instance) -> anyhow::Result<String> {
-        if matches!(self.output, Output::Id) {
-            return self.one(instance);
-        }
-        let tags = instance
-            .tags
-            .iter()
-            .map(|(key, value)| vec![key.clone(), value.clone()]);
-        self.either(instance, || {
-            table(Instance::HEADINGS, [instance.cells()]) + "\n" + &table(&["TAG", "VALUE"], tags)
+    /// One item, and in a table, more tables under it.
+    pub fn with_sections<T: Row>(self, item: &T, sections: &[String]) -> anyhow::Result<String> {
+        let head = self.one(item)?;
+        Ok(match self.output {
+            Output::Table => head + "\n" + &sections.join("\n"),
+            Output::Json | Output::Id => head,
         })
     }
 
@@ -114,6 +110,17 @@ impl Format {
         }
         Ok(json + "\n")
     }
+}
+
+pub fn section<T: Row>(items: &[T]) -> String {
+    table(T::HEADINGS, items.iter().map(T::cells))
+}
+
+pub fn tag_section(tags: &Tags) -> String {
+    let rows = tags
+        .iter()
+        .map(|(key, value)| vec![key.clone(), value.clone()]);
+    table(&["TAG", "VALUE"], rows)
 }
 
 /// Also the marks that reverse the direction of text.

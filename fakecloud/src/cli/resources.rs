@@ -8,7 +8,7 @@ use anyhow::{Context, ensure};
 use clap::{Args, Subcommand};
 use fakecloud_sdk::{Client, CreateInstance, CreateLoadBalancer, State, UserData, limits};
 
-use super::output::Format;
+use super::output::{Format, tag_section};
 
 #[derive(Debug, Subcommand)]
 pub enum Instances {
@@ -17,7 +17,13 @@ pub enum Instances {
     /// Show one instance, with its tags
     Get { id: String },
     /// Launch an instance
-    Create(Launch),
+    Create {
+        #[command(flatten)]
+        launch: Launch,
+        /// The zone [default: zone-a]
+        #[arg(long)]
+        zone: Option<String>,
+    },
     /// Stop an instance. It keeps its id and addresses
     Stop { id: String },
     /// Start a stopped instance
@@ -97,9 +103,6 @@ pub struct Launch {
     /// The image to boot
     #[arg(long, default_value = "acme-linux")]
     image: String,
-    /// The zone [default: zone-a]
-    #[arg(long)]
-    zone: Option<String>,
     /// The disk's size
     #[arg(long, value_name = "GIB", default_value_t = 20)]
     disk_gib: u32,
@@ -136,10 +139,13 @@ impl Instances {
             Self::Node { id } => return format.one(&client.instance_node(&id).await?),
             Self::Hold { id } => return format.one(&client.hold_boot(&id).await?),
             Self::Release { id } => return format.one(&client.release_boot(&id).await?),
-            Self::Get { id } => return format.with_tags(&client.instance(&id).await?),
-            Self::Create(launch) => {
+            Self::Get { id } => {
+                let instance = client.instance(&id).await?;
+                return format.with_sections(&instance, &[tag_section(&instance.tags)]);
+            }
+            Self::Create { launch, zone } => {
                 client
-                    .create_instance(&launch.new.key(), &launch.request()?)
+                    .create_instance(&launch.key(), &launch.request(zone)?)
                     .await
             }
             Self::Stop { id } => client.stop_instance(&id).await,
@@ -212,10 +218,14 @@ impl New {
 }
 
 impl Launch {
-    fn request(self) -> anyhow::Result<CreateInstance> {
+    pub fn key(&self) -> String {
+        self.new.key()
+    }
+
+    pub fn request(self, zone: Option<String>) -> anyhow::Result<CreateInstance> {
         Ok(CreateInstance {
             name: self.new.name,
-            zone: self.zone,
+            zone,
             instance_type: self.instance_type,
             image: self.image,
             kubernetes_version: self.kubernetes_version,

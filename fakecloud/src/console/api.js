@@ -5,7 +5,14 @@
  * @typedef {{id: string, name: string, state: string, stateReason?: string, zone: string, instanceType: string,
  *   image: string, diskGiB: number, spot: boolean, addresses: {address: string}[], tags: Tags}} Instance
  * @typedef {{state: string, name?: string, controlPlane: boolean, endpoint?: string, reason?: string}} NodeReport
- * @typedef {{instance: Instance, cluster: string, node: NodeReport}} FoundInstance
+ * @typedef {{id: string, name: string, version: number}} MemberOf
+ * @typedef {{instance: Instance, cluster: string, node: NodeReport, group?: MemberOf}} FoundInstance
+ * @typedef {{version: number, description: string, zones: string[]}} TemplateVersion
+ * @typedef {{protectMembers: boolean, versions: TemplateVersion[], members: {version: number}[]}} Group
+ * @typedef {{id: string, name: string, state: string, cluster: string, desiredSize: number, runningMembers: number,
+ *   shortfall?: string, tags: Tags}} FoundGroup
+ * @typedef {{id: string, name: string, state: string, region: string, cidr: string,
+ *   subnet?: {network: string, zone: string}, tags: Tags}} Network
  * @typedef {{id: string, name: string, state: string, targets: string[], tags: Tags}} Balancer
  * @typedef {{loadBalancer: Balancer, endpoint: string, cluster: string, runningTargets: number}} FoundBalancer
  * @typedef {{id: string, name?: string, state?: string, node?: NodeReport}} Target
@@ -84,6 +91,12 @@ export const searchInstances = (query) => call("GET", `search/instances?${queryS
 
 /** @type {(query: Query) => Promise<Found<FoundBalancer>>} */
 export const searchBalancers = (query) => call("GET", `search/load-balancers?${queryString(query)}`);
+
+/** @type {(query: Query) => Promise<Found<FoundGroup>>} */
+export const searchGroups = (query) => call("GET", `search/groups?${queryString(query)}`);
+
+/** @type {(query: Query) => Promise<Found<Network>>} */
+export const searchNetworks = (query) => call("GET", `search/networks?${queryString(query)}`);
 
 /** @type {(query: Query) => Promise<FoundEntries>} */
 export const searchJournal = (query) => call("GET", `search/journal?${queryString(query)}`);

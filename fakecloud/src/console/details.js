@@ -1,20 +1,32 @@
-// The instance or load balancer that is open. The journal's panel shows its entries.
+// The resource that is open. The journal's panel shows its entries.
 
-/** @import { FoundBalancer, FoundInstance, Target } from "./api.js" */
+/** @import { FoundBalancer, FoundInstance, Group, Target, TemplateVersion } from "./api.js" */
 /** @import { Child, Draw } from "./dom.js" */
-import { call, searchBalancers, searchInstances } from "./api.js";
+/** @import { Place } from "./place.js" */
+import { call, searchBalancers, searchGroups, searchInstances, searchNetworks } from "./api.js";
 import { byId, element, show } from "./dom.js";
-import { badge, counted, instanceActions, nodeLine, nothingYet, tagList } from "./parts.js";
+import { badge, counted, groupSize, instanceActions, nodeLine, nothingYet, pager, tagList } from "./parts.js";
 import { link, linkTo } from "./place.js";
 
+const MEMBERS_PER_PAGE = 30;
+
 /**
- * @param {string} id
+ * @param {Place} place
  * @returns {Promise<Draw>}
  */
-export async function details(id) {
-  const content = (await (id.startsWith("lb-") ? balancer(id) : instance(id))) ?? missing(id);
-  const back = element("p", {}, link({ open: "", before: 0 }, { name: "close" }, "← All instances and load balancers"));
+export async function details(place) {
+  const id = place.open;
+  const content = (await describe(place)) ?? missing(id);
+  const back = element("p", {}, link({ open: "", before: 0 }, { name: "close" }, "← All resources"));
   return () => show(byId("details"), back, element("div", { "data-key": id, "data-id": id }, ...content));
+}
+
+/** @param {Place} place */
+function describe({ open, members }) {
+  if (open.startsWith("lb-")) return balancer(open);
+  if (open.startsWith("grp-")) return group(open, members);
+  if (open.startsWith("net-")) return network(open);
+  return instance(open);
 }
 
 /**
@@ -31,6 +43,7 @@ async function instance(id) {
     element("div", { class: "bar" }, element("h2", {}, `Instance ${name} `, badge(state)), instanceActions(found)),
     stateReason && element("p", { class: "reason" }, stateReason),
     part("Node", "node", nodeLine(found.node)),
+    found.group && part("Group", "group", linkTo(found.group.id, found.group.name), `, from version ${found.group.version} of its template.`),
     part("Load balancer", "balancers", ...balancers),
     part("Boot log", "log", element("pre", { tabindex: "0" }, logs.lines.join("\n"))),
     facts({
@@ -102,6 +115,65 @@ function target({ id, name, state, node }) {
     element("span", { class: "mono quiet" }, id),
     node && node.state !== "ended" && nodeLine(node),
   );
+}
+
+/**
+ * @param {string} id
+ * @param {number} offset How many members come before the page.
+ * @returns {Promise<Child[] | undefined>}
+ */
+async function group(id, offset) {
+  const [found] = (await searchGroups({ id })).items;
+  if (!found) return undefined;
+  /** @type {Group} */
+  const { protectMembers, versions, members } = await call("GET", `groups/${id}`);
+  const page = await searchInstances({ group: id, live: "true", offset, limit: MEMBERS_PER_PAGE });
+  const pages = element("p", { class: "pages" }, ...pager(page, "members", MEMBERS_PER_PAGE));
+  return [
+    element("div", { class: "bar" }, element("h2", {}, `Group ${found.name} `, badge(found.state))),
+    found.shortfall && element("p", { class: "reason" }, found.shortfall),
+    part(groupSize(found), "members", pages, element("ul", { class: "rows" }, ...page.items.map(member))),
+    part("Versions of its template", "versions", element("ul", { class: "rows" }, ...versions.map((it) => templateVersion(it, members)))),
+    facts({ Id: id, Cluster: found.cluster, "A lower size": protectMembers ? "ends no member" : "ends members" }),
+    part("Tags", "tags", tagList(found.tags) || "None."),
+  ];
+}
+
+/** @param {FoundInstance} found */
+function member({ instance: { id, name, state, zone }, node, group }) {
+  const text = `${id} · ${zone} · version ${group?.version}`;
+  return element("li", { "data-key": id }, linkTo(id, name), badge(state), element("span", { class: "mono quiet" }, text), nodeLine(node));
+}
+
+/**
+ * @param {TemplateVersion} template
+ * @param {Group["members"]} members
+ */
+function templateVersion({ version, description, zones }, members) {
+  const users = members.filter((it) => it.version === version);
+  return element(
+    "li",
+    { "data-key": String(version) },
+    `Version ${version}`,
+    element("span", { class: "quiet" }, `${counted(users.length, "member")} · ${zones.join(", ") || "all zones"}`),
+    element("span", { class: "mono" }, description),
+  );
+}
+
+/**
+ * @param {string} id
+ * @returns {Promise<Child[] | undefined>}
+ */
+async function network(id) {
+  const [found] = (await searchNetworks({ id })).items;
+  if (!found) return undefined;
+  const { name, state, region, cidr, subnet, tags } = found;
+  return [
+    element("div", { class: "bar" }, element("h2", {}, `${subnet ? "Subnet" : "Network"} ${name} `, badge(state))),
+    subnet && part("Network", "network", linkTo(subnet.network, subnet.network)),
+    facts({ Id: id, Region: region, ...(subnet && { Zone: subnet.zone }), Addresses: cidr }),
+    part("Tags", "tags", tagList(tags) || "None."),
+  ];
 }
 
 /**

@@ -43,7 +43,7 @@ async function load() {
   const place = here();
   /** @type {{id: string}} */
   const account = await call("GET", "account");
-  const panels = await Promise.all([place.open ? details(place.open) : resources(place), journal(place), faults()]);
+  const panels = await Promise.all([place.open ? details(place) : resources(place), journal(place), faults()]);
   return () => {
     loaded(true);
     for (const draw of panels) draw();
@@ -75,7 +75,7 @@ function showSignIn(needed) {
 /** @param {string} id */
 function showOpened(id) {
   byId("details").hidden = !id;
-  for (const list of ["instances", "balancers"]) byId(list).hidden = Boolean(id);
+  for (const list of ["instances", "groups", "balancers", "networks"]) byId(list).hidden = Boolean(id);
   // The link that was followed is gone, and the keyboard needs a place. Somebody who is typing has one.
   if (opened !== undefined && opened !== id && document.activeElement !== byId("filter")) {
     byId(id ? "details" : "instances").focus({ preventScroll: true });
@@ -124,7 +124,7 @@ function takeTokenFromLink() {
   history.replaceState(null, "", location.pathname + location.search);
 }
 
-const firstPages = { instances: 0, balancers: 0, open: "" };
+const firstPages = { instances: 0, groups: 0, balancers: 0, networks: 0, open: "" };
 bind("filter", "q", firstPages);
 bind("live", "live", firstPages);
 bind("lacking-node", "lackingNode", firstPages);

@@ -1,6 +1,6 @@
 // The small parts that several panels show.
 
-/** @import { FoundInstance, NodeReport, Tags } from "./api.js" */
+/** @import { Found, FoundGroup, FoundInstance, NodeReport, Tags } from "./api.js" */
 /** @import { Child } from "./dom.js" */
 /** @import { Place } from "./place.js" */
 import { call } from "./api.js";
@@ -35,6 +35,22 @@ export function goButton(text, change) {
 }
 
 /**
+ * @param {Found<unknown>} found
+ * @param {"instances" | "groups" | "balancers" | "networks" | "members"} list
+ * @param {number} size
+ * @returns {Child[]}
+ */
+export function pager({ items, offset, matching }, list, size) {
+  const end = offset + items.length;
+  if (offset === 0 && end === matching) return [];
+  return [
+    goButton("Previous", offset > 0 && { [list]: Math.max(offset - size, 0) }),
+    element("span", { class: "quiet" }, `${offset + 1}–${end}`),
+    goButton("Next", end < matching && { [list]: end }),
+  ];
+}
+
+/**
  * What an empty list says.
  * @param {string} advice
  * @param {string} command The arguments of a `fakecloud` command that does it.
@@ -63,6 +79,12 @@ export function nodeLine({ state, name, controlPlane, reason }) {
   const text = element("span", {}, [joined, reason].filter(Boolean).join(": "));
   const title = badge(`node-${state}`, NODE_TITLES[state] ?? state);
   return element("p", { class: "node", "data-key": "node", "data-node": state }, title, " ", text);
+}
+
+/** @param {FoundGroup} group */
+export function groupSize({ state, runningMembers, desiredSize }) {
+  const running = `${counted(runningMembers, "member")} running`;
+  return state === "running" ? `${running}, of ${desiredSize.toLocaleString("en")} desired` : running;
 }
 
 /**

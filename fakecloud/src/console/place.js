@@ -11,6 +11,9 @@ import { element, onClick } from "./dom.js";
  * @property {string} lackingNode "true" shows only the instances that lack their Node.
  * @property {number} instances How many instances come before this page.
  * @property {number} balancers How many load balancers come before this page.
+ * @property {number} groups How many groups come before this page.
+ * @property {number} networks How many networks come before this page.
+ * @property {number} members How many members of the open group come before this page.
  * @property {string} open The id of the resource that is open.
  * @property {string} resource The journal's search.
  * @property {string} failed "true" shows only the journal's failures.
@@ -38,6 +41,9 @@ export function here() {
     lackingNode: flag("lackingNode"),
     instances: count("instances"),
     balancers: count("balancers"),
+    groups: count("groups"),
+    networks: count("networks"),
+    members: count("members"),
     open: text("open"),
     resource: text("resource"),
     failed: flag("failed"),
@@ -80,5 +86,5 @@ export function link(change, attributes, ...children) {
  * @param {string} text
  */
 export function linkTo(id, text) {
-  return link({ open: id, before: 0 }, { name: "open" }, text);
+  return link({ open: id, before: 0, members: 0 }, { name: "open" }, text);
 }

@@ -1,15 +1,17 @@
-// Instances by cluster, and load balancers: one page of each, of those that match the search.
+// Instances by cluster, groups, load balancers and networks: one page of each, of those that match the search.
 
-/** @import { Balancer, Found, FoundBalancer, FoundInstance, FoundInstances, Instance } from "./api.js" */
+/** @import { Balancer, Found, FoundBalancer, FoundGroup, FoundInstance, FoundInstances, Instance, Network } from "./api.js" */
 /** @import { Child, Draw } from "./dom.js" */
 /** @import { Place } from "./place.js" */
-import { searchBalancers, searchInstances } from "./api.js";
+import { searchBalancers, searchGroups, searchInstances, searchNetworks } from "./api.js";
 import { byId, element, show } from "./dom.js";
-import { badge, counted, goButton, instanceActions, nodeLine, nothingYet, tagList } from "./parts.js";
+import { badge, counted, groupSize, instanceActions, nodeLine, nothingYet, pager, tagList } from "./parts.js";
 import { link, linkTo } from "./place.js";
 
 const INSTANCES_PER_PAGE = 30;
 const BALANCERS_PER_PAGE = 6;
+const GROUPS_PER_PAGE = 6;
+const NETWORKS_PER_PAGE = 8;
 
 /**
  * @param {Place} place
@@ -17,13 +19,17 @@ const BALANCERS_PER_PAGE = 6;
  */
 export async function resources(place) {
   const { q, live, lackingNode } = place;
-  const [instances, balancers] = await Promise.all([
+  const [instances, balancers, groups, networks] = await Promise.all([
     searchInstances({ q, live, lackingNode, offset: place.instances, limit: INSTANCES_PER_PAGE }),
     searchBalancers({ q, live, offset: place.balancers, limit: BALANCERS_PER_PAGE }),
+    searchGroups({ q, live, offset: place.groups, limit: GROUPS_PER_PAGE }),
+    searchNetworks({ q, live, offset: place.networks, limit: NETWORKS_PER_PAGE }),
   ]);
   return () => {
     drawInstances(instances, q);
     drawBalancers(balancers, q);
+    drawGroups(groups, q);
+    drawNetworks(networks, q);
   };
 }
 
@@ -64,27 +70,35 @@ function drawBalancers(found, search) {
 }
 
 /**
+ * @param {Found<FoundGroup>} found
+ * @param {string} search
+ */
+function drawGroups(found, search) {
+  show(byId("group-totals"), totals(found, "group"));
+  show(byId("group-pages"), ...pager(found, "groups", GROUPS_PER_PAGE));
+  const cards = element("ul", { class: "cards" }, ...found.items.map((item) => groupCard(item, search)));
+  const advice = "No groups yet. A provider makes one for each MachinePool. To make one by hand:";
+  show(byId("group-list"), cards, emptiness(found, "group", nothingYet(advice, "groups create web --size 3")));
+}
+
+/**
+ * @param {Found<Network>} found
+ * @param {string} search
+ */
+function drawNetworks(found, search) {
+  show(byId("network-totals"), totals(found, "network"));
+  show(byId("network-pages"), ...pager(found, "networks", NETWORKS_PER_PAGE));
+  const cards = element("ul", { class: "cards" }, ...found.items.map((item) => networkCard(item, search)));
+  const none = element("p", { class: "quiet" }, "No networks yet. A provider makes one for a cluster that asks for it.");
+  show(byId("network-list"), cards, emptiness(found, "network", none));
+}
+
+/**
  * @param {Found<unknown>} found
  * @param {string} noun
  */
 function totals({ matching, total }, noun) {
   return matching === total ? counted(total, noun) : `${matching.toLocaleString("en")} of ${counted(total, noun)}`;
-}
-
-/**
- * @param {Found<unknown>} found
- * @param {"instances" | "balancers"} list
- * @param {number} size
- * @returns {Child[]}
- */
-function pager({ items, offset, matching }, list, size) {
-  const end = offset + items.length;
-  if (offset === 0 && end === matching) return [];
-  return [
-    goButton("Previous", offset > 0 && { [list]: Math.max(offset - size, 0) }),
-    element("span", { class: "quiet" }, `${offset + 1}–${end}`),
-    goButton("Next", end < matching && { [list]: end }),
-  ];
 }
 
 /**
@@ -110,6 +124,7 @@ function instanceCard(found, search) {
     instance,
     search,
     element("p", { class: "mono quiet" }, facts.filter(Boolean).join(" · ")),
+    found.group && element("p", { "data-key": "group" }, "In the group ", linkTo(found.group.id, found.group.name)),
     node.state !== "ended" && nodeLine(node),
     instance.stateReason && element("p", { class: "reason" }, instance.stateReason),
     instanceActions(found),
@@ -132,8 +147,36 @@ function balancerCard({ loadBalancer, endpoint, runningTargets }, search) {
 }
 
 /**
+ * @param {FoundGroup} group
+ * @param {string} search
+ */
+function groupCard(group, search) {
+  return card(
+    group,
+    search,
+    element("p", { class: "mono quiet" }, [group.id, group.cluster].filter(Boolean).join(" · ")),
+    element("p", {}, groupSize(group)),
+    group.shortfall && element("p", { class: "reason" }, group.shortfall),
+  );
+}
+
+/**
+ * @param {Network} network
+ * @param {string} search
+ */
+function networkCard(network, search) {
+  const { id, cidr, region, subnet } = network;
+  return card(
+    network,
+    search,
+    element("p", { class: "mono quiet" }, `${id} · ${cidr}`),
+    element("p", {}, subnet ? `A subnet in ${subnet.zone}` : `A network in ${region}`),
+  );
+}
+
+/**
  * Of its tags, it shows those that the search has found.
- * @param {Instance | Balancer} resource
+ * @param {Instance | Balancer | FoundGroup | Network} resource
  * @param {string} search
  * @param {...Child} body
  */

@@ -14,10 +14,10 @@ use super::{Guests, Refusal, Scope};
 /// One version of a network or a subnet.
 #[derive(Clone)]
 pub struct Net {
-    name: String,
+    pub name: String,
     is_live: bool,
     region: &'static Region,
-    cidr: Ipv4Net,
+    pub cidr: Ipv4Net,
     subnet: Option<Subnet>,
     tags: Packed,
 }

@@ -55,6 +55,12 @@ pub async fn answer(
         ("GET", ["search", "load-balancers"]) => {
             json(&cloud.inspect(account).search_balancers(&request.query()?)?)
         }
+        ("GET", ["search", "groups"]) => {
+            json(&cloud.inspect(account).search_groups(&request.query()?)?)
+        }
+        ("GET", ["search", "networks"]) => {
+            json(&cloud.inspect(account).search_networks(&request.query()?)?)
+        }
         ("GET", ["search", "journal"]) => {
             json(&cloud.inspect(account).search_journal(&request.query()?)?)
         }

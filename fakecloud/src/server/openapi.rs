@@ -13,7 +13,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
 use crate::model::search::{
-    FoundBalancers, FoundEntries, FoundInstances, JournalSearch, Search, Targets,
+    Found, FoundBalancers, FoundEntries, FoundGroup, FoundInstances, JournalSearch, Search, Targets,
 };
 
 pub fn document() -> Value {
@@ -225,6 +225,14 @@ fn add_operators_routes(api: &mut Api) {
         "get /search/load-balancers",
         "search-load-balancers",
         "Search load balancers",
+    )
+    .query::<Search>();
+    api.route::<Found<FoundGroup>>("get /search/groups", "search-groups", "Search groups")
+        .query::<Search>();
+    api.route::<Found<Network>>(
+        "get /search/networks",
+        "search-networks",
+        "Search networks and subnets",
     )
     .query::<Search>();
     api.route::<FoundEntries>(

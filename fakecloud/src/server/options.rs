@@ -35,7 +35,7 @@ pub struct Options {
     /// How far every get and list lags
     #[arg(long, value_name = "TIME", default_value = "0s", value_parser = parse_duration)]
     read_lag: Duration,
-    /// The most live instances in an account, and the most load balancers, and networks
+    /// The most live instances in an account, and the most load balancers, networks and groups
     #[arg(long, value_name = "N", default_value_t = Config::default().quota)]
     quota: u32,
     /// The most calls a second for each account [default: no limit]

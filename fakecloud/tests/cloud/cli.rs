@@ -1,6 +1,6 @@
 use std::net::TcpListener;
 
-use fakecloud_sdk::{ActiveFault, Effect, Fault, Instance, LoadBalancer, Operation, State};
+use fakecloud_sdk::{ActiveFault, Effect, Fault, Group, Instance, LoadBalancer, Operation, State};
 
 use crate::fixtures::*;
 
@@ -15,6 +15,36 @@ fn the_command_line_is_consistent_and_has_a_version_and_completions() {
     );
     assert!(output(&["--help"]).contains("Examples:"));
     assert!(output(&["completions", "bash"]).contains("load-balancers"));
+}
+
+#[test]
+fn the_client_drives_groups() {
+    let server = Server::instant();
+    let run = |line: &str| server.run(&line.split(' ').collect::<Vec<_>>());
+    let made = run("groups create web --size 2 --zone zone-b --tag a=b --protect-members -o json");
+    let Group { id, members, .. } = serde_json::from_str(&made).unwrap();
+    assert!(members.iter().all(|member| member.zone == "zone-b"));
+    let other = run("groups create other -o id");
+    assert_eq!(run("groups list --tag a=b -o id"), format!("{id}\n"));
+    assert_eq!(run(&format!("groups get {id} -o id")), format!("{id}\n"));
+    let shown = run(&format!("groups get {id}"));
+    for text in ["DESCRIPTION", &members[1].id, "TAG"] {
+        assert!(shown.contains(text), "{shown}");
+    }
+
+    let member_ids = || run(&format!("groups members {id} -o id"));
+    run(&format!("groups resize {id} 1"));
+    assert_eq!(member_ids().lines().count(), 2);
+    run(&format!("groups remove-member {id} {}", members[0].id));
+    assert_eq!(member_ids(), format!("{}\n", members[1].id));
+    assert_eq!(run("instances list --live --tag a=b -o id"), member_ids());
+
+    let refused = server.try_run(&["groups", "resize", &id, "10001"]);
+    assert!(!refused.status.success());
+    assert!(String::from_utf8_lossy(&refused.stderr).contains("at most 10000"));
+    run(&format!("groups delete {id}"));
+    assert_eq!(member_ids(), "");
+    assert_eq!(run("groups list --live -o id"), other);
 }
 
 #[test]

@@ -1,20 +1,20 @@
-//! Instance groups, in virtual time.
+//! Instance groups: the model in virtual time, and the SDK against the server.
 
 use std::collections::BTreeSet;
 
 use fakecloud::model::{Call, Config, Place, Query, Reply};
 use fakecloud_sdk::{
-    Actor, Code, CreateGroup, CreateNetwork, Effect, Fault, Group, LaunchTemplate, Operation,
-    State, UpdateTags, UserData, limits,
+    Actor, Code, CreateGroup, CreateNetwork, Created, Effect, Fault, Group, LaunchTemplate,
+    Operation, State, UpdateTags, UserData, limits,
 };
 
-use crate::fixtures::{MARKER, Model, request, seconds, tags};
+use crate::fixtures::{MARKER, Model, Server, request, seconds, tags};
 
-pub fn template(description: &str) -> LaunchTemplate {
+fn template(description: &str) -> LaunchTemplate {
     LaunchTemplate::new(description, Vec::new(), request("web"))
 }
 
-pub fn web(size: u32) -> CreateGroup {
+fn web(size: u32) -> CreateGroup {
     CreateGroup::new("web", template("first"), size, tags(&[("pool", "web")]))
 }
 
@@ -461,4 +461,65 @@ fn a_groups_tags_are_its_own() {
         tags(&[("team", "a")])
     );
     assert_eq!(model.truth()[0].tags, tags(&[("name", "web")]));
+}
+
+#[tokio::test]
+async fn the_sdk_steers_a_group_and_the_searches_find_it() {
+    let server = Server::instant();
+    let client = server.client("one");
+    let Created::Now(Group { id, members, .. }) = client.create_group("k", &web(2)).await.unwrap()
+    else {
+        panic!()
+    };
+    client
+        .create_instance("k", &request("stranger"))
+        .await
+        .unwrap();
+    client
+        .set_group_template(&id, &template("next"))
+        .await
+        .unwrap();
+    client.remove_member(&id, &members[0].id).await.unwrap();
+    client.resize_group(&id, 3).await.unwrap();
+    let change = UpdateTags {
+        set: tags(&[("cluster", "c")]),
+        remove: Vec::new(),
+    };
+    let group = client.update_group_tags(&id, &change).await.unwrap();
+    let versions: Vec<_> = group.members.iter().map(|it| it.version).collect();
+    assert_eq!(versions, [1, 2, 2]);
+    assert_eq!(client.group(&id).await.unwrap(), group);
+    assert_eq!(client.groups(&[("cluster", "c")]).await.unwrap(), [group]);
+    let page = client.groups_page(&[("cluster", "d")], None).await.unwrap();
+    assert_eq!(page.items, []);
+    assert_eq!(
+        server.client("two").group(&id).await.unwrap_err().code(),
+        Some(Code::NotFound)
+    );
+
+    let mut digests = BTreeSet::new();
+    for instance in client.instances(&[]).await.unwrap() {
+        digests.insert(client.user_data_digest(&instance.id).await.unwrap().sha256);
+    }
+    assert_eq!(digests.len(), 1);
+
+    let found = server.get("search/groups?q=POOL=web").await;
+    assert_eq!(found["items"][0]["runningMembers"], 3);
+    assert_eq!(found["items"][0]["cluster"], "c");
+    assert_eq!(server.get("search/groups?q=db").await["matching"], 0);
+    for filter in ["q", "group"] {
+        let found = server
+            .get(&format!("search/instances?live=true&{filter}={id}"))
+            .await;
+        assert_eq!(found["matching"], 3);
+        assert_eq!(found["items"][2]["group"]["version"], 2);
+    }
+    assert_eq!(
+        client.delete_group(&id).await.unwrap().state,
+        State::Terminated
+    );
+    assert_eq!(
+        server.get("search/journal?failed=true").await["matching"],
+        0
+    );
 }

@@ -237,6 +237,7 @@ async fn every_documented_operation_answers_as_the_document_says() {
             &json!({}),
         ),
         ("get-group list-groups remove-member delete-group", &member),
+        ("search-groups search-networks", &json!({})),
         ("deregister delete-load-balancer", &balancer),
         ("stop-instance start-instance terminate-instance", &instance),
         ("remove-fault clear-faults", &fault),

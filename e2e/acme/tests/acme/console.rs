@@ -2,6 +2,7 @@
 
 mod clicks;
 mod finding;
+mod groups;
 
 use fakecloud_sdk::CreateInstance;
 
@@ -97,7 +98,7 @@ async fn an_empty_cloud_says_what_to_do_and_a_user_can_sign_in_and_out() -> Resu
     browser
         .open(&format!("{console}#token={}", world.cloud.token))
         .await?;
-    let commands = browser.shows(4, ".empty code").await?;
+    let commands = browser.shows(5, ".empty code").await?;
     assert_eq!(browser.evaluate("location.href").await?, console);
 
     // Each command works as it is shown, and fills its own list.

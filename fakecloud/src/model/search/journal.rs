@@ -89,6 +89,9 @@ impl<G: Guests> Scope<'_, G> {
         if let Some(fleet) = self.account.groups.by_id(id) {
             return Some(&fleet.name);
         }
+        if let Some(net) = self.account.networks.by_id(id) {
+            return Some(&net.name);
+        }
         match self.account.instances.by_id(id) {
             Some(machine) => Some(&machine.shape.name),
             None => Some(&self.account.balancers.by_id(id)?.name),

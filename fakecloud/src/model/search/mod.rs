@@ -2,13 +2,15 @@
 //!
 //! The cloud searches and the page does not, so that a large fleet costs the page no more than a small one.
 
+mod groups;
 mod journal;
 mod resources;
 
 use fakecloud_sdk::limits;
 
+pub use self::groups::FoundGroup;
 pub use self::journal::{FoundEntries, JournalSearch};
-pub use self::resources::{FoundBalancers, FoundInstances, Search, Targets};
+pub use self::resources::{Found, FoundBalancers, FoundInstances, Search, Targets};
 use super::Refusal;
 
 const MAX_TEXT_CHARS: usize = 256;

@@ -1,30 +1,33 @@
-//! Searching instances and load balancers.
+//! Searching instances, load balancers and networks.
 
 use std::collections::{BTreeMap, HashMap};
 
-use fakecloud_sdk::{Instance, LoadBalancer, NodeReport, NodeState, State};
+use fakecloud_sdk::{Instance, LoadBalancer, Network, NodeReport, NodeState, State};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Words, page_size};
 use crate::model::balancers::Balancer;
 use crate::model::instances::Machine;
-use crate::model::table::Resource;
+use crate::model::networks::Net;
+use crate::model::table::{Resource, Table};
 use crate::model::tags::Packed;
 use crate::model::{Guests, Refusal, Scope};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Search {
-    /// Words that must all be in the name, the id or a tag, as `key=value`. An instance's zone counts too, and a load
-    /// balancer's endpoint and the ids of its targets.
+    /// Words that must all be in the name, the id or a tag, as `key=value`. An instance's zone and group's id
+    /// count too, a load balancer's endpoint and the ids of its targets, and a network's cidr.
     q: String,
     /// Only the resource with this id.
     id: Option<String>,
     /// Leaves out what is terminated.
     live: bool,
-    /// Only instances that should have a ready Node, and do not. Load balancers ignore it.
+    /// Only instances that should have a ready Node, and do not. Other kinds ignore it.
     lacking_node: bool,
+    /// Only the instances that the group with this id has launched. Other kinds ignore it.
+    group: Option<String>,
     /// How many matches to skip. Past the end, the last page is returned.
     offset: usize,
     /// The most matches to return: 30 unless given.
@@ -53,12 +56,28 @@ struct FoundInstance {
     /// Empty for no cluster.
     cluster: String,
     node: NodeReport,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    group: Option<MemberOf>,
 }
 
+/// The group that launched an instance.
 #[derive(Serialize, JsonSchema)]
-pub struct FoundBalancers {
+struct MemberOf {
+    id: String,
+    name: String,
+    /// Of the template that it was launched from.
+    version: u32,
+}
+
+/// Clients that were generated from the OpenAPI document know it by this name.
+#[derive(Serialize, JsonSchema)]
+pub struct FoundBalancers(Found<FoundBalancer>);
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(inline)]
+pub struct Found<T> {
     /// Oldest first.
-    items: Vec<FoundBalancer>,
+    items: Vec<T>,
     /// How many matches come before these.
     offset: usize,
     matching: usize,
@@ -105,6 +124,32 @@ impl Search {
         self.id.as_ref().is_none_or(|wanted| wanted == id) && (!self.live || resource.is_live())
     }
 
+    /// One page of a table's matches. Besides a row's id and tags, the words are looked for in its `text`.
+    pub(super) fn page<R: Resource, T>(
+        &self,
+        table: &Table<R>,
+        text: impl Fn(&R) -> String,
+        found: impl Fn(String, &R) -> T,
+    ) -> Result<Found<T>, Refusal> {
+        let words = Words::new(&self.q)?;
+        let size = page_size(self.limit)?;
+        let mut matches: Vec<_> = table.rows().collect();
+        let total = matches.len();
+        matches.retain(|(id, row)| {
+            self.admits(id, *row)
+                && words.are_in(|| with_tags(format!("{id} {}", text(row)), row.tags()))
+        });
+        let matching = matches.len();
+        let offset = self.offset(matching, size);
+        let page = matches.into_iter().skip(offset).take(size);
+        Ok(Found {
+            items: page.map(|(id, row)| found(id, row)).collect(),
+            offset,
+            matching,
+            total,
+        })
+    }
+
     fn offset(&self, matching: usize, size: usize) -> usize {
         if self.offset < matching {
             self.offset
@@ -127,11 +172,14 @@ impl<G: Guests> Scope<'_, G> {
             total += 1;
             lacking_node += usize::from(is_lacking(&node));
             let shape = &machine.shape;
+            let group = machine.group().map(|it| self.account.groups.id(it));
             if search.admits(&id, machine)
+                && (search.group.is_none() || search.group == group)
                 && (!search.lacking_node || is_lacking(&node))
                 && words.are_in(|| {
+                    let group = group.unwrap_or_default();
                     with_tags(
-                        format!("{id} {} {}", shape.name, shape.zone),
+                        format!("{id} {group} {} {}", shape.name, shape.zone),
                         machine.tags(),
                     )
                 })
@@ -164,6 +212,7 @@ impl<G: Guests> Scope<'_, G> {
             instance: found.machine.to_wire(found.id.clone()),
             cluster: found.cluster.clone(),
             node: found.node.clone(),
+            group: self.member_of(found.machine),
         };
         let items: Vec<_> = matches.iter().skip(offset).take(size).map(found).collect();
         let mut clusters: BTreeMap<_, _> =
@@ -184,47 +233,30 @@ impl<G: Guests> Scope<'_, G> {
     }
 
     pub fn search_balancers(&self, search: &Search) -> Result<FoundBalancers, Refusal> {
-        let words = Words::new(&search.q)?;
-        let size = page_size(search.limit)?;
-        let mut matches: Vec<_> = self.account.balancers.rows().collect();
-        let total = matches.len();
-        matches.retain(|(id, balancer)| {
-            let text = || {
-                format!(
-                    "{id} {} {} {}",
-                    balancer.name,
-                    balancer.endpoint(),
-                    balancer.targets.join(" ")
-                )
-            };
-            search.admits(id, *balancer) && words.are_in(|| with_tags(text(), balancer.tags()))
-        });
-        let matching = matches.len();
-        let offset = search.offset(matching, size);
+        let text = |balancer: &Balancer| {
+            let targets = balancer.targets.join(" ");
+            format!("{} {} {targets}", balancer.name, balancer.endpoint())
+        };
         let is_running = |id: &&String| {
             self.account
                 .instances
                 .by_id(id)
                 .is_some_and(|machine| machine.state == State::Running)
         };
-        let found = |(id, balancer): (String, &Balancer)| FoundBalancer {
+        let found = |id, balancer: &Balancer| FoundBalancer {
             load_balancer: balancer.to_wire(id),
             endpoint: balancer.endpoint(),
             cluster: cluster_of(balancer),
             running_targets: balancer.targets.iter().filter(is_running).count(),
         };
-        let items = matches
-            .into_iter()
-            .skip(offset)
-            .take(size)
-            .map(found)
-            .collect();
-        Ok(FoundBalancers {
-            items,
-            offset,
-            matching,
-            total,
-        })
+        search
+            .page(&self.account.balancers, text, found)
+            .map(FoundBalancers)
+    }
+
+    pub fn search_networks(&self, search: &Search) -> Result<Found<Network>, Refusal> {
+        let text = |net: &Net| format!("{} {}", net.name, net.cidr);
+        search.page(&self.account.networks, text, |id, net| net.to_wire(id))
     }
 
     pub fn targets(&self, balancer: &str) -> Result<Targets, Refusal> {
@@ -240,6 +272,16 @@ impl<G: Guests> Scope<'_, G> {
         };
         Ok(Targets {
             items: balancer.targets.into_iter().map(target).collect(),
+        })
+    }
+
+    fn member_of(&self, machine: &Machine) -> Option<MemberOf> {
+        let membership = machine.shape.membership.as_ref()?;
+        let groups = &self.account.groups;
+        Some(MemberOf {
+            id: groups.id(membership.group),
+            name: groups.present(membership.group)?.name.to_string(),
+            version: membership.version.version,
         })
     }
 
@@ -274,7 +316,7 @@ fn with_tags(mut text: String, tags: &Packed) -> String {
 }
 
 /// The cloud knows no Cluster API, and each provider has its own prefix. So only the end of a tag's key counts.
-fn cluster_in(tags: &Packed) -> Option<String> {
+pub(super) fn cluster_in(tags: &Packed) -> Option<String> {
     let mut namespace = None;
     let mut cluster = None;
     for (key, value) in tags.iter().filter(|(_, value)| !value.is_empty()) {
