@@ -4,7 +4,8 @@ use std::process::Command;
 
 use fakecloud_guest::sample::{Pem, SampleCluster};
 use fakecloud_sdk::{
-    Client, CreateInstance, CreateLoadBalancer, Instance, LoadBalancer, NodeState, UserData,
+    Client, CreateGroup, CreateInstance, CreateLoadBalancer, Instance, LaunchTemplate,
+    LoadBalancer, NodeState, Tags, UserData,
 };
 use reqwest::{Certificate, Identity, Response};
 use serde_json::{Value, json};
@@ -127,6 +128,40 @@ async fn instances_form_a_cluster_at_the_advertised_host_and_their_nodes_follow_
         .await
         .unwrap();
     cluster.get("/").await.unwrap_err();
+}
+
+#[tokio::test]
+async fn each_member_of_a_group_is_a_node_of_its_own_with_its_templates_version() {
+    let server = Server::instant();
+    let cluster = Cluster::new(&server, "c").await;
+    let first = cluster.launch("cp", cluster.sample.init()).await;
+    cluster.register(&first).await;
+    let template = |version: &str| {
+        let instance = CreateInstance {
+            user_data: UserData(cluster.sample.join_worker().into()),
+            kubernetes_version: Some(version.into()),
+            ..request(&"pool".repeat(20))
+        };
+        LaunchTemplate::new(version, Vec::new(), instance)
+    };
+    let cloud = &cluster.cloud;
+    let new = CreateGroup::new("pool", template("v1.33.0"), 2, Tags::new());
+    cloud.create_group("pool", &new).await.unwrap();
+    let id = cloud.groups(&[]).await.unwrap().remove(0).id;
+    cloud
+        .set_group_template(&id, &template("v1.34.0"))
+        .await
+        .unwrap();
+    let members = cloud.resize_group(&id, 3).await.unwrap().members;
+
+    let nodes = cluster.nodes().await;
+    assert_eq!(nodes.len(), 4);
+    for (index, version) in ["v1.33.0", "v1.33.0", "v1.34.0"].into_iter().enumerate() {
+        let node = &nodes[index + 1];
+        let provider_id = node["spec"]["providerID"].as_str().unwrap();
+        assert!(provider_id.ends_with(&members[index].id));
+        assert_eq!(node["status"]["nodeInfo"]["kubeletVersion"], version);
+    }
 }
 
 #[tokio::test]

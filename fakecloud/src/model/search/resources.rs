@@ -69,7 +69,7 @@ struct MemberOf {
     version: u32,
 }
 
-/// Clients that were generated from the OpenAPI document know it by this name.
+// Clients that were generated from the OpenAPI document know it by this name.
 #[derive(Serialize, JsonSchema)]
 pub struct FoundBalancers(Found<FoundBalancer>);
 
