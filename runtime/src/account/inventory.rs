@@ -77,6 +77,11 @@ impl Inventory {
         })
     }
 
+    /// True if it holds any resource of this type.
+    pub fn has<T: Resource>(&self) -> bool {
+        self.with_shelf::<T, _>(|shelf| !shelf.items.is_empty())
+    }
+
     /// True if it holds a whole list of this type, so that what it lacks was absent then.
     pub fn is_listed<T: Resource>(&self) -> bool {
         self.with_shelf::<T, _>(|shelf| shelf.is_listed)

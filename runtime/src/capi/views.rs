@@ -2,12 +2,16 @@
 //!
 //! What a view leaves out costs no memory, and a change to it wakes nothing.
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::Resource;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
-use super::{CONTRACT, CONTROL_PLANE_LABEL, Endpoint, GROUP, Object};
+use super::{
+    CONTRACT, CONTROL_PLANE_LABEL, Endpoint, GROUP, Object, REPLICAS_MANAGED_BY_ANNOTATION,
+};
 
 /// Makes a view a kind that can be watched.
 macro_rules! core_kind {
@@ -37,6 +41,7 @@ macro_rules! core_kind {
 
 core_kind!(Cluster, "clusters");
 core_kind!(Machine, "machines");
+core_kind!(MachinePool, "machinepools");
 
 /// Core's Cluster.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -114,6 +119,8 @@ pub struct Machine {
     pub metadata: ObjectMeta,
     /// Its spec.
     pub spec: MachineSpec,
+    /// Its status.
+    pub status: MachineStatus,
 }
 
 impl Machine {
@@ -138,6 +145,118 @@ pub struct MachineSpec {
     pub version: Option<String>,
     /// The failure domain that it must be in.
     pub failure_domain: Option<String>,
+}
+
+/// What a pool needs to know of a Machine's status. The conditions themselves are not kept: they
+/// would be most of each Machine's cost in memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(from = "WholeMachineStatus")]
+#[non_exhaustive]
+pub struct MachineStatus {
+    /// Its Node has joined, and takes work.
+    pub is_available: bool,
+    /// A MachineHealthCheck has found it unhealthy, and asks its owner to replace it.
+    pub needs_replacing: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WholeMachineStatus {
+    node_ref: Option<IgnoredAny>,
+    conditions: Vec<BareCondition>,
+}
+
+#[derive(Deserialize)]
+struct BareCondition {
+    r#type: String,
+    status: String,
+}
+
+impl From<WholeMachineStatus> for MachineStatus {
+    fn from(whole: WholeMachineStatus) -> Self {
+        let status_of = |wanted: &str| {
+            let found = whole.conditions.iter().find(|it| it.r#type == wanted);
+            found.map(|condition| condition.status.as_str())
+        };
+        Self {
+            is_available: whole.node_ref.is_some()
+                && status_of("Available").is_none_or(|status| status == "True"),
+            needs_replacing: status_of("OwnerRemediated") == Some("False"),
+        }
+    }
+}
+
+/// Core's MachinePool.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct MachinePool {
+    /// Its metadata.
+    pub metadata: ObjectMeta,
+    /// Its spec.
+    pub spec: MachinePoolSpec,
+}
+
+impl MachinePool {
+    /// How many members it asks for. Core's default is one.
+    pub fn replicas(&self) -> u32 {
+        self.spec.replicas.unwrap_or(1)
+    }
+
+    /// True if an autoscaler at the cloud sets the size, and `spec.replicas` only follows it.
+    pub fn is_autoscaled(&self) -> bool {
+        self.annotation(REPLICAS_MANAGED_BY_ANNOTATION)
+            .is_some_and(|value| value != "false")
+    }
+
+    /// Where its members may be. Empty means anywhere.
+    pub fn failure_domains(&self) -> &[String] {
+        match &self.spec.template.spec.failure_domain {
+            Some(only) if self.spec.failure_domains.is_empty() && !only.is_empty() => {
+                std::slice::from_ref(only)
+            }
+            _ => &self.spec.failure_domains,
+        }
+    }
+
+    /// The value of [`POOL_NAME_LABEL`](super::POOL_NAME_LABEL) by which core finds its members.
+    ///
+    /// For a name that is too long for a label, core looks for its 32-bit FNV-1a hash.
+    pub fn name_label(&self) -> String {
+        if self.name().len() <= 63 {
+            return self.name().into();
+        }
+        let mut hash: u32 = 0x811c_9dc5;
+        for byte in self.name().bytes() {
+            hash = (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
+        }
+        format!(
+            "hash_{}_z",
+            BASE64_URL_SAFE_NO_PAD.encode(hash.to_be_bytes())
+        )
+    }
+}
+
+/// What a provider reads of a MachinePool's spec.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct MachinePoolSpec {
+    /// The name of its Cluster.
+    pub cluster_name: String,
+    /// What its members have in common.
+    pub template: MachineTemplate,
+    replicas: Option<u32>,
+    failure_domains: Vec<String>,
+}
+
+/// What the members of a MachinePool have in common.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct MachineTemplate {
+    /// Its `infrastructureRef` names the InfraMachinePool.
+    pub spec: MachineSpec,
 }
 
 /// Where a Machine's bootstrap data is.

@@ -19,6 +19,9 @@ use crate::store::{self, Stored};
 /// A plan may be long, but it gives up its turn after this many steps, and goes on in the next.
 const STEPS_IN_A_TURN: usize = 1000;
 
+/// Between two steps a fact may be fetched from a cache, and once more past it. A third time is a loop.
+const FETCHES_OF_A_FACT: usize = 2;
+
 /// The reconcile that the calling task is running. Internal: it serves the simulation.
 #[derive(Clone)]
 pub struct Current {
@@ -114,11 +117,13 @@ async fn converge<R: Reconciler>(
             Ok(Decision::Report(report)) => return Ok(Some(Outcome::Report(report))),
             Ok(Decision::Paused) => return Ok(Some(Outcome::Paused)),
             Ok(Decision::Ignore) => return Ok(None),
-            Err(need) if fetched_since_step.contains(&need) => {
-                let message = format!("The provider has a bug: observing did not find {need:?}.");
-                return Err(Reason::INTERNAL_ERROR.because(message).into());
-            }
             Err(need) => {
+                let fetches = fetched_since_step.iter().filter(|it| **it == need).count();
+                if fetches == FETCHES_OF_A_FACT {
+                    let message =
+                        format!("The provider has a bug: observing did not find {need:?}.");
+                    return Err(Reason::INTERNAL_ERROR.because(message).into());
+                }
                 fetched_since_step.push(need);
                 reconciler.observe(need, seen, memory).await?;
                 continue;
