@@ -27,6 +27,14 @@ spec:
             unhealthyNodeConditions:
               - {type: Ready, status: Unknown, timeoutSeconds: 300}
               - {type: Ready, status: "False", timeoutSeconds: 300}
+    # pools: begin
+    machinePools:
+      - class: worker
+        bootstrap:
+          templateRef: {apiVersion: bootstrap.cluster.x-k8s.io/v1beta2, kind: KubeadmConfigTemplate, name: acme}
+        infrastructure:
+          templateRef: {apiVersion: infrastructure.cluster.x-k8s.io/v1alpha1, kind: AcmeMachinePoolTemplate, name: acme-worker}
+    # pools: end
   variables:
     - name: credentialsSecret
       required: true
@@ -81,6 +89,15 @@ spec:
               machineDeploymentClass: {names: [worker]}
           jsonPatches:
             - {op: replace, path: /spec/template/spec/instanceType, valueFrom: {variable: workerInstanceType}}
+        # pools: begin
+        - selector:
+            apiVersion: infrastructure.cluster.x-k8s.io/v1alpha1
+            kind: AcmeMachinePoolTemplate
+            matchResources:
+              machinePoolClass: {names: [worker]}
+          jsonPatches:
+            - {op: replace, path: /spec/template/spec/template/instanceType, valueFrom: {variable: workerInstanceType}}
+        # pools: end
     # One patch for both tags, since the template has no clusterConfiguration to add either to.
     - name: imageTags
       enabledIf: "{{ if or .etcdImageTag .coreDNSImageTag }}true{{ end }}"
@@ -123,6 +140,18 @@ spec:
   template:
     spec:
       instanceType: small
+# pools: begin
+---
+apiVersion: infrastructure.cluster.x-k8s.io/v1alpha1
+kind: AcmeMachinePoolTemplate
+metadata:
+  name: acme-worker
+spec:
+  template:
+    spec:
+      template:
+        instanceType: small
+# pools: end
 ---
 apiVersion: controlplane.cluster.x-k8s.io/v1beta2
 kind: KubeadmControlPlaneTemplate

@@ -33,6 +33,25 @@ rules:
   - apiGroups: [cluster.x-k8s.io]
     resources: [clusters, machines]
     verbs: [get, list, watch]
+  # pools: begin
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources: [acmemachinepools]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources: [acmemachinepools/status]
+    verbs: [patch]
+  # A pool makes an InfraMachine for each member, and deletes the Machine of one that is to go.
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources: [acmemachines]
+    verbs: [create, delete]
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machines]
+    verbs: [delete]
+  # The replicas of an autoscaled pool follow the cloud.
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machinepools]
+    verbs: [get, list, watch, patch]
+  # pools: end
   # Bootstrap data is read. Credentials are watched by label, and get a finalizer.
   - apiGroups: [""]
     resources: [secrets]
@@ -91,7 +110,12 @@ spec:
       - apiGroups: [infrastructure.cluster.x-k8s.io]
         apiVersions: ["*"]
         operations: [UPDATE]
-        resources: [acmeclustertemplates, acmemachinetemplates]
+        resources:
+          - acmeclustertemplates
+          - acmemachinetemplates
+          # pools: begin
+          - acmemachinepooltemplates
+          # pools: end
   validations:
     - expression: >-
         object.spec.template.spec == oldObject.spec.template.spec ||
@@ -962,3 +986,388 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    cluster.x-k8s.io/provider: infrastructure-acme
+    cluster.x-k8s.io/v1beta2: v1alpha1
+  name: acmemachinepools.infrastructure.cluster.x-k8s.io
+spec:
+  group: infrastructure.cluster.x-k8s.io
+  names:
+    categories:
+    - cluster-api
+    kind: AcmeMachinePool
+    plural: acmemachinepools
+    singular: acmemachinepool
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .metadata.labels.cluster\.x-k8s\.io/cluster-name
+      name: Cluster
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].reason
+      name: State
+      type: string
+    - jsonPath: .status.replicas
+      name: Replicas
+      type: integer
+    - jsonPath: .spec.providerID
+      name: Group
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: One group of instances at the Acme cloud, for one MachinePool.
+        properties:
+          spec:
+            default: {}
+            description: >-
+              What the members are like. The MachinePool says how many there are, and gives
+              their version and zones.
+            properties:
+              providerID:
+                description: The id of the pool's group at the cloud. The provider sets it, once.
+                maxLength: 512
+                minLength: 1
+                type: string
+              providerIDList:
+                description: >-
+                  The providerID of each member, sorted. The provider keeps it. Cluster API
+                  deletes the Node of an id that leaves it.
+                items:
+                  maxLength: 512
+                  minLength: 1
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
+              rollout:
+                description: How many members are replaced at a time.
+                properties:
+                  maxSurge:
+                    description: >-
+                      How many more members than the MachinePool's replicas may run during a roll.
+                      The default is 1.
+                    format: int32
+                    maximum: 10000.0
+                    minimum: 0.0
+                    type: integer
+                  maxUnavailable:
+                    description: >-
+                      How many fewer members than that may be available during a roll. The default is
+                      0, or 1 if there is no surge.
+                    format: int32
+                    maximum: 10000.0
+                    minimum: 0.0
+                    type: integer
+                type: object
+                x-kubernetes-validations:
+                - message: "with both at 0, no member could ever be replaced: raise maxSurge or maxUnavailable"
+                  rule: self.?maxSurge.orValue(1) > 0 || self.?maxUnavailable.orValue(1) > 0
+              template:
+                description: >-
+                  Each member, in a machine's fields. A change replaces the members, a few at a
+                  time.
+                properties:
+                  diskGiB:
+                    description: The size of the boot disk, in GiB. The default is 20.
+                    format: int32
+                    maximum: 4096.0
+                    minimum: 8.0
+                    type: integer
+                  image:
+                    description: >-
+                      An image from the cloud's catalogue. The default is `acme-linux`. The Machine's
+                      version picks the build.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  instanceType:
+                    description: A type from the cloud's catalogue. The default is `small`.
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                  providerID:
+                    description: "Names the instance, as its Node does: `acme://<account>/<zone>/<id>`. The provider sets it, once."
+                    maxLength: 512
+                    minLength: 1
+                    pattern: ^acme://[^/]+/[^/]+/[^/]+$
+                    type: string
+                  publicIP:
+                    description: >-
+                      Gives the instance a public address beside its internal one. The default is
+                      false.
+                    type: boolean
+                  spot:
+                    description: >-
+                      Uses spare capacity, which the cloud may take back at any time. The default is
+                      false.
+                    type: boolean
+                  tags:
+                    additionalProperties:
+                      maxLength: 256
+                      type: string
+                    description: Tags to keep on the instance. Tags that others put there are left alone.
+                    maxProperties: 32
+                    type: object
+                    x-kubernetes-validations:
+                    - message: >-
+                        a tag's key is 1 to 63 letters, digits or ._:/- and starts with a letter or
+                        digit
+                      rule: self.all(key, key.matches('^[A-Za-z0-9][A-Za-z0-9._:/-]{0,62}$'))
+                    - message: "tags that start with capi.acme/ are the provider's own: choose another key"
+                      rule: self.all(key, !key.startsWith('capi.acme/'))
+                type: object
+            type: object
+            x-kubernetes-validations:
+            - message: providerID cannot change once set
+              rule: "has(oldSelf.providerID) ? has(self.providerID) && self.providerID == oldSelf.providerID : true"
+            - message: "spec.template cannot have a providerID: it names one instance"
+              rule: "!self.?template.?providerID.hasValue()"
+          status:
+            description: What the provider last saw. All of it can be rebuilt from the cloud.
+            properties:
+              conditions:
+                description: "`Ready` says what the pool waits for, or what is wrong. `Paused` says whether it is left alone."
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              infrastructureMachineKind:
+                description: >-
+                  The kind that stands for each member. It has Cluster API make a Machine for
+                  each.
+                maxLength: 63
+                minLength: 1
+                type: string
+              initialization:
+                description: Tells Cluster API that the pool has been provisioned.
+                properties:
+                  provisioned:
+                    description: True once provisioning is complete. It never goes back to false.
+                    type: boolean
+                type: object
+              ready:
+                description: >-
+                  True once the pool has been provisioned, whatever goes wrong later. Cluster API
+                  follows the members only while it is true.
+                type: boolean
+              replicas:
+                description: The number of members.
+                format: int32
+                type: integer
+            type: object
+        required:
+        - spec
+        title: AcmeMachinePool
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    cluster.x-k8s.io/provider: infrastructure-acme
+    cluster.x-k8s.io/v1beta2: v1alpha1
+  name: acmemachinepooltemplates.infrastructure.cluster.x-k8s.io
+spec:
+  group: infrastructure.cluster.x-k8s.io
+  names:
+    categories:
+    - cluster-api
+    kind: AcmeMachinePoolTemplate
+    plural: acmemachinepooltemplates
+    singular: acmemachinepooltemplate
+  scope: Namespaced
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: The AcmeMachinePools of a ClusterClass.
+        properties:
+          spec:
+            default: {}
+            description: "The pools to make. It cannot change: make a new template, and point to that."
+            properties:
+              template:
+                default:
+                  spec: {}
+                description: What each AcmeMachinePool is made from.
+                properties:
+                  metadata:
+                    description: Copied to each object that is made from the template.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Annotations for each object.
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: Labels for each object.
+                        type: object
+                    type: object
+                  spec:
+                    description: The spec of each object that is made from the template.
+                    properties:
+                      providerID:
+                        description: The id of the pool's group at the cloud. The provider sets it, once.
+                        maxLength: 512
+                        minLength: 1
+                        type: string
+                      providerIDList:
+                        description: >-
+                          The providerID of each member, sorted. The provider keeps it. Cluster API
+                          deletes the Node of an id that leaves it.
+                        items:
+                          maxLength: 512
+                          minLength: 1
+                          type: string
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      rollout:
+                        description: How many members are replaced at a time.
+                        properties:
+                          maxSurge:
+                            description: >-
+                              How many more members than the MachinePool's replicas may run during a roll.
+                              The default is 1.
+                            format: int32
+                            maximum: 10000.0
+                            minimum: 0.0
+                            type: integer
+                          maxUnavailable:
+                            description: >-
+                              How many fewer members than that may be available during a roll. The default is
+                              0, or 1 if there is no surge.
+                            format: int32
+                            maximum: 10000.0
+                            minimum: 0.0
+                            type: integer
+                        type: object
+                        x-kubernetes-validations:
+                        - message: "with both at 0, no member could ever be replaced: raise maxSurge or maxUnavailable"
+                          rule: self.?maxSurge.orValue(1) > 0 || self.?maxUnavailable.orValue(1) > 0
+                      template:
+                        description: >-
+                          Each member, in a machine's fields. A change replaces the members, a few at a
+                          time.
+                        properties:
+                          diskGiB:
+                            description: The size of the boot disk, in GiB. The default is 20.
+                            format: int32
+                            maximum: 4096.0
+                            minimum: 8.0
+                            type: integer
+                          image:
+                            description: >-
+                              An image from the cloud's catalogue. The default is `acme-linux`. The Machine's
+                              version picks the build.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          instanceType:
+                            description: A type from the cloud's catalogue. The default is `small`.
+                            maxLength: 63
+                            minLength: 1
+                            type: string
+                          providerID:
+                            description: "Names the instance, as its Node does: `acme://<account>/<zone>/<id>`. The provider sets it, once."
+                            maxLength: 512
+                            minLength: 1
+                            pattern: ^acme://[^/]+/[^/]+/[^/]+$
+                            type: string
+                          publicIP:
+                            description: >-
+                              Gives the instance a public address beside its internal one. The default is
+                              false.
+                            type: boolean
+                          spot:
+                            description: >-
+                              Uses spare capacity, which the cloud may take back at any time. The default is
+                              false.
+                            type: boolean
+                          tags:
+                            additionalProperties:
+                              maxLength: 256
+                              type: string
+                            description: Tags to keep on the instance. Tags that others put there are left alone.
+                            maxProperties: 32
+                            type: object
+                            x-kubernetes-validations:
+                            - message: >-
+                                a tag's key is 1 to 63 letters, digits or ._:/- and starts with a letter or
+                                digit
+                              rule: self.all(key, key.matches('^[A-Za-z0-9][A-Za-z0-9._:/-]{0,62}$'))
+                            - message: "tags that start with capi.acme/ are the provider's own: choose another key"
+                              rule: self.all(key, !key.startsWith('capi.acme/'))
+                        type: object
+                    type: object
+                required:
+                - spec
+                type: object
+            type: object
+            x-kubernetes-validations:
+            - message: "a template cannot have a providerID or a providerIDList: they name what one pool has made"
+              rule: "!self.?template.?spec.?providerID.hasValue() && !self.?template.?spec.?providerIDList.hasValue() && !self.?template.?spec.?template.?providerID.hasValue()"
+        required:
+        - spec
+        title: AcmeMachinePoolTemplate
+        type: object
+    served: true
+    storage: true

@@ -34,6 +34,25 @@ rules:
   - apiGroups: [cluster.x-k8s.io]
     resources: [clusters, machines]
     verbs: [get, list, watch]
+  # pools: begin
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources: [acmemachinepools]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources: [acmemachinepools/status]
+    verbs: [patch]
+  # A pool makes an InfraMachine for each member, and deletes the Machine of one that is to go.
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources: [acmemachines]
+    verbs: [create, delete]
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machines]
+    verbs: [delete]
+  # The replicas of an autoscaled pool follow the cloud.
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machinepools]
+    verbs: [get, list, watch, patch]
+  # pools: end
   # Bootstrap data is read. Credentials are watched by label, and get a finalizer.
   - apiGroups: [""]
     resources: [secrets]
@@ -92,7 +111,12 @@ spec:
       - apiGroups: [infrastructure.cluster.x-k8s.io]
         apiVersions: ["*"]
         operations: [UPDATE]
-        resources: [acmeclustertemplates, acmemachinetemplates]
+        resources:
+          - acmeclustertemplates
+          - acmemachinetemplates
+          # pools: begin
+          - acmemachinepooltemplates
+          # pools: end
   validations:
     - expression: >-
         object.spec.template.spec == oldObject.spec.template.spec ||

@@ -4,7 +4,7 @@ use capi_provider_runtime::reconcile::Report;
 use capi_provider_runtime::store::Stored;
 use k8s_openapi::api::core::v1::Secret;
 
-use crate::cloud::BootstrapData;
+use crate::cloud::{Adapter, BootstrapData, Conventions};
 use crate::reasons;
 
 /// The data in the Secret of this name, or what is missing.
@@ -25,5 +25,13 @@ pub fn read(name: &str, secret: Option<&Stored<Secret>>) -> Result<BootstrapData
     Ok(BootstrapData {
         format,
         bytes: value.0.clone().into(),
+    })
+}
+
+/// Says why the cloud cannot take the data from the Secret of this name, if it cannot.
+pub fn check(name: &str, data: &BootstrapData) -> Result<(), Report> {
+    Adapter::check_bootstrap_data(data).map_err(|cause| {
+        let message = format!("Change the bootstrap data in the Secret {name}: {cause}.");
+        reasons::BOOTSTRAP_DATA_REFUSED.because(message)
     })
 }

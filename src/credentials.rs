@@ -12,7 +12,7 @@ use std::sync::Arc;
 use capi_provider_runtime::account::Access;
 use capi_provider_runtime::capi::{Cluster, Object};
 use capi_provider_runtime::launch::Record;
-use capi_provider_runtime::store::{Kind, Store, Stored};
+use capi_provider_runtime::store::{self, Kind, Store, Stored};
 
 use crate::api::InfraCluster;
 use crate::cloud::{Adapter, Conventions};
@@ -97,6 +97,23 @@ pub fn followed(record: &Record, credentials: &Access, account: &str) -> Record 
     followed.secret = credentials.secret.clone();
     followed.account = account.into();
     followed
+}
+
+/// The InfraCluster of the Cluster with this name. `cluster` is that Cluster, unless it is gone.
+pub async fn find_infra_cluster(
+    infra_clusters: &Store<InfraCluster>,
+    namespace: &str,
+    name: Option<&str>,
+    cluster: Option<&Stored<Cluster>>,
+) -> Result<Option<Arc<Stored<InfraCluster>>>, store::Error> {
+    match (cluster, name) {
+        (Some(cluster), _) => {
+            let infra_name = cluster.spec.infrastructure_ref.to::<InfraCluster>();
+            infra_clusters.find(namespace, infra_name).await
+        }
+        (None, Some(name)) => Ok(left_behind_by(name, infra_clusters.cached_in(namespace))),
+        (None, None) => Ok(None),
+    }
 }
 
 /// The InfraCluster of the Cluster with this name, as far as the caches know.

@@ -17,6 +17,8 @@ mod cluster;
 mod credentials;
 mod flags;
 mod machine;
+mod membership;
+mod pool;
 mod template;
 #[cfg(test)]
 mod test_specs;

@@ -7,12 +7,15 @@ use capi_provider_runtime::reconcile::{Class, Reason};
 
 pub const WAITING_FOR_MACHINE: Reason = Reason::new("WaitingForMachine", Class::Waiting);
 pub const WAITING_FOR_MACHINES: Reason = Reason::new("WaitingForMachines", Class::Waiting);
+pub const WAITING_FOR_MACHINE_POOL: Reason = Reason::new("WaitingForMachinePool", Class::Waiting);
 pub const WAITING_FOR_CLUSTER: Reason = Reason::new("WaitingForCluster", Class::Waiting);
 pub const WAITING_FOR_CLUSTER_INFRASTRUCTURE: Reason =
     Reason::new("WaitingForClusterInfrastructure", Class::Waiting);
 pub const WAITING_FOR_BOOTSTRAP_DATA: Reason =
     Reason::new("WaitingForBootstrapData", Class::Waiting);
 pub const WAITING_FOR_ENDPOINT: Reason = Reason::new("WaitingForEndpoint", Class::Waiting);
+pub const ROLLING: Reason = Reason::new("Rolling", Class::Waiting);
+pub const DRAINING: Reason = Reason::new("Draining", Class::Waiting);
 
 pub const DELETING: Reason = Reason::new("Deleting", Class::InProgress);
 pub const NOT_FOUND: Reason = Reason::new("NotFound", Class::InDoubt);
@@ -20,6 +23,7 @@ pub const NOT_FOUND: Reason = Reason::new("NotFound", Class::InDoubt);
 pub const STOPPED: Reason = Reason::new("Stopped", Class::Broken);
 pub const UNKNOWN_STATE: Reason = Reason::new("UnknownState", Class::Broken);
 pub const NOT_OURS: Reason = Reason::new("NotOurs", Class::Broken);
+pub const TOO_FEW_MEMBERS: Reason = Reason::new("TooFewMembers", Class::Broken);
 pub const GONE: Reason = Reason::new("Gone", Class::Broken);
 
 pub const BOOTSTRAP_DATA_UNAVAILABLE: Reason =

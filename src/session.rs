@@ -4,15 +4,15 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use capi_provider_runtime::account::{self, Access, Error, Identity, Platform, Round};
+use capi_provider_runtime::account::{self, Access, Error, ErrorKind, Identity, Platform, Round};
 use capi_provider_runtime::launch::{Created, Lag, Mark, Operation};
 use capi_provider_runtime::reconcile::{Failure, Report};
 use k8s_openapi::ByteString;
 
 use crate::api::InfraMachineSpec;
 use crate::cloud::{
-    Balancer, Capacity, Cloud, Connect, Credentials, Filter, Id, Instance, Launch, NetworkChange,
-    NewBalancer, Part, State, Zone,
+    Balancer, Capacity, Cloud, Connect, Credentials, Filter, Group, GroupTemplate, Id, Instance,
+    Launch, NetworkChange, NewBalancer, Part, State, Zone,
 };
 
 type Result<T> = std::result::Result<T, Report>;
@@ -70,10 +70,18 @@ impl Platform for Clouds {
                 .await?,
         );
         // Many accounts have no network of ours, and are spared this list in most rounds.
-        if round.is_thorough || !session.inventory().filter::<Part>(|_| true).is_empty() {
+        if round.is_thorough || session.inventory().has::<Part>() {
             round.keep(
                 session
                     .list("list_network", |page| cloud.network(filter, page))
+                    .await?,
+            );
+        }
+        // The same goes for groups.
+        if round.is_thorough || session.inventory().has::<Group>() {
+            round.keep(
+                session
+                    .list("list_groups", |page| cloud.groups(filter, page))
                     .await?,
             );
         }
@@ -99,6 +107,13 @@ impl Session {
 
     fn cloud(&self) -> &dyn Cloud {
         &**self.0.client()
+    }
+
+    fn remember<T: account::Resource + Clone>(&self, created: Created<T>) -> Created<T> {
+        if let Created::Resource(resource) = &created {
+            self.0.inventory().learn(resource.clone());
+        }
+        created
     }
 
     pub async fn lag(&self) -> Result<Lag> {
@@ -299,11 +314,107 @@ impl Session {
             .call("remove_part", self.cloud().remove_part(part))
             .await
     }
+}
 
-    fn remember<T: account::Resource + Clone>(&self, created: Created<T>) -> Created<T> {
-        if let Created::Resource(resource) = &created {
-            self.0.inventory().learn(resource.clone());
-        }
-        created
+/// Groups.
+impl Session {
+    /// Those that pass the test, as last seen.
+    pub fn known_groups(&self, test: impl Fn(&Group) -> bool) -> Vec<Group> {
+        let known = self.0.inventory().filter(test);
+        known.into_iter().map(|it| self.with_endings(it)).collect()
     }
+
+    pub async fn groups(&self, filter: Filter<'_>) -> Result<Vec<Group>> {
+        let found = self
+            .0
+            .list("find_groups", |page| self.cloud().groups(filter, page))
+            .await?;
+        for group in &found {
+            self.0.inventory().learn(group.clone());
+        }
+        Ok(found.into_iter().map(|it| self.with_endings(it)).collect())
+    }
+
+    /// Our copy of a group may be older than what we know of one of its members. An instance that
+    /// has ended never comes back, so whichever says that is right.
+    fn with_endings(&self, mut group: Group) -> Group {
+        for member in &mut group.members {
+            let known = self.0.inventory().get::<Instance>(&member.id);
+            if member.state.is_live() && known.is_some_and(|it| !it.state.is_live()) {
+                member.state = State::Terminating;
+            }
+        }
+        group
+    }
+
+    pub async fn create_group(
+        &self,
+        template: &GroupTemplate<'_>,
+        size: u32,
+    ) -> Result<Created<Group>> {
+        let create = self.cloud().create_group(template, size);
+        Ok(self.remember(
+            self.0
+                .call("create_group", with_pool_advice(create))
+                .await?,
+        ))
+    }
+
+    /// Gives the group with its new template, which reads may not show for a while.
+    pub async fn set_template(&self, group: &Group, template: &GroupTemplate<'_>) -> Result<Group> {
+        let set = self.cloud().set_template(group, template);
+        self.0.call("set_template", with_pool_advice(set)).await?;
+        let changed = Group {
+            stamp: template.stamp.into(),
+            ..group.clone()
+        };
+        self.0.inventory().learn(changed.clone());
+        Ok(changed)
+    }
+
+    /// Gives the group with its new size.
+    pub async fn resize_group(&self, group: &Group, size: u32) -> Result<Group> {
+        self.0
+            .call("resize_group", self.cloud().resize_group(group, size))
+            .await?;
+        let changed = Group {
+            size,
+            shortfall: None,
+            ..group.clone()
+        };
+        self.0.inventory().learn(changed.clone());
+        Ok(changed)
+    }
+
+    pub async fn remove_member(&self, group: &Id<Group>, member: &Id<Instance>) -> Result<()> {
+        self.0.inventory().forget::<Instance>(member);
+        self.0
+            .call("remove_member", self.cloud().remove_member(group, member))
+            .await
+    }
+
+    pub async fn delete_group(&self, group: &Group) -> Result<()> {
+        self.0.inventory().forget::<Group>(&group.id);
+        self.0
+            .call("delete_group", self.cloud().delete_group(group))
+            .await
+    }
+}
+
+/// The usual advice is for a machine, whose fields cannot change. A pool's can.
+async fn with_pool_advice<T>(
+    call: impl Future<Output = std::result::Result<T, Error>>,
+) -> std::result::Result<T, Error> {
+    call.await.map_err(|mut error| {
+        match error.kind {
+            ErrorKind::InvalidSpec => {
+                error.advice = Some("Correct spec.template, or the MachinePool's version")
+            }
+            ErrorKind::UnknownZone => {
+                error.advice = Some("Correct the MachinePool's spec.failureDomains")
+            }
+            _ => {}
+        }
+        error
+    })
 }

@@ -10,15 +10,15 @@ use capi_provider_runtime::store::{Change, Store};
 
 use crate::api::{InfraCluster, InfraMachine, InfraMachineTemplate, NAMES};
 use crate::session::Clouds;
-use crate::{cluster, machine, template};
+use crate::{cluster, machine, pool, template};
 
 #[derive(Clone)]
-struct Stores {
-    infra_machines: Store<InfraMachine>,
-    infra_clusters: Store<InfraCluster>,
-    templates: Store<InfraMachineTemplate>,
-    machines: Store<Machine>,
-    clusters: Store<Cluster>,
+pub(crate) struct Stores {
+    pub infra_machines: Store<InfraMachine>,
+    pub infra_clusters: Store<InfraCluster>,
+    pub templates: Store<InfraMachineTemplate>,
+    pub machines: Store<Machine>,
+    pub clusters: Store<Cluster>,
 }
 
 pub fn register(manager: &mut Manager<Clouds>) {
@@ -30,10 +30,12 @@ pub fn register(manager: &mut Manager<Clouds>) {
         clusters: manager.watch(),
     };
 
+    let mut members = pool::register(manager, &stores);
+    members.push(Box::new(stores.infra_machines.clone()));
     manager.reconcile(cluster::ClusterReconciler(cluster::Inputs {
         infra_clusters: stores.infra_clusters.clone(),
         clusters: stores.clusters.clone(),
-        members: vec![Box::new(stores.infra_machines.clone())],
+        members,
         accounts: manager.accounts(),
     }));
     manager.reconcile(machine::MachineReconciler(machine::Inputs {

@@ -8,6 +8,9 @@
 
 mod cluster;
 mod machine;
+// pools: begin
+mod pool;
+// pools: end
 mod template;
 
 use capi_provider_runtime::Names;
@@ -22,6 +25,11 @@ pub use self::machine::{
     AcmeMachine as InfraMachine, AcmeMachineSpec as InfraMachineSpec,
     AcmeMachineStatus as InfraMachineStatus,
 };
+// pools: begin
+pub use self::pool::{
+    AcmeMachinePool as InfraMachinePool, AcmeMachinePoolStatus as InfraMachinePoolStatus,
+};
+// pools: end
 pub use self::template::{
     AcmeMachineTemplate as InfraMachineTemplate,
     AcmeMachineTemplateStatus as InfraMachineTemplateStatus,
@@ -46,5 +54,9 @@ pub fn crds() -> Vec<Crd> {
         template::cluster_template_crd(&NAMES),
         machine::crd(&NAMES),
         template::machine_template_crd(&NAMES),
+        // pools: begin
+        pool::crd(&NAMES),
+        pool::template_crd(&NAMES),
+        // pools: end
     ]
 }

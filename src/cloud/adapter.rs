@@ -21,6 +21,9 @@ use super::types::{
     Balancer, BootstrapData, Capacity, Filter, Id, Instance, Launch, NetworkChange, NewBalancer,
     Part, ProviderId, State, Zone,
 };
+// pools: begin
+use super::{Group, GroupTemplate, groups};
+// pools: end
 use crate::api::{InfraClusterSpec, InfraMachineSpec, NAMES};
 
 pub const EXAMPLES: &str = "Examples:
@@ -152,6 +155,14 @@ impl Adapter {
             None => self.0.clone(),
         }
     }
+
+    fn client_for(&self, launch: &Launch<'_>) -> sdk::Client {
+        let network = launch
+            .network
+            .iter()
+            .find(|part| part.kind == network::NETWORK);
+        self.client_in(network.map(|part| part.id.as_str()))
+    }
 }
 
 #[async_trait]
@@ -168,7 +179,7 @@ impl Cloud for Adapter {
     }
 
     async fn capacity(&self, spec: &InfraMachineSpec) -> Result<Capacity> {
-        let wanted = request(spec);
+        let wanted = convert::shape(spec);
         let types = self.0.catalogue().await.map_err(classify)?.instance_types;
         let Some(found) = types.into_iter().find(|it| it.name == wanted.instance_type) else {
             let message = format!("the cloud has no instanceType {:?}", wanted.instance_type);
@@ -183,21 +194,8 @@ impl Cloud for Adapter {
     }
 
     async fn launch(&self, launch: &Launch<'_>) -> Result<Created<Instance>> {
-        let mut tags = tags::of_spec(launch.spec);
-        tags.extend(tags::of_mark(&launch.mark));
-        let request = sdk::CreateInstance {
-            name: launch.mark.name.clone(),
-            zone: launch.zone.map(Into::into),
-            kubernetes_version: launch.kubernetes_version.map(Into::into),
-            user_data: sdk::UserData(launch.bootstrap_data.bytes.expose_secret().into()),
-            tags,
-            ..request(launch.spec)
-        };
-        let network = launch
-            .network
-            .iter()
-            .find(|part| part.kind == network::NETWORK);
-        let client = self.client_in(network.map(|part| part.id.as_str()));
+        let request = convert::instance_request(launch);
+        let client = self.client_for(launch);
         Ok(convert::created(
             client
                 .request_instance(&launch.key, &request)
@@ -341,26 +339,60 @@ impl Cloud for Adapter {
             _ => Ok(()),
         }
     }
-}
+    // pools: begin
 
-/// The spec's immutable fields, with their defaults.
-fn request(spec: &InfraMachineSpec) -> sdk::CreateInstance {
-    // The pattern names every field, so that a new one cannot be missed.
-    let InfraMachineSpec {
-        provider_id: _,
-        instance_type,
-        image,
-        disk_gib,
-        public_ip,
-        spot,
-        tags: _,
-    } = spec;
-    sdk::CreateInstance {
-        instance_type: instance_type.as_deref().unwrap_or("small").into(),
-        image: image.as_deref().unwrap_or("acme-linux").into(),
-        disk_gib: disk_gib.unwrap_or(20).try_into().unwrap_or(0),
-        public_ip: public_ip.unwrap_or(false),
-        spot: spot.unwrap_or(false),
-        ..Default::default()
+    async fn groups(&self, filter: Filter<'_>, page: Option<String>) -> Result<Page<Group>> {
+        match self
+            .0
+            .groups_page(&tags::of_filter(filter), page.as_deref())
+            .await
+        {
+            Ok(page) => Ok(convert::page(page)),
+            // A cloud that is older than the manager has no groups.
+            Err(error) if error.code() == Some(Code::UnknownRoute) => Ok(Page::last(Vec::new())),
+            Err(error) => Err(classify(error)),
+        }
     }
+
+    async fn create_group(
+        &self,
+        template: &GroupTemplate<'_>,
+        size: u32,
+    ) -> Result<Created<Group>> {
+        let client = self.client_for(&template.member);
+        let request = groups::request(template, size);
+        let created = client.create_group(&template.member.key, &request).await;
+        Ok(convert::created(created.map_err(groups::classify)?))
+    }
+
+    async fn set_template(&self, group: &Group, template: &GroupTemplate<'_>) -> Result<()> {
+        let template = groups::launch_template(template);
+        self.0
+            .set_group_template(&group.id, &template)
+            .await
+            .map_err(groups::classify)?;
+        Ok(())
+    }
+
+    async fn resize_group(&self, group: &Group, size: u32) -> Result<()> {
+        self.0
+            .resize_group(&group.id, size)
+            .await
+            .map_err(classify)?;
+        Ok(())
+    }
+
+    async fn remove_member(&self, group: &Id<Group>, member: &Id<Instance>) -> Result<()> {
+        self.0
+            .remove_member(group, member)
+            .await
+            .map_err(classify)?;
+        Ok(())
+    }
+
+    async fn delete_group(&self, group: &Group) -> Result<()> {
+        self.0.delete_group(&group.id).await.map_err(classify)?;
+        Ok(())
+    }
+    // pools: end
 }

@@ -8,11 +8,13 @@ use capi_provider_runtime::capi::{Address, AddressKind, Endpoint};
 use capi_provider_runtime::launch::{Created, Operation};
 use fakecloud_sdk::{self as sdk, Code};
 use ipnet::Ipv4Net;
+use secrecy::ExposeSecret;
 use serde::Serialize;
 
 use super::network::{self, Change};
 use super::tags;
-use super::types::{Balancer, Id, Instance, NetworkChange, Part, State};
+use super::types::{Balancer, Id, Instance, Launch, NetworkChange, Part, State};
+use crate::api::InfraMachineSpec;
 
 /// Sorts the SDK's errors by what the caller should do.
 pub fn classify(error: sdk::Error) -> Error {
@@ -80,6 +82,41 @@ pub fn identity(details: sdk::AccountDetails) -> Identity {
     let window = Duration::from_millis(details.account.consistency_window_ms);
     Identity::new(details.account.id, window)
         .with_operations(Duration::from_millis(details.longest_operation_ms))
+}
+
+pub fn instance_request(launch: &Launch<'_>) -> sdk::CreateInstance {
+    let mut tags = tags::of_spec(launch.spec);
+    tags.extend(tags::of_mark(&launch.mark));
+    sdk::CreateInstance {
+        name: launch.mark.name.clone(),
+        zone: launch.zone.map(Into::into),
+        kubernetes_version: launch.kubernetes_version.map(Into::into),
+        user_data: sdk::UserData(launch.bootstrap_data.bytes.expose_secret().into()),
+        tags,
+        ..shape(launch.spec)
+    }
+}
+
+/// The spec's immutable fields, with their defaults.
+pub fn shape(spec: &InfraMachineSpec) -> sdk::CreateInstance {
+    // The pattern names every field, so that a new one cannot be missed.
+    let InfraMachineSpec {
+        provider_id: _,
+        instance_type,
+        image,
+        disk_gib,
+        public_ip,
+        spot,
+        tags: _,
+    } = spec;
+    sdk::CreateInstance {
+        instance_type: instance_type.as_deref().unwrap_or("small").into(),
+        image: image.as_deref().unwrap_or("acme-linux").into(),
+        disk_gib: disk_gib.unwrap_or(20).try_into().unwrap_or(0),
+        public_ip: public_ip.unwrap_or(false),
+        spot: spot.unwrap_or(false),
+        ..Default::default()
+    }
 }
 
 /// The idempotency key and the body of the create that makes this change.

@@ -5,6 +5,9 @@
 
 mod adapter;
 pub mod convert;
+// pools: begin
+pub mod groups;
+// pools: end
 mod network;
 mod seam;
 pub mod tags;
@@ -13,8 +16,8 @@ mod types;
 pub use self::adapter::{Adapter, Connector, Credentials, EXAMPLES, Settings};
 pub use self::seam::{Cloud, Connect, Conventions};
 pub use self::types::{
-    Balancer, BootstrapData, Capacity, Filter, Id, Instance, Launch, NewBalancer, Part, ProviderId,
-    State, Zone,
+    Balancer, BootstrapData, Capacity, Filter, Group, GroupTemplate, Id, Instance, Launch, Member,
+    NewBalancer, Part, ProviderId, State, Zone,
 };
 
 /// One change to a cluster's network, in this cloud's terms.

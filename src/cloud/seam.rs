@@ -8,8 +8,8 @@ use capi_provider_runtime::account::{Error, ErrorKind, Identity, Page};
 use capi_provider_runtime::launch::{Created, Mark, Operation};
 
 use super::types::{
-    Balancer, BootstrapData, Capacity, Filter, Id, Instance, Launch, NewBalancer, Part, ProviderId,
-    State, Zone,
+    Balancer, BootstrapData, Capacity, Filter, Group, GroupTemplate, Id, Instance, Launch,
+    NewBalancer, Part, ProviderId, State, Zone,
 };
 use super::{Credentials, NetworkChange};
 use crate::api::{InfraClusterSpec, InfraMachineSpec};
@@ -166,6 +166,41 @@ pub trait Cloud: Send + Sync {
     /// It succeeds too if the part is gone.
     async fn remove_part(&self, _part: &Part) -> Result<()> {
         Err(lacks("networks"))
+    }
+
+    /// As `instances`, for groups. Only pools use this and the calls below.
+    async fn groups(&self, _filter: Filter<'_>, _page: Option<String>) -> Result<Page<Group>> {
+        Ok(Page::last(Vec::new()))
+    }
+
+    /// As `launch`, for a group that keeps `size` members, and replaces any that ends.
+    async fn create_group(
+        &self,
+        _template: &GroupTemplate<'_>,
+        _size: u32,
+    ) -> Result<Created<Group>> {
+        Err(lacks("groups"))
+    }
+
+    /// Gives the group the template for new members. It must leave those that run as they are.
+    async fn set_template(&self, _group: &Group, _template: &GroupTemplate<'_>) -> Result<()> {
+        Err(lacks("groups"))
+    }
+
+    /// It must never end a member, since nothing would have drained its Node. Most clouds call
+    /// that protection from scale-in, and have it turned on when the group is made.
+    async fn resize_group(&self, _group: &Group, _size: u32) -> Result<()> {
+        Err(lacks("groups"))
+    }
+
+    /// Starts to end one member, and leaves the group's size as it is.
+    async fn remove_member(&self, _group: &Id<Group>, _member: &Id<Instance>) -> Result<()> {
+        Err(lacks("groups"))
+    }
+
+    /// Starts to end the group, with any members that it still has.
+    async fn delete_group(&self, _group: &Group) -> Result<()> {
+        Err(lacks("groups"))
     }
 }
 

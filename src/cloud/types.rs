@@ -13,7 +13,7 @@ use secrecy::SecretSlice;
 use crate::api::{InfraClusterSpec, InfraMachineSpec, NetworkPart};
 
 /// The cloud's id for a `T`. An instance's cannot be passed for a balancer's.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Id<T>(String, PhantomData<T>);
 
 impl<T> Id<T> {
@@ -33,6 +33,12 @@ impl<T> Deref for Id<T> {
 impl<T> fmt::Display for Id<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
+    }
+}
+
+impl<T> fmt::Debug for Id<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&self.0, f)
     }
 }
 
@@ -107,6 +113,32 @@ pub struct Part {
     pub details: BTreeMap<&'static str, String>,
 }
 
+/// Instances that the cloud keeps alike, and at a given number, by itself. A pool has one.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Group {
+    pub id: Id<Group>,
+    pub state: State,
+    /// How many members the cloud keeps.
+    pub size: u32,
+    /// The stamp of the template that new members get.
+    pub stamp: String,
+    pub members: Vec<Member>,
+    /// The cloud's own word on why it runs fewer than `size`, if it has one.
+    pub shortfall: Option<String>,
+    pub mark: Option<Mark>,
+}
+
+/// An instance, as its group shows it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Member {
+    pub id: Id<Instance>,
+    /// Empty if the cloud has no zones.
+    pub zone: String,
+    pub state: State,
+    /// The stamp of the template that it was launched from.
+    pub stamp: String,
+}
+
 /// A failure domain's name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Zone(pub String);
@@ -155,6 +187,16 @@ pub struct Launch<'a> {
     pub network: &'a [NetworkPart],
 }
 
+/// What a group launches its members from.
+pub struct GroupTemplate<'a> {
+    /// A short text that tells this template from others. Store it with the template.
+    pub stamp: &'a str,
+    /// The zones to spread members over. Empty means all.
+    pub zones: &'a [String],
+    /// Each member. Its mark goes on the group too, and its key is for the group's create.
+    pub member: Launch<'a>,
+}
+
 /// A request for a load balancer.
 pub struct NewBalancer<'a> {
     pub mark: Mark,
@@ -180,6 +222,20 @@ impl Instance {
 
 impl Balancer {
     pub const KIND: &str = "load balancer";
+}
+
+impl Group {
+    pub fn live_members(&self) -> impl Iterator<Item = &Member> {
+        self.members.iter().filter(|member| member.state.is_live())
+    }
+
+    /// False while the cloud is still launching, or ending, something.
+    pub fn is_settled(&self) -> bool {
+        let is_full = self.live_members().count() >= self.size as usize;
+        self.state.is_settled()
+            && self.members.iter().all(|member| member.state.is_settled())
+            && (is_full || self.shortfall.is_some() || !self.state.is_live())
+    }
 }
 
 impl Part {
@@ -229,6 +285,20 @@ impl Resource for Balancer {
 impl Resource for Part {
     fn kind(&self) -> &'static str {
         self.kind
+    }
+
+    fn id(&self) -> &str {
+        &self.id
+    }
+
+    fn live_mark(&self) -> Option<&Mark> {
+        self.mark.as_ref().filter(|_| self.state.is_live())
+    }
+}
+
+impl Resource for Group {
+    fn kind(&self) -> &'static str {
+        "group"
     }
 
     fn id(&self) -> &str {

@@ -2,6 +2,7 @@
 
 mod act;
 mod balancer;
+mod members;
 mod observation;
 mod observe;
 mod plan;
@@ -16,6 +17,7 @@ use capi_provider_runtime::reconcile::{Failure, Memory, Outcome, Reconciler};
 use capi_provider_runtime::store::{Store, Stored};
 
 pub use self::balancer::{has_balancer, is_externally_managed, loss, serves};
+pub use self::members::{Members, wait_for_infrastructure};
 use self::observation::{Need, Observation};
 pub use self::observe::Inputs;
 use self::plan::{Plan, Step};

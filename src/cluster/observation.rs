@@ -47,7 +47,7 @@ pub struct Observation {
     /// Known once the API server itself has shown the cluster as we have it. Fetching it also reads
     /// the owner anew, so a pause, a deletion or an endpoint that the cache has not seen counts too.
     pub confirmed_by_api_server: Fact<()>,
-    /// True while any machine of the cluster is left.
+    /// True while any machine or pool of the cluster is left.
     pub has_members: Fact<bool>,
 
     /// A Secret that the cluster depends on, and that could still be deleted or left behind.

@@ -1,12 +1,12 @@
 //! Fetches the facts that the plan asks for. Nothing here changes an object, or the cloud.
 
-use async_trait::async_trait;
 use capi_provider_runtime::capi::{Cluster, Object};
 use capi_provider_runtime::launch::Record;
 use capi_provider_runtime::reconcile::{Failure, Memory, Report};
-use capi_provider_runtime::store::{Kind, Store, Stored};
+use capi_provider_runtime::store::{Store, Stored};
 
 use super::balancer::{is_at_endpoint, is_marked_at_endpoint};
+use super::members::Members;
 use super::observation::{Need, Observation};
 use crate::api::InfraCluster;
 use crate::cloud::{Adapter, Balancer, Conventions, Filter, Part, State, Zone};
@@ -25,7 +25,6 @@ pub const FAILED: &str = "failed";
 pub struct Inputs {
     pub infra_clusters: Store<InfraCluster>,
     pub clusters: Store<Cluster>,
-    /// The kinds whose objects must be gone before their cluster's infrastructure goes.
     pub members: Vec<Box<dyn Members>>,
     pub accounts: Accounts,
 }
@@ -33,21 +32,6 @@ pub struct Inputs {
 impl Inputs {
     pub async fn cloud(&self, seen: &Observation) -> Result<Session> {
         Session::open(&self.accounts, &seen.credentials().current).await
-    }
-}
-
-#[async_trait]
-pub trait Members: Send + Sync {
-    async fn any_of(&self, namespace: &str, cluster: &str) -> Result<bool>;
-}
-
-#[async_trait]
-impl<K: Kind> Members for Store<K> {
-    /// The cache can say "yes". Only the API server can say "no", since the cache may lack a new one.
-    async fn any_of(&self, namespace: &str, cluster: &str) -> Result<bool> {
-        let belongs = |member: &Stored<K>| member.cluster_name() == Some(cluster);
-        Ok(self.cached_in(namespace).iter().any(|it| belongs(it))
-            || self.fetch_in(namespace).await?.iter().any(|it| belongs(it)))
     }
 }
 

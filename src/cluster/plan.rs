@@ -415,7 +415,7 @@ fn delete(seen: &Observation) -> Plan {
         return Ok(Decision::Act(step));
     }
     if *seen.has_members.need()? {
-        let message = "The cluster still has machines. They must be deleted first.";
+        let message = "The cluster still has machines or pools. They must be deleted first.";
         return Ok(Decision::report(reasons::WAITING_FOR_MACHINES, message));
     }
 

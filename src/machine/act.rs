@@ -8,7 +8,7 @@ use serde_json::json;
 use super::observation::Observation;
 use super::observe::{FAILED, Inputs};
 use super::plan::Step;
-use crate::cloud::{Balancer, Id, Instance, Launch};
+use crate::cloud::{Balancer, Id, Instance, Launch, State};
 use crate::reasons;
 
 type Result<T> = std::result::Result<T, Failure>;
@@ -69,14 +69,27 @@ pub async fn act(
                 .known()
                 .and_then(Option::as_ref)
                 .ok_or(Failure::Stale)?;
-            let updated = inputs
+            let mut updated = inputs
                 .cloud(seen)
                 .await?
                 .update(instance, &seen.machine.spec)
                 .await?;
+            // A member that has lost its tags has its group's mark, which the reply lacks.
+            updated.mark = instance.mark.clone();
             seen.named.set(Some(updated));
         }
-        Step::Terminate(id) => terminate(inputs, seen, &id).await?,
+        Step::Terminate(id) => {
+            let state = inputs.cloud(seen).await?.terminate(&id).await?;
+            note_ending(seen, &id, state);
+        }
+        Step::RemoveMember { group, instance } => {
+            inputs
+                .cloud(seen)
+                .await?
+                .remove_member(&group, &instance)
+                .await?;
+            note_ending(seen, &instance, State::Terminating);
+        }
         Step::WarnOfUnmarked(id) => {
             let message = format!(
                 "The instance {id} is left running, since it is not marked as this machine's. If \
@@ -146,8 +159,7 @@ async fn launch(inputs: &Inputs, seen: &mut Observation, mut record: Record) -> 
     Ok(())
 }
 
-async fn terminate(inputs: &Inputs, seen: &mut Observation, id: &Id<Instance>) -> Result<()> {
-    let state = inputs.cloud(seen).await?.terminate(id).await?;
+fn note_ending(seen: &mut Observation, id: &Id<Instance>, state: State) {
     tracing::info!(instance = %id, "terminated");
     for fact in [&mut seen.named, &mut seen.launched] {
         if let Some(Some(instance)) = fact.known_mut()
@@ -156,7 +168,6 @@ async fn terminate(inputs: &Inputs, seen: &mut Observation, id: &Id<Instance>) -
             instance.state = state.clone();
         }
     }
-    Ok(())
 }
 
 fn seen_balancer<'a>(seen: &'a Observation, id: &Id<Balancer>) -> Result<&'a Balancer> {

@@ -8,8 +8,11 @@ use capi_provider_runtime::reconcile::{self, Report};
 use capi_provider_runtime::store::Stored;
 
 use crate::api::{InfraCluster, InfraMachine, NAMES};
-use crate::cloud::{Adapter, Balancer, BootstrapData, Conventions, Instance, ProviderId};
+use crate::cloud::{
+    Adapter, Balancer, BootstrapData, Conventions, Group, Id, Instance, ProviderId,
+};
 use crate::credentials::{self, Choice};
+use crate::membership;
 
 pub type Fact<T> = reconcile::Fact<T, Need>;
 
@@ -30,6 +33,7 @@ pub enum Need {
     AbsenceIsFinal,
     Balancer,
     HasSuccessor,
+    Group,
 }
 
 #[derive(Debug)]
@@ -68,6 +72,9 @@ pub struct Observation {
     /// True if another of its targets runs, and that one's Machine is not being deleted.
     pub has_successor: Fact<bool>,
 
+    /// For a member of a pool: the pool's group, if that holds the instance.
+    pub group: Fact<Option<Id<Group>>>,
+
     /// Steps that leave nothing to observe say here that they have been taken.
     pub has_warned: bool,
     pub has_cleaned_up: bool,
@@ -99,6 +106,7 @@ impl Observation {
             absence_is_final: Fact::unknown(Need::AbsenceIsFinal),
             balancer: Fact::unknown(Need::Balancer),
             has_successor: Fact::unknown(Need::HasSuccessor),
+            group: Fact::unknown(Need::Group),
             has_warned: false,
             has_cleaned_up: false,
         }
@@ -117,9 +125,23 @@ impl Observation {
     }
 
     /// For an instance that our token or our providerID led to: its mark must name this machine too.
+    /// A member's mark names its pool, since the pool's group launched it.
     pub fn is_ours(&self, instance: &Instance) -> bool {
-        let mark = instance.mark.as_ref();
-        mark.is_some_and(|mark| mark.names(self.machine.ns(), self.machine.name()))
+        let Some(mark) = &instance.mark else {
+            return false;
+        };
+        match self.pool() {
+            Some(pool) => {
+                mark.names(self.machine.ns(), pool)
+                    && self.machine.name() == membership::machine_name(pool, &instance.id)
+            }
+            None => mark.names(self.machine.ns(), self.machine.name()),
+        }
+    }
+
+    /// The name of its pool, if it is a member of one.
+    pub fn pool(&self) -> Option<&str> {
+        membership::pool_of(&*self.machine)
     }
 
     pub fn owner(&self) -> Option<&Stored<Machine>> {

@@ -8,8 +8,8 @@ use k8s_openapi::api::core::v1::Secret;
 
 use super::observation::{self, Need, Observation, Relatives};
 use crate::api::{InfraCluster, InfraMachine};
-use crate::cloud::{Balancer, BootstrapData, Filter, Instance, State};
-use crate::credentials::left_behind_by;
+use crate::cloud::{Balancer, BootstrapData, Filter, Group, Instance, State};
+use crate::credentials::{find_infra_cluster, left_behind_by};
 use crate::session::{Accounts, Session};
 use crate::{bootstrap, cluster};
 
@@ -99,6 +99,9 @@ pub async fn observe(
             .set(absence_is_final(inputs, seen, memory).await?),
         Need::Balancer => seen.balancer.set(balancer(inputs, seen).await?),
         Need::HasSuccessor => seen.has_successor.set(has_successor(inputs, seen).await?),
+        Need::Group => seen
+            .group
+            .set(group(inputs, seen).await?.map(|group| group.id)),
     }
     Ok(())
 }
@@ -111,16 +114,13 @@ async fn relatives(inputs: &Inputs, machine: &Stored<InfraMachine>) -> Result<Re
         .await?;
     let cluster_name = observation::cluster_name(machine, owner.as_deref());
     let cluster = inputs.clusters.find(namespace, cluster_name).await?;
-    let infra_cluster = match (&cluster, cluster_name) {
-        (Some(cluster), _) => {
-            inputs
-                .infra_clusters
-                .find(namespace, infra_name(cluster))
-                .await?
-        }
-        (None, Some(name)) => left_behind_by(name, inputs.infra_clusters.cached_in(namespace)),
-        (None, None) => None,
-    };
+    let infra_cluster = find_infra_cluster(
+        &inputs.infra_clusters,
+        namespace,
+        cluster_name,
+        cluster.as_deref(),
+    )
+    .await?;
     Ok(Relatives {
         owner,
         cluster,
@@ -172,10 +172,38 @@ async fn named(inputs: &Inputs, seen: &Observation) -> Result<Option<Instance>> 
     };
     let cloud = inputs.cloud(seen).await?;
     // A deletion cannot be undone, so it never goes by what we remember.
-    if seen.machine.is_deleting() {
-        return Ok(cloud.instance(&named.instance).await?);
+    let mut found = if seen.machine.is_deleting() {
+        cloud.instance(&named.instance).await?
+    } else {
+        cloud.settled_instance(&named.instance).await?
+    };
+    // A member that has lost its tags is still ours, for as long as our group holds it.
+    if let Some(instance) = &mut found
+        && instance.mark.is_none()
+    {
+        instance.mark = group(inputs, seen).await?.and_then(|group| group.mark);
     }
-    Ok(cloud.settled_instance(&named.instance).await?)
+    Ok(found)
+}
+
+async fn group(inputs: &Inputs, seen: &Observation) -> Result<Option<Group>> {
+    let (Some(pool), Some(named)) = (seen.pool(), seen.provider_id()) else {
+        return Ok(None);
+    };
+    let namespace = seen.machine.ns();
+    let holds_it = |group: &Group| {
+        group
+            .mark
+            .as_ref()
+            .is_some_and(|mark| mark.names(namespace, pool))
+            && group.members.iter().any(|it| it.id == named.instance)
+    };
+    let cloud = inputs.cloud(seen).await?;
+    if let Some(known) = cloud.known_groups(holds_it).pop() {
+        return Ok(Some(known));
+    }
+    let found = cloud.groups(Filter::Namespace(namespace)).await?;
+    Ok(found.into_iter().find(holds_it))
 }
 
 async fn launched(inputs: &Inputs, seen: &Observation) -> Result<Option<Instance>> {

@@ -4,14 +4,14 @@
 //! runs again too, so it only ever says what comes *next*. A name in brackets is the clause's row
 //! in the reference provider's `docs/contract.md`.
 
-use capi_provider_runtime::capi::{Cluster, Machine, Object};
+use capi_provider_runtime::capi::{Cluster, Object};
 use capi_provider_runtime::launch::{Operation, Record};
 use capi_provider_runtime::reconcile::{self, Reason};
 
 use super::observation::{Need, Observation};
-use crate::api::{InfraCluster, NAMES};
-use crate::cloud::{Adapter, Balancer, Conventions, Id, Instance, State};
-use crate::{cluster, credentials, reasons};
+use crate::api::NAMES;
+use crate::cloud::{Adapter, Balancer, Conventions, Group, Id, Instance, State};
+use crate::{bootstrap, cluster, credentials, reasons};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
@@ -38,6 +38,10 @@ pub enum Step {
     /// Applies the spec's mutable fields to the instance.
     Update,
     Terminate(Id<Instance>),
+    RemoveMember {
+        group: Id<Group>,
+        instance: Id<Instance>,
+    },
     /// Tells the user of an instance that we must leave running.
     WarnOfUnmarked(Id<Instance>),
     /// Removes whatever else was made with this token.
@@ -75,11 +79,12 @@ pub fn plan(seen: &Observation) -> Plan {
         return Ok(Decision::report(Reason::UNREADABLE, message));
     }
 
-    // [owner] Cluster API creates this object before its Machine.
-    let Some(owner) = &relatives.owner else {
+    // [owner] Cluster API creates this object before its Machine. A pool's member runs already,
+    // and must be followed whether or not core has made a Machine for it.
+    if relatives.owner.is_none() && seen.pool().is_none() {
         let message = "No Machine owns this yet. One must name it in spec.infrastructureRef.";
         return Ok(Decision::report(reasons::WAITING_FOR_MACHINE, message));
-    };
+    }
 
     // [cluster]
     let Some(cluster) = &relatives.cluster else {
@@ -113,10 +118,10 @@ pub fn plan(seen: &Observation) -> Plan {
         &machine.spec.provider_id,
     ) {
         (true, Some(_)) => follow(seen),
-        (true, None) => launch(seen, owner, cluster),
+        (true, None) => launch(seen, cluster),
         (false, Some(_)) => Ok(Decision::Act(Step::AddFinalizer)),
         // If the launch record is next anyway, the finalizer goes in the same write.
-        (false, None) => match launch(seen, owner, cluster)? {
+        (false, None) => match launch(seen, cluster)? {
             both @ Decision::Act(Step::BeginRecord { .. }) => Ok(both),
             _ => Ok(Decision::Act(Step::AddFinalizer)),
         },
@@ -141,7 +146,14 @@ fn tend_credentials(seen: &Observation) -> Result<Option<Step>, Need> {
 }
 
 /// The machine has no providerID yet.
-fn launch(seen: &Observation, owner: &Machine, cluster: &Cluster) -> Plan {
+fn launch(seen: &Observation, cluster: &Cluster) -> Plan {
+    // [member] A pool's group launches its members, and their InfraMachines are born with a providerID.
+    // Only a member gets here with no Machine.
+    let Some(owner) = seen.owner().filter(|_| seen.pool().is_none()) else {
+        let message = "A pool owns this, but it names no member of the pool. Delete it.";
+        return Ok(Decision::report(reasons::NOT_OURS, message));
+    };
+
     let record = match Record::of(&NAMES, &*seen.machine) {
         Ok(record) => record,
         Err(damaged) => return Ok(Decision::Report(damaged)),
@@ -153,13 +165,8 @@ fn launch(seen: &Observation, owner: &Machine, cluster: &Cluster) -> Plan {
     }
 
     // [cluster-infrastructure]
-    if !has_infrastructure(seen, cluster) {
-        let name = cluster.name();
-        let message = format!("See the Cluster {name}: its infrastructure is not ready.");
-        return Ok(Decision::report(
-            reasons::WAITING_FOR_CLUSTER_INFRASTRUCTURE,
-            message,
-        ));
+    if let Some(waiting) = cluster::wait_for_infrastructure(cluster, seen.infra_cluster()) {
+        return Ok(Decision::Report(waiting));
     }
 
     // [bootstrap-data]
@@ -175,9 +182,8 @@ fn launch(seen: &Observation, owner: &Machine, cluster: &Cluster) -> Plan {
         Ok(data) => data,
         Err(missing) => return Ok(Decision::Report(missing.clone())),
     };
-    if let Err(cause) = Adapter::check_bootstrap_data(data) {
-        let message = format!("Change the bootstrap data in the Secret {secret}: {cause}.");
-        return Ok(Decision::report(reasons::BOOTSTRAP_DATA_REFUSED, message));
+    if let Err(refused) = bootstrap::check(secret, data) {
+        return Ok(Decision::Report(refused));
     }
 
     // [launch-once] The record is stored before the create. Whoever repeats the create after a
@@ -245,24 +251,6 @@ fn after_earlier_create(seen: &Observation, record: &Record) -> Result<Option<De
         let id = Adapter::provider_id(&record.account, record.scope.as_deref(), instance);
         Decision::Act(Step::SetProviderId(id))
     }))
-}
-
-/// The InfraCluster says whose credentials to use and which network to launch into. The Cluster's
-/// word on it is a latch, so it does not tell us if that network is lost, or not yet found after a move.
-fn has_infrastructure(seen: &Observation, cluster: &Cluster) -> bool {
-    let is_usable = match seen.infra_cluster() {
-        Some(ours) if Adapter::has_network(&ours.spec) || !ours.network().is_empty() => {
-            !ours.network().is_empty() && cluster::loss(ours).is_none()
-        }
-        // One that was made again may yet take a network back.
-        Some(ours) => ours.was_provisioned() || cluster::is_externally_managed(ours),
-        None => cluster
-            .spec
-            .infrastructure_ref
-            .to::<InfraCluster>()
-            .is_none(),
-    };
-    cluster.infrastructure_provisioned() && is_usable
 }
 
 /// The machine has a providerID, so it never launches again.
@@ -449,15 +437,20 @@ fn search_both_ways(seen: &Observation) -> Result<Vec<Search<'_>>, Need> {
         named_mark = named.as_ref().and_then(|instance| instance.mark.as_ref());
         searches.push(search(seen, named));
     }
-    if seen
-        .record()
-        .is_some_and(|record| !record.made(&*seen.machine, named_mark))
+    if let Some(record) = launch_record(seen)
+        && !record.made(&*seen.machine, named_mark)
     {
         searches.push(search(seen, seen.launched.need()?));
     }
     // A search that found nothing only makes us wait, which should not hold up one that did.
     searches.sort_by_key(|search| matches!(search, Search::Missing));
     Ok(searches)
+}
+
+/// The record whose token may have made something. A member's only says where its instance is.
+fn launch_record(seen: &Observation) -> Option<Record> {
+    let is_member = seen.pool().is_some() && seen.provider_id().is_some();
+    seen.record().filter(|_| !is_member)
 }
 
 /// `None` once we are sure that this search leads to no instance of ours.
@@ -468,10 +461,10 @@ fn end_instance(seen: &Observation, search: Search<'_>) -> Result<Option<Decisio
             // A move pauses the Cluster and then deletes this object, and the two reach us by
             // different watches. If we saw only the second, we would end a moved machine's instance.
             seen.confirmed_by_api_server.need()?;
-            let step = deregister(seen, &instance.id)?;
-            Some(Decision::Act(
-                step.unwrap_or(Step::Terminate(instance.id.clone())),
-            ))
+            Some(Decision::Act(match deregister(seen, &instance.id)? {
+                Some(first) => first,
+                None => terminate(seen, instance.id.clone())?,
+            }))
         }
         Search::Ours(instance) if instance.state == State::Terminating => {
             let message = format!("The instance {} is ending.", instance.id);
@@ -489,6 +482,16 @@ fn end_instance(seen: &Observation, search: Search<'_>) -> Result<Option<Decisio
         }
         Search::Ours(_) | Search::Missing | Search::Foreign(_) => None,
     })
+}
+
+/// [member] A member leaves through its group, which would otherwise take it for one that has failed.
+fn terminate(seen: &Observation, instance: Id<Instance>) -> Result<Step, Need> {
+    if seen.pool().is_some()
+        && let Some(group) = seen.group.need()?.clone()
+    {
+        return Ok(Step::RemoveMember { group, instance });
+    }
+    Ok(Step::Terminate(instance))
 }
 
 /// No instance of ours is left.
@@ -512,6 +515,7 @@ fn let_go(seen: &Observation, searches: &[Search<'_>]) -> Plan {
     // [side-resources]
     let marked_token = ended.and_then(|instance| Some(instance.mark.as_ref()?.token.clone()));
     if let Some(token) = seen.record().map(|record| record.token).or(marked_token)
+        && seen.pool().is_none()
         && !seen.has_cleaned_up
     {
         return Ok(Decision::Act(Step::CleanUp { token }));
@@ -524,7 +528,7 @@ fn let_go(seen: &Observation, searches: &[Search<'_>]) -> Plan {
 /// [deregister] It is sent whatever the balancer's list of targets says, since that may lag.
 /// With the Machine gone we cannot tell a worker from a control-plane machine, and assume the latter.
 fn deregister(seen: &Observation, instance: &Id<Instance>) -> Result<Option<Step>, Need> {
-    if seen.owner().is_some() && !seen.is_control_plane() {
+    if seen.pool().is_some() || (seen.owner().is_some() && !seen.is_control_plane()) {
         return Ok(None);
     }
     Ok(seen

@@ -19,10 +19,10 @@ use serde_json::{Value, json};
 
 use super::observation::{Need, Observation, Relatives};
 use super::plan::{Decision, Plan, Step, plan};
-use crate::api::{InfraCluster, InfraClusterSpec, InfraMachineSpec, NAMES};
+use crate::api::{InfraCluster, InfraClusterSpec, InfraMachine, InfraMachineSpec, NAMES};
 use crate::cloud::{Adapter, Balancer, BootstrapData, Conventions, Id, Instance, State};
-use crate::reasons;
 use crate::test_specs::complete;
+use crate::{membership, reasons};
 
 const TOKEN: &str = "00000000-0000-4000-8000-000000000000";
 const DELETED_AT: &str = "2026-01-01T00:00:00Z";
@@ -571,6 +571,53 @@ fn nothing_is_launched_beside_an_infra_cluster_that_was_made_again_until_it_is_p
         .takes(Step::Launch(record()));
 }
 
+/// A member of the pool `m`, which is the name in its instance's mark. Core has made no Machine yet.
+fn member() -> Case {
+    running().with(|it| {
+        let owner = json!({"apiVersion": InfraMachine::api_version(&()), "kind": "AnyMachinePool", "name": "m", "uid": ""});
+        it.machine["metadata"]["ownerReferences"] = json!([owner]);
+        it.machine["metadata"]["name"] = json!(membership::machine_name("m", OURS));
+        it.owner = Value::Null;
+        it.seen.group.set(Some(Id::new("g")));
+        it.seen.launched.forget();
+        it.seen.balancer.forget();
+        it.seen.has_cleaned_up = false;
+    })
+}
+
+#[test]
+fn a_member_is_followed_never_launches_and_leaves_through_its_group() {
+    member().reports(Reason::READY);
+    member()
+        .with(|it| it.machine["spec"] = json!({}))
+        .with(|it| it.owner = running().owner)
+        .reports(reasons::NOT_OURS);
+    member().deleting().takes(Step::RemoveMember {
+        group: Id::new("g"),
+        instance: Id::new(OURS),
+    });
+    member()
+        .deleting()
+        .with(|it| it.seen.group.set(None))
+        .takes(terminate());
+    member()
+        .deleting()
+        .found(instance(OURS, State::Terminated))
+        .takes(Step::RemoveFinalizer);
+}
+
+#[test]
+fn a_copy_of_a_member_and_a_member_of_another_pool_own_nothing() {
+    let copy = || member().with(|it| it.machine["metadata"]["name"] = json!("copy"));
+    let other = || {
+        member().with(|it| it.machine["metadata"]["ownerReferences"][0]["name"] = json!("other"))
+    };
+    for case in [copy, other] {
+        case().reports(reasons::NOT_OURS);
+        case().deleting().takes(Step::WarnOfUnmarked(Id::new(OURS)));
+    }
+}
+
 fn any_sighting(rng: &mut StdRng, id: &str) -> Option<Instance> {
     let states = [
         State::Pending,
@@ -687,6 +734,7 @@ fn is_safe(step: &Step, seen: &Observation) -> bool {
             **instance != *FOREIGN && (machine.is_deleting() || may_leave)
         }
         Step::Terminate(id) => **id != *FOREIGN && machine.is_deleting() && is_confirmed,
+        Step::RemoveMember { .. } => seen.pool().is_some(),
         Step::WarnOfUnmarked(id) => **id == *FOREIGN,
         Step::CleanUp { .. } | Step::RemoveFinalizer => machine.is_deleting() && nothing_is_left,
     }

@@ -251,7 +251,7 @@ fn a_release_has_the_version_in_its_images_and_its_metadata_and_nothing_left_ove
     fs::write(release.join("cluster-template-removed.yaml"), "")?;
     output(dev(["dist", "--no-archive", "--out"]).arg(scratch.path()))?;
 
-    let expected = "cluster-template-topology.yaml cluster-template.yaml clusterclass-acme.yaml conformance.yaml \
+    let expected = "cluster-template-machine-pool.yaml cluster-template-topology.yaml cluster-template.yaml clusterclass-acme.yaml conformance.yaml \
         fakecloud.yaml infrastructure-components.yaml metadata.yaml";
     assert_eq!(names(&release)?.join(" "), expected);
     for (file, name) in [

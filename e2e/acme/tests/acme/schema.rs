@@ -24,6 +24,8 @@ async fn the_crds_are_namespaced_carry_the_contract_label_and_describe_every_fie
         "AcmeCluster",
         "AcmeClusterTemplate",
         "AcmeMachine",
+        "AcmeMachinePool",
+        "AcmeMachinePoolTemplate",
         "AcmeMachineTemplate",
     ] {
         let name = format!("{}s.infrastructure.cluster.x-k8s.io", kind.to_lowercase());
@@ -40,7 +42,7 @@ async fn the_crds_are_namespaced_carry_the_contract_label_and_describe_every_fie
         let version = &crd["spec"]["versions"][0];
         assert_eq!(
             version["subresources"].get("status").is_some(),
-            kind != "AcmeClusterTemplate"
+            !["AcmeClusterTemplate", "AcmeMachinePoolTemplate"].contains(&kind)
         );
         let mut found = Vec::new();
         undescribed(kind, &version["schema"]["openAPIV3Schema"], &mut found);
@@ -310,7 +312,10 @@ async fn the_manager_may_do_what_it_needs_and_no_more() -> Result<()> {
         (true, "patch", infra, "acmemachines"),
         (true, "watch", core, "machines"),
         (true, "get", "", "secrets"),
-        (false, "delete", infra, "acmemachines"),
+        (true, "delete", core, "machines"),
+        (false, "delete", infra, "acmeclusters"),
+        (false, "delete", core, "machinepools"),
+        (false, "create", core, "machines"),
         (false, "create", infra, "acmeclusters"),
         (false, "patch", core, "machines"),
         (false, "patch", core, "clusters"),

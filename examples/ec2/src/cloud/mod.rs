@@ -19,7 +19,7 @@ pub use self::adapter::{Adapter, Connector, EXAMPLES, Settings};
 pub use self::keys::Credentials;
 pub use self::seam::{Cloud, Connect, Conventions};
 pub use self::types::{
-    Balancer, BootstrapData, Capacity, Filter, Id, Instance, Launch, NewBalancer, Part, ProviderId,
+    Balancer, BootstrapData, Capacity, Filter, Group, GroupTemplate, Id, Instance, Launch, Member, NewBalancer, Part, ProviderId,
     State, Zone,
 };
 
