@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fakecloud::model::Time;
+use http::Method;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 
-use super::ledger::life_of;
+use super::ledger::{Acting, POOL_LIFE, life_of};
 use super::objects::{self, finalizers, is_deleting};
+use super::pool::is_member;
 use super::world::{Process, World, ms};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -21,10 +23,12 @@ pub enum Kind {
     Secret,
     /// It is watched, but there are none.
     AcmeMachineTemplate,
+    AcmeMachinePool,
+    MachinePool,
 }
 
 impl Kind {
-    /// Those that have objects.
+    /// Those that have objects in every schedule.
     pub const USED: [Self; 5] = [
         Self::AcmeMachine,
         Self::AcmeCluster,
@@ -32,7 +36,7 @@ impl Kind {
         Self::Cluster,
         Self::Secret,
     ];
-    const COUNT: usize = Self::USED.len() + 1;
+    const COUNT: usize = Self::MachinePool as usize + 1;
 
     pub fn from_plural(plural: &str) -> Option<Self> {
         Some(match plural {
@@ -42,6 +46,8 @@ impl Kind {
             "clusters" => Self::Cluster,
             "secrets" => Self::Secret,
             "acmemachinetemplates" => Self::AcmeMachineTemplate,
+            "acmemachinepools" => Self::AcmeMachinePool,
+            "machinepools" => Self::MachinePool,
             _ => return None,
         })
     }
@@ -52,7 +58,7 @@ impl Kind {
 pub struct Store {
     pub objects: BTreeMap<(Kind, String), Arc<Value>>,
     pub watches: [Watch; Kind::COUNT],
-    version: u64,
+    pub version: u64,
 }
 
 /// Every change to one kind.
@@ -95,15 +101,19 @@ impl World {
         self.stores[self.current()].get(kind, name)
     }
 
-    pub fn create(&mut self, kind: Kind, mut object: Value) {
-        let store = self.current();
+    pub fn create(&mut self, kind: Kind, object: Value) {
+        self.create_in(self.current(), kind, object);
+    }
+
+    fn create_in(&mut self, store: usize, kind: Kind, mut object: Value) -> Arc<Value> {
         let uid = format!("{store}-{}", self.stores[store].version);
-        if let Some(life) = life_of(kind, &object) {
+        // What a member's AcmeMachine does at the cloud, it does for its pool.
+        if let Some(life) = life_of(kind, &object).or(is_member(&object).then_some(POOL_LIFE)) {
             self.ledger.lives_by_uid.insert(uid.clone(), life);
         }
         object["metadata"]["uid"] = uid.into();
         object["metadata"]["generation"] = 1.into();
-        self.put(store, kind, object);
+        self.put(store, kind, object)
     }
 
     /// A write by anyone but a manager. It does nothing if the object is not there.
@@ -206,22 +216,58 @@ impl World {
         Ok(self.update(by.store, kind, &old, new))
     }
 
+    fn post(&mut self, by: &Process, kind: Kind, mut object: Value) -> Result<Arc<Value>, u16> {
+        self.ledger.last_activity = self.now();
+        let name = objects::name(&object);
+        if self.stores[by.store].get(kind, name).is_some() {
+            return Err(409);
+        }
+        self.trace(format_args!("{} creates {kind:?} {name}", by.name));
+        object["metadata"]["namespace"] = objects::NAMESPACE.into();
+        Ok(self.create_in(by.store, kind, object))
+    }
+
+    fn delete_for(
+        &mut self,
+        by: &Process,
+        acting: Acting,
+        kind: Kind,
+        name: &str,
+        options: &Value,
+    ) -> Result<Arc<Value>, u16> {
+        self.ledger.last_activity = self.now();
+        let object = self.stores[by.store].get(kind, name).ok_or(404_u16)?;
+        if options["preconditions"]["uid"] != object["metadata"]["uid"] {
+            return Err(409);
+        }
+        self.trace(format_args!("{} deletes {kind:?} {name}", by.name));
+        if by.store == self.current() {
+            self.judge_retirement(acting, kind, &object);
+        }
+        self.delete(by.store, kind, name);
+        Ok(object)
+    }
+
     pub fn serve(
         &mut self,
         by: &Process,
+        acting: Option<Acting>,
+        method: &Method,
         path: &[&str],
-        patch: Option<Value>,
+        body: Value,
     ) -> Result<Arc<Value>, u16> {
         let kind = path
             .first()
             .and_then(|plural| Kind::from_plural(plural))
             .ok_or(400_u16)?;
         let store = &self.stores[by.store];
-        match (&path[1..], patch) {
-            ([], None) => Ok(json!({"metadata": {}, "items": store.all(kind)}).into()),
-            ([name], None) => store.get(kind, name).ok_or(404),
-            ([name], Some(patch)) => self.patch(by, kind, name, false, patch),
-            ([name, "status"], Some(patch)) => self.patch(by, kind, name, true, patch),
+        match (method.as_str(), &path[1..]) {
+            ("GET", []) => Ok(json!({"metadata": {}, "items": store.all(kind)}).into()),
+            ("GET", [name]) => store.get(kind, name).ok_or(404),
+            ("PATCH", [name]) => self.patch(by, kind, name, false, body),
+            ("PATCH", [name, "status"]) => self.patch(by, kind, name, true, body),
+            ("POST", []) => self.post(by, kind, body),
+            ("DELETE", [name]) => self.delete_for(by, acting.ok_or(400_u16)?, kind, name, &body),
             _ => Err(400),
         }
     }

@@ -10,16 +10,14 @@ use capi_provider_runtime::reconcile;
 use cluster_api_provider_acme::api::InfraMachineSpec;
 use cluster_api_provider_acme::cloud::convert::{self, classify};
 use cluster_api_provider_acme::cloud::{
-    Balancer, Capacity, Cloud, Connect, Credentials, Filter, Id, Instance, Launch, NetworkChange,
-    NewBalancer, Part, State, Zone, tags,
+    Balancer, Capacity, Cloud, Connect, Credentials, Filter, Group, GroupTemplate, Id, Instance,
+    Launch, NetworkChange, NewBalancer, Part, State, Zone, groups, tags,
 };
 use fakecloud::model::{self, Call, Caller, Config, Delivery, Place, Query, Reply, Verdict};
 use fakecloud_sdk::{self as sdk, Code};
 use k8s_openapi::ByteString;
-use secrecy::ExposeSecret;
 use tokio::time::sleep;
 
-use super::ledger::Acting;
 use super::schedule::{Request, Setup};
 use super::world::{Process, World, ms};
 
@@ -66,7 +64,7 @@ impl World {
         .ok()
     }
 
-    /// The truth about an instance, a load balancer or a network.
+    /// The truth about an instance, a load balancer, a group or a network.
     pub fn state(&mut self, id: &str) -> sdk::State {
         if id.starts_with("net-") {
             self.catch_up();
@@ -76,12 +74,13 @@ impl World {
                 .find(|network| network.id == id);
             return network.map_or(sdk::State::Terminated, |network| network.state);
         }
-        match self.operate(if id.starts_with("lb-") {
-            Call::GetLoadBalancer
-        } else {
-            Call::GetInstance
-        }(id.into()))
-        {
+        let call = match id.split('-').next() {
+            Some("lb") => Call::GetLoadBalancer(id.into()),
+            Some("grp") => Call::GetGroup(id.into()),
+            _ => Call::GetInstance(id.into()),
+        };
+        match self.operate(call) {
+            Some(Reply::Group(group)) => group.state,
             Some(Reply::Instance(instance)) => instance.state,
             Some(Reply::LoadBalancer(balancer)) => balancer.state,
             _ => sdk::State::Terminated,
@@ -151,10 +150,7 @@ impl Link {
             Request::CloudRead
         };
         let verdict = self.process.send(sort, |world| {
-            let acting = current.map(|current| Acting {
-                life: world.ledger.lives_by_uid[&current.uid],
-                since: world.time_of(current.began),
-            });
+            let acting = current.map(|current| world.acting(&current));
             world.count("cloud calls");
             world.judge_call(acting, call.unplaced());
             if let (Call::CreateInstance { key, .. }, true) = (&mut call, world.ignores_keys) {
@@ -243,6 +239,13 @@ fn query(filter: Filter<'_>) -> Query {
     }
 }
 
+fn place_of(launch: &Launch<'_>) -> Place {
+    Place {
+        region: None,
+        network: launch.network.first().map(|part| part.id.clone()),
+    }
+}
+
 #[async_trait]
 impl Cloud for Link {
     async fn identity(&self) -> Result<Identity> {
@@ -264,34 +267,11 @@ impl Cloud for Link {
     }
 
     async fn launch(&self, launch: &Launch<'_>) -> Result<Created<Instance>> {
-        let Launch { mark, spec, .. } = launch;
-        let request = sdk::CreateInstance {
-            name: mark.name.clone(),
-            instance_type: "small".into(),
-            image: spec.image.as_deref().unwrap_or("acme-linux").into(),
-            disk_gib: spec.disk_gib.unwrap_or_default().unsigned_abs(),
-            public_ip: spec.public_ip == Some(true),
-            spot: spec.spot == Some(true),
-            user_data: sdk::UserData(launch.bootstrap_data.bytes.expose_secret().into()),
-            tags: tags::of_spec(spec)
-                .into_iter()
-                .chain(tags::of_mark(mark))
-                .collect(),
-            ..Default::default()
-        };
         let call = Call::CreateInstance {
             key: Some(launch.key.clone()),
-            request,
+            request: convert::instance_request(launch),
         };
-        let network = launch.network.first().map(|part| part.id.clone());
-        create!(
-            self,
-            call.at(Place {
-                region: None,
-                network
-            }),
-            Instance
-        )
+        create!(self, call.at(place_of(launch)), Instance)
     }
 
     async fn operation(&self, id: &str) -> Result<Operation> {
@@ -408,6 +388,51 @@ impl Cloud for Link {
             balancer: balancer.id.to_string(),
             instance: instance.to_string(),
         };
+        self.call(call).await.map_err(classify)?;
+        Ok(())
+    }
+
+    async fn groups(&self, filter: Filter<'_>, _: Option<String>) -> Result<Page<Group>> {
+        Ok(convert::page(
+            ask!(self, Call::ListGroups(query(filter)), Groups).map_err(classify)?,
+        ))
+    }
+
+    async fn create_group(
+        &self,
+        template: &GroupTemplate<'_>,
+        size: u32,
+    ) -> Result<Created<Group>> {
+        let call = Call::CreateGroup {
+            key: Some(template.member.key.clone()),
+            request: groups::request(template, size),
+        };
+        create!(self, call.at(place_of(&template.member)), Group)
+    }
+
+    async fn set_template(&self, group: &Group, template: &GroupTemplate<'_>) -> Result<()> {
+        let call = Call::SetGroupTemplate(group.id.to_string(), groups::launch_template(template));
+        self.call(call).await.map_err(groups::classify)?;
+        Ok(())
+    }
+
+    async fn resize_group(&self, group: &Group, size: u32) -> Result<()> {
+        let call = Call::ResizeGroup(group.id.to_string(), size);
+        self.call(call).await.map_err(classify)?;
+        Ok(())
+    }
+
+    async fn remove_member(&self, group: &Id<Group>, member: &Id<Instance>) -> Result<()> {
+        let call = Call::RemoveMember {
+            group: group.to_string(),
+            instance: member.to_string(),
+        };
+        self.call(call).await.map_err(classify)?;
+        Ok(())
+    }
+
+    async fn delete_group(&self, group: &Group) -> Result<()> {
+        let call = Call::DeleteGroup(group.id.to_string());
         self.call(call).await.map_err(classify)?;
         Ok(())
     }

@@ -22,6 +22,7 @@ use super::objects::{
     self, BOOTSTRAP, CLUSTER, CREDENTIALS, NAMESPACE, NEW_CREDENTIALS, instance_id, is_deleting,
     record,
 };
+use super::pool::{self, POOL, PoolEvent};
 use super::schedule::{Event, Rework, SLOTS, SYNC_PERIOD, Schedule, Variant};
 use super::settle;
 use super::world::{Outcome, Shared, World, ms};
@@ -51,6 +52,10 @@ pub async fn play(schedule: &Schedule, flags: &Flags, traced: bool) -> Outcome {
         Kind::AcmeCluster,
         objects::acme_cluster(world.secret, schedule.setup.network),
     );
+    if let Some(setup) = schedule.setup.pool {
+        world.ledger.lives.push(Life::new(POOL, None));
+        world.add_pool(setup);
+    }
     let mut player = Player {
         world: Arc::new(Mutex::new(world)),
         flags,
@@ -58,6 +63,7 @@ pub async fn play(schedule: &Schedule, flags: &Flags, traced: bool) -> Outcome {
         managers: 0,
     };
     player.lead();
+    tokio::spawn(pool::play_core(player.world.clone()));
     for (wait, event) in &schedule.events {
         if *wait > 0 {
             sleep(ms(*wait)).await;
@@ -71,6 +77,7 @@ pub async fn play(schedule: &Schedule, flags: &Flags, traced: bool) -> Outcome {
         Event::ClearFaults,
         Event::SwapToken(false),
         Event::Pause(false),
+        Event::Pool(PoolEvent::BadTemplate(false)),
     ];
     for event in owed
         .into_iter()
@@ -177,6 +184,7 @@ impl World {
             Event::DeleteNamespace => {
                 // A Secret that is being deleted can still be corrected, but a Cluster that is gone pauses nothing.
                 self.ledger.paused_since = None;
+                self.abandon_pool();
                 let all: Vec<_> = self.stores[store].objects.keys().cloned().collect();
                 all.iter()
                     .for_each(|(kind, name)| self.delete(store, *kind, name));
@@ -251,6 +259,7 @@ impl World {
             // What we may not touch would rightly keep its network from being deleted, for ever.
             Event::StripTags(_) if self.setup.network => {}
             Event::StripTags(slot) => self.strip_tags(&name(slot)),
+            Event::Pool(event) => self.befall_pool(event),
             Event::CutWatches => self.cut_watches.notify_waiters(),
             Event::Fault(ref fault) => {
                 let added = self.cloud.add_fault(ACCOUNT, fault.clone());
@@ -443,7 +452,7 @@ impl World {
     /// `clusterctl` moves only what is provisioned. This asks less: a copy must not be older than its launch record.
     fn can_move(&self) -> bool {
         let store = &self.stores[self.current()];
-        let ours = [Kind::AcmeCluster, Kind::AcmeMachine]
+        let ours = [Kind::AcmeCluster, Kind::AcmeMachine, Kind::AcmeMachinePool]
             .into_iter()
             .flat_map(|kind| store.all(kind));
         let is_movable = |it: Arc<Value>| {
@@ -452,7 +461,7 @@ impl World {
         let secret = self.secret.and_then(|name| store.get(Kind::Secret, name));
         store.get(Kind::Cluster, CLUSTER).is_some()
             && ours.into_iter().all(is_movable)
-            && store.all(Kind::Machine).iter().all(|machine| !is_deleting(machine))
+            && [Kind::Machine, Kind::MachinePool].into_iter().flat_map(|kind| store.all(kind)).all(|it| !is_deleting(&it))
             // The other system would have to rebuild the status.
             && self.ledger.rework != Some(Rework::HandOver)
             // A user who has just changed the cluster waits for the provider to take that in.
@@ -462,6 +471,7 @@ impl World {
     /// With new UIDs and no status. The credentials go only if the provider has labelled them.
     fn copy_to_new_store(&mut self) -> Vec<(Kind, String)> {
         self.count("moves");
+        self.disturb_pool();
         let mut objects = self.stores[self.current()].objects.clone();
         objects.retain(|(kind, name), object| {
             *kind != Kind::Secret || name == BOOTSTRAP || moves(object)

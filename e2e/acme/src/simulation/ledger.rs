@@ -3,9 +3,11 @@
 //! It trusts neither tags nor status. Each machine asks for a disk of its own size, which tells whose an instance is.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::time::Duration;
 
 use capi_provider_runtime::capi::DELETE_FOR_MOVE_ANNOTATION;
+use capi_provider_runtime::reconcile::Current;
 use cluster_api_provider_acme::cloud::tags;
 use fakecloud::model::{Call, Time};
 use fakecloud_sdk::{Actor, Entry, Network, Operation, State};
@@ -14,6 +16,7 @@ use serde_json::Value;
 use super::api_server::Kind;
 use super::cloud::ACCOUNT;
 use super::objects::{self, finalizers, has_failed, instance_id, reason, record, recorded};
+use super::pool::{PoolLedger, is_member};
 use super::schedule::{CLOUD_TIMEOUT, Rework, STALEST_MS, SYNC_PERIOD, Variant};
 use super::world::{World, ms};
 
@@ -21,13 +24,15 @@ const ONCE: &str = "at most one instance for a machine";
 const FIRST: &str = "the finalizer and the launch record come before the create";
 const IDENTITY: &str = "identity never changes";
 const FOREIGN: &str = "nothing foreign is touched";
-const UNASKED: &str = "nothing is deleted unasked";
+pub const UNASKED: &str = "nothing is deleted unasked";
 const GONE: &str = "only what is gone is called gone";
 const PAUSED: &str = "what is paused is left alone";
 const UNUSED: &str = "no balancer is made that nothing would use";
 pub const LEAK: &str = "nothing leaks";
 
 pub const CLUSTER_LIFE: usize = 0;
+/// Only in a schedule that has a pool.
+pub const POOL_LIFE: usize = 1;
 const FIRST_DISK_GIB: usize = 100;
 
 pub fn disk_of_life(life: usize) -> usize {
@@ -47,11 +52,12 @@ pub struct Acting {
 
 #[derive(Default)]
 pub struct Ledger {
-    /// The AcmeCluster's, and then each AcmeMachine's. A move goes on with a life; a name that is used again does not.
+    /// The AcmeCluster's, any pool's, and then each AcmeMachine's. A move goes on with a life; a name that is used again does not.
     pub lives: Vec<Life>,
     pub lives_by_uid: BTreeMap<String, usize>,
     pub rework: Option<Rework>,
-    /// The life that each instance and load balancer was made for.
+    pub pool: PoolLedger,
+    /// The life that each resource at the cloud was made for.
     pub owners: BTreeMap<String, usize>,
     /// Two managers have run at once, so one may have acted on what the other had already overtaken.
     pub overlapped: bool,
@@ -66,7 +72,7 @@ pub struct Ledger {
 #[derive(Default)]
 pub struct Life {
     pub name: String,
-    /// `None` for the AcmeCluster.
+    /// `None` for the AcmeCluster, and for a pool.
     pub variant: Option<Variant>,
     /// A launch record that has been stored together with the finalizer.
     record: Option<String>,
@@ -113,12 +119,31 @@ impl Life {
 pub fn life_of(kind: Kind, object: &Value) -> Option<usize> {
     match kind {
         Kind::AcmeCluster => Some(CLUSTER_LIFE),
-        Kind::AcmeMachine => object["spec"]["diskGiB"].as_u64().map(life_of_disk),
+        Kind::AcmeMachinePool => Some(POOL_LIFE),
+        Kind::AcmeMachine if !is_member(object) => {
+            object["spec"]["diskGiB"].as_u64().map(life_of_disk)
+        }
         _ => None,
     }
 }
 
 impl World {
+    pub fn acting(&self, current: &Current) -> Acting {
+        Acting {
+            life: self.ledger.lives_by_uid[&current.uid],
+            since: self.time_of(current.began),
+        }
+    }
+
+    /// The reconcile must not have begun when even the stalest watch showed a pause.
+    pub fn require_unpaused(&mut self, acting: Acting, detail: fmt::Arguments<'_>) {
+        let knew = self
+            .ledger
+            .paused_since
+            .is_some_and(|paused| acting.since > paused + ms(STALEST_MS + 100));
+        self.require(!knew, PAUSED, detail);
+    }
+
     /// Follows every write, by anyone, in the management cluster where the objects live.
     pub fn stored(&mut self, kind: Kind, object: &Value, removed: bool) {
         let Some(index) = life_of(kind, object) else {
@@ -170,6 +195,9 @@ impl World {
             return;
         };
         self.catch_up();
+        if kind == Kind::AcmeMachinePool {
+            self.judge_pool_write(old, new);
+        }
         let name = objects::name(new);
         let is_kept =
             |part: fn(&Value) -> Option<&str>| part(old).is_none_or(|old| part(new) == Some(old));
@@ -208,15 +236,17 @@ impl World {
         );
 
         let is_lost = |object| {
-            if kind == Kind::AcmeCluster {
-                reason(object) == "Gone"
-            } else {
+            if kind == Kind::AcmeMachine {
                 has_failed(object)
+            } else {
+                reason(object) == "Gone"
             }
         };
         if is_lost(new) && !is_lost(old) {
             let id = instance_id(new).or(endpoint(new).and_then(|host| host.split('.').next()));
             let is_true = match id {
+                // A group ends only after its members have, and never comes back.
+                Some(id) if kind == Kind::AcmeMachinePool => self.state(id) != State::Running,
                 Some(id) => self.state(id) == State::Terminated,
                 None => self.ledger.lives[life].variant == Some(Variant::BadImage),
             };
@@ -235,7 +265,7 @@ impl World {
     /// A manager's call that is about to reach the cloud.
     pub fn judge_call(&mut self, acting: Option<Acting>, call: &Call) {
         let (operation, id) = call.subject();
-        let Some(Acting { life, since }) = acting else {
+        let Some(acting @ Acting { life, .. }) = acting else {
             return self.require(
                 !operation.is_write(),
                 UNASKED,
@@ -253,15 +283,16 @@ impl World {
             ..
         } = &self.ledger.lives[life];
         let (name, record, is_deleted) = (name.clone(), record.clone(), deleted_at.is_some());
-        let knew = self
-            .ledger
-            .paused_since
-            .is_some_and(|paused| since > paused + ms(STALEST_MS + 100));
-        self.require(!knew, PAUSED, format_args!("{name} called {operation}"));
+        self.require_unpaused(acting, format_args!("{name} called {operation}"));
+        let is_pool = self.setup.pool.is_some() && life == POOL_LIFE;
+        if is_pool {
+            self.judge_pool_call(acting, call);
+        }
         let marked = match call {
             Call::CreateInstance { request, .. } => Some(&request.tags),
             Call::CreateLoadBalancer { request, .. } => Some(&request.tags),
             Call::CreateNetwork { request, .. } => Some(&request.tags),
+            Call::CreateGroup { request, .. } => Some(&request.tags),
             _ => None,
         };
         if let Some(marked) = marked {
@@ -306,10 +337,14 @@ impl World {
                 Operation::TerminateInstance
                     | Operation::DeleteLoadBalancer
                     | Operation::DeleteNetwork
+                    | Operation::DeleteGroup
                     | Operation::Deregister
             );
-            let may_leave =
-                operation == Operation::Deregister && self.ledger.lives[life].is_draining;
+            let may_leave = match operation {
+                Operation::Deregister => self.ledger.lives[life].is_draining,
+                Operation::TerminateInstance => is_pool,
+                _ => false,
+            };
             self.require(
                 is_deleted || may_leave || !ends,
                 UNASKED,
@@ -369,7 +404,11 @@ impl World {
             if (actor, operation) == (Actor::Client, Operation::CreateNetwork) {
                 self.judge_new_part(id.clone(), at);
             }
+            if (actor, operation) == (Actor::Cloud, Operation::CreateInstance) {
+                self.note_member(id.clone());
+            }
             let life = match (actor, operation) {
+                (Actor::Client, Operation::CreateGroup) => Some(POOL_LIFE),
                 (Actor::Client, Operation::CreateLoadBalancer) => Some(CLUSTER_LIFE),
                 (Actor::Client, Operation::CreateInstance) => {
                     self.count("instances launched");
@@ -426,11 +465,12 @@ impl World {
 
     fn judge_launch(&mut self, index: usize, id: String, at: Time) {
         // Unless this is a double, a restart has made the cloud forget the key that would have stopped it.
+        let sort = id.split('-').next();
         let is_forgotten = self
             .ledger
             .owners
             .iter()
-            .any(|(id, owner)| *owner == index && !id.starts_with("net-"));
+            .any(|(id, owner)| *owner == index && id.split('-').next() == sort);
         let landing_time = self.landing_time();
         let (overlapped, life) = (self.ledger.overlapped, &mut self.ledger.lives[index]);
         let earlier = life.made.replace(id.clone());

@@ -9,6 +9,7 @@ mod events;
 mod ledger;
 mod manager;
 mod objects;
+mod pool;
 mod schedule;
 mod settle;
 mod transport;
@@ -25,6 +26,7 @@ use clap::Parser;
 use parking_lot::Mutex;
 use tempfile::NamedTempFile;
 
+pub use self::pool::{PoolEvent, PoolSetup};
 pub use self::schedule::{Event, Schedule, Variant};
 pub use self::world::{Outcome, Tally, Violation};
 

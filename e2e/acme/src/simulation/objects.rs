@@ -8,6 +8,7 @@ use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 
 use super::api_server::Kind;
+use super::pool::is_member;
 use super::world::World;
 
 pub const NAMESPACE: &str = "ns";
@@ -16,17 +17,22 @@ pub const CREDENTIALS: &str = "credentials";
 pub const NEW_CREDENTIALS: &str = "new-credentials";
 pub const BOOTSTRAP: &str = "bootstrap";
 
-fn metadata(name: &str, owner: Option<&str>) -> Value {
+pub fn owner(kind: &str, name: &str) -> Value {
+    json!({"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": kind, "name": name, "uid": ""})
+}
+
+pub fn metadata(name: &str, owner_kind: Option<&str>) -> Value {
     let mut metadata = json!({"name": name, "namespace": NAMESPACE});
-    if let Some(kind) = owner {
-        let owner = json!({"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": kind, "name": name, "uid": ""});
-        (metadata["ownerReferences"], metadata["labels"]) =
-            (json!([owner]), json!({CLUSTER_NAME_LABEL: CLUSTER}));
+    if let Some(kind) = owner_kind {
+        (metadata["ownerReferences"], metadata["labels"]) = (
+            json!([owner(kind, name)]),
+            json!({CLUSTER_NAME_LABEL: CLUSTER}),
+        );
     }
     metadata
 }
 
-fn reference(kind: &str, name: &str) -> Value {
+pub fn reference(kind: &str, name: &str) -> Value {
     json!({"apiGroup": "infrastructure.cluster.x-k8s.io", "kind": kind, "name": name})
 }
 
@@ -136,7 +142,9 @@ impl World {
     pub fn play_core(&mut self, kind: Kind, object: &Value, removed: bool) {
         let store = self.current();
         match (kind, removed) {
-            (Kind::AcmeMachine, true) => self.force_delete(store, Kind::Machine, name(object)),
+            (Kind::AcmeMachine, true) if !is_member(object) => {
+                self.force_delete(store, Kind::Machine, name(object));
+            }
             (Kind::AcmeCluster, false) if is_provisioned(object) => {
                 let mut ready =
                     json!({"status": {"initialization": {"infrastructureProvisioned": true}}});

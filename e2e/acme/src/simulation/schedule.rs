@@ -9,6 +9,7 @@ use rand::{RngExt, SeedableRng};
 use serde::{Deserialize, Serialize};
 
 use super::api_server::Kind;
+use super::pool::{PoolEvent, PoolSetup};
 
 pub type Dice = Xoshiro256PlusPlus;
 
@@ -45,6 +46,7 @@ pub struct Setup {
     pub network: bool,
     /// Creates return operations that take this long.
     pub operation_ms: Option<u64>,
+    pub pool: Option<PoolSetup>,
 }
 
 /// One that makes no sense when its time comes does nothing, so any part of a schedule is a schedule too.
@@ -71,6 +73,7 @@ pub enum Event {
     Drain(usize),
     /// A schedule has at most one of these: the others do nothing.
     Rework(Rework),
+    Pool(PoolEvent),
 
     // The cloud, and its operator.
     Fault(Fault),
@@ -157,7 +160,7 @@ pub enum Mishap {
 impl Schedule {
     pub fn new(seed: u64) -> Self {
         let dice = &mut Dice::seed_from_u64(seed);
-        let setup = Setup {
+        let mut setup = Setup {
             boot_ms: pick(dice, [0, 0, 300, 2500]),
             terminate_ms: pick(dice, [0, 0, 700]),
             read_lag_ms: pick(dice, [0, 0, 400, 2000, 2000]),
@@ -168,7 +171,21 @@ impl Schedule {
             operation_ms: dice
                 .random_bool(0.15)
                 .then(|| pick(dice, [20, 20, 600, 15_000])),
+            pool: None,
         };
+        if seed % 4 == 3 {
+            setup.pool = Some(PoolSetup {
+                replicas: pick(dice, [0, 1, 2, 3, 3, 4]),
+                surge: pick(dice, [0, 1, 1, 2]),
+                unavailable: pick(dice, [0, 0, 1, 2]),
+            });
+            let events = life_of_pool(dice);
+            return Self {
+                seed,
+                setup,
+                events,
+            };
+        }
         // Few names, so that events meet.
         let slots = pick(dice, [1, 1, 2, 2, SLOTS]);
         let first = Event::Add(0, pick(dice, [Variant::Worker, Variant::ControlPlane]));
@@ -309,6 +326,47 @@ fn control_plane_roll(dice: &mut Dice) -> [(u64, Event); 4] {
         (3000, pick(dice, upsets.clone())),
         (wait(dice), pick(dice, upsets)),
     ]
+}
+
+/// What befalls a pool, between the mishaps that any cluster has.
+fn life_of_pool(dice: &mut Dice) -> Vec<(u64, Event)> {
+    let mut events: Vec<_> = (0..dice.random_range(3..=14))
+        .map(|_| {
+            let event = match dice.random_range(0..20) {
+                0..9 => Event::Pool(pool_event(dice)),
+                9..10 => Event::HoldWatch {
+                    kind: pick(dice, [Kind::AcmeMachinePool, Kind::MachinePool]),
+                    ms: dice.random_range(50..=STALEST_MS),
+                },
+                10..12 => Event::Trap(trap(dice)),
+                _ => event(dice, 1),
+            };
+            (wait(dice), event)
+        })
+        .collect();
+    // Most pools have members that work by the time that anything happens to them.
+    if dice.random_bool(0.6) {
+        events[0].0 += 8000;
+    }
+    events.push((wait(dice), Event::ClearFaults));
+    events
+}
+
+fn pool_event(dice: &mut Dice) -> PoolEvent {
+    let (size, member) = (dice.random_range(0..=5), dice.random_range(0..5));
+    match dice.random_range(0..40) {
+        0..10 => PoolEvent::Scale(size),
+        10..12 => PoolEvent::Autoscale(size),
+        12..21 => PoolEvent::NewTemplate,
+        21..23 => PoolEvent::BadTemplate(true),
+        23..26 => PoolEvent::RotateBootstrapToken,
+        26..29 => PoolEvent::DeleteMachine(member),
+        29..30 => PoolEvent::MarkToGoFirst(member),
+        30..32 => PoolEvent::Condemn(member),
+        32..36 => PoolEvent::Delete,
+        36..39 => PoolEvent::TerminateMember(member),
+        _ => PoolEvent::DeleteGroup,
+    }
 }
 
 fn rework(dice: &mut Dice) -> Event {

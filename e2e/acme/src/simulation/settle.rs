@@ -14,11 +14,12 @@ use super::objects::{
     self, CLUSTER, CREDENTIALS, Summary, finalizers, has_failed, instance_id, is_deleting,
     is_provisioned, reason, recorded,
 };
+use super::pool::is_member;
 use super::schedule::{LONGEST_STALL_MS, Rework, SYNC_PERIOD, Variant};
 use super::world::{Shared, World};
 
 const QUIET: &str = "it comes to rest";
-const TRUE: &str = "at rest, the objects and the cloud agree";
+pub const TRUE: &str = "at rest, the objects and the cloud agree";
 const DELETED: &str = "a deletion ends";
 
 /// Longer than any backoff, and long enough for a whole list that shows all that went before.
@@ -88,11 +89,10 @@ pub async fn empty(world: &Shared) {
 impl World {
     fn judge_rest(&mut self) {
         let store = &self.stores[self.current()];
-        let (cluster, machines) = (
-            store.get(Kind::AcmeCluster, CLUSTER),
-            store.all(Kind::AcmeMachine),
-        );
-        for object in machines.iter().chain(&cluster) {
+        let cluster = store.get(Kind::AcmeCluster, CLUSTER);
+        let mut machines = store.all(Kind::AcmeMachine);
+        let pools = store.all(Kind::AcmeMachinePool);
+        for object in machines.iter().chain(&cluster).chain(&pools) {
             let name = objects::name(object);
             self.require(
                 !is_deleting(object),
@@ -104,6 +104,10 @@ impl World {
         let Some(core) = self.get(Kind::Cluster, CLUSTER) else {
             return;
         };
+        if self.setup.pool.is_some() {
+            self.judge_pool_at_rest();
+        }
+        machines.retain(|machine| !is_member(machine));
         let serves = |balancer: &LoadBalancer| {
             let is_at =
                 |object: &Value| object["spec"]["controlPlaneEndpoint"]["host"] == balancer.host;

@@ -5,6 +5,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use capi_provider_runtime::reconcile;
 use cluster_api_provider_acme::api::NAMES;
 use futures::{StreamExt, stream};
 use http::{Method, Response};
@@ -31,8 +32,8 @@ async fn respond(
     request: http::Request<kube::client::Body>,
 ) -> anyhow::Result<Response<Body>> {
     let (head, body) = request.into_parts();
-    // Only Events are created, and nothing reads them.
-    if head.method == Method::POST {
+    // Nothing reads them.
+    if head.uri.path().ends_with("/events") {
         return reply(200, &json!({}));
     }
     let Some((_, path)) = head
@@ -43,16 +44,18 @@ async fn respond(
         return list_or_watch(process, &head.uri);
     };
     let path: Vec<_> = path.split('/').collect();
-    let (sort, patch) = match head.method {
-        Method::PATCH => (
+    let (sort, body) = match head.method {
+        Method::GET => (Request::ApiRead, Value::Null),
+        _ => (
             Request::ApiWrite,
-            Some(serde_json::from_slice(&body.collect_bytes().await?)?),
+            serde_json::from_slice(&body.collect_bytes().await?)?,
         ),
-        _ => (Request::ApiRead, None),
     };
+    let current = reconcile::current();
     let served = process.send(sort, |world| {
         world.count("API requests");
-        let served = world.serve(&process, &path, patch);
+        let acting = current.map(|current| world.acting(&current));
+        let served = world.serve(&process, acting, &head.method, &path, body);
         world.require(
             served != Err(400),
             "the simulation's own",

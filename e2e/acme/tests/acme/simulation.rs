@@ -22,6 +22,12 @@ fn no_schedule_breaks_an_invariant_and_each_comes_to_rest() -> anyhow::Result<()
         "drains",
         "clusters made again",
         "networks and subnets made",
+        "pools scaled",
+        "pools rolled",
+        "pools deleted",
+        "members drained",
+        "available members retired",
+        "pools ready at rest",
     ] {
         assert!(
             tally.get(what).is_some_and(|count| *count >= 10),
