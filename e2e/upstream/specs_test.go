@@ -31,6 +31,9 @@ var specs = []spec{
 	{"ClusterDeletion", clusterDeletion},
 	{"MachineDeploymentRemediation", machineDeploymentRemediation},
 	{"MachineDeploymentScale", machineDeploymentScale},
+	// pools: begin
+	{"MachinePool", machinePool},
+	// pools: end
 	{"KCPAdoption", kcpAdoption},
 }
 

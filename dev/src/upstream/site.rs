@@ -120,6 +120,7 @@ impl Site {
         let mut left = local.cloud.live("instances")?;
         left.extend(local.cloud.live("load-balancers")?);
         left.extend(local.cloud.live("networks")?);
+        left.extend(local.cloud.live("groups")?);
         ensure!(left.is_empty(), "the cloud still has {}", left.join(", "));
         println!("The cloud is empty");
         Ok(())

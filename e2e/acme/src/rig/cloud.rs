@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use capi_testbed::{Process, Program, Testbed, free_port};
-use fakecloud_sdk::{Client, Instance, LoadBalancer, Network, Operation, State};
+use fakecloud_sdk::{Client, Group, Instance, LoadBalancer, Network, Operation, State};
 
 use super::PATIENCE;
 
@@ -111,6 +111,13 @@ impl Cloud {
             .into_iter()
             .filter(|it| it.state != State::Terminated)
             .collect())
+    }
+
+    /// The groups that are not terminated.
+    pub async fn groups(&self) -> Result<Vec<Group>> {
+        let mut groups = self.api.groups(&[]).await?;
+        groups.retain(|it| it.state != State::Terminated);
+        Ok(groups)
     }
 
     pub async fn calls(&self, operation: Operation) -> Result<u64> {

@@ -31,8 +31,11 @@ pub fn components() -> Result<Vec<Manifest>> {
 
 impl Rig {
     pub async fn start(options: Options) -> Result<Self> {
+        Self::on(Testbed::start(options).await?).await
+    }
+
+    pub async fn on(bed: Testbed) -> Result<Self> {
         let binaries = build_binaries(crate::root(), Profile::Dev)?;
-        let bed = Testbed::start(options).await?;
         let provider = bed.install(&components()?).await?;
         Ok(Self {
             bed,

@@ -14,7 +14,7 @@ pub struct World {
     pub cloud: Cloud,
 }
 
-/// A Cluster and its AcmeCluster, or a Machine and its AcmeMachine.
+/// A Cluster, a Machine or a MachinePool, and our object for it.
 #[derive(Clone)]
 pub struct Pair {
     pub core: Value,
@@ -67,6 +67,16 @@ impl World {
                 &infra,
                 Some(&format!("{cluster}-bootstrap")),
             ),
+            infra,
+        }
+    }
+
+    /// A pool whose bootstrap Secret is `<cluster>-bootstrap`. Not yet created.
+    pub fn new_pool(&self, name: &str, cluster: &str, replicas: u32, spec: Value) -> Pair {
+        let infra = self.object("AcmeMachinePool", name, spec);
+        let secret = format!("{cluster}-bootstrap");
+        Pair {
+            core: builders::machine_pool(&self.ns, name, cluster, &infra, Some(&secret), replicas),
             infra,
         }
     }
@@ -147,7 +157,7 @@ impl World {
         self.gone(&pair.core).await
     }
 
-    /// Waits until the cloud holds no instance, load balancer or network.
+    /// Waits until the cloud holds no instance, group, load balancer or network.
     pub async fn cloud_is_empty(&self) -> Result<()> {
         wait_for("an empty cloud", PATIENCE, || async {
             let (instances, balancers) = (
@@ -158,6 +168,7 @@ impl World {
                 instances + balancers == 0,
                 "{instances} instances and {balancers} load balancers"
             );
+            ensure!(self.cloud.groups().await?.is_empty(), "a group");
             ensure!(self.cloud.networks().await?.is_empty(), "a network");
             Ok(())
         })

@@ -22,6 +22,7 @@ mod manager;
 mod moving;
 mod networks;
 mod packaging;
+mod pools;
 mod real_capi;
 mod runtime;
 mod schema;

@@ -1,6 +1,8 @@
 //! Whole clusters, from the shipped templates, under Cluster API's own managers.
 //!
-//! These take minutes, mostly waiting, and need the programs that `docs/simulated-kubernetes.md` lists.
+//! These take minutes, mostly waiting, and need the programs that `docs/testbed.md` lists.
+
+mod pools;
 
 use std::collections::BTreeSet;
 use std::ops::Deref;
@@ -257,6 +259,26 @@ impl<'a> Site<'a> {
         Ok(())
     }
 
+    /// Moves the cluster, and checks that the cloud is asked for no change. It gives the source's
+    /// manager too, which runs on, so that the journal would show whatever that one did.
+    async fn move_to(self, rig: &Rig) -> Result<(Site<'_>, Manager)> {
+        let instances = self.instance_ids().await?;
+        let sequence = self.cloud.api.journal().await?.last_sequence;
+        let mut command = self.clusterctl(&format!("move -n {} --to-kubeconfig", self.ns));
+        run(command.arg(rig.bed.kubeconfig())).await?;
+        assert_eq!(self.machines().await?.len(), 0);
+
+        let world = rig.world(&self.world.ns, self.world.cloud).await?;
+        let target = Site::on(rig, world).await?;
+        target
+            .settled(instances.len(), |instance| instances.contains(&instance.id))
+            .await?;
+        let mut writes = target.cloud.api.journal_after(sequence).await?.entries;
+        writes.retain(|entry| entry.actor == Actor::Client && entry.operation.is_write());
+        assert_eq!(writes, []);
+        Ok((target, self.manager))
+    }
+
     async fn delete_leaves_nothing(&self) -> Result<()> {
         self.kube.delete(&self.the_cluster()).await?;
         self.kube.wait_gone(&self.the_cluster(), ROLLOUT).await?;
@@ -264,6 +286,7 @@ impl<'a> Site<'a> {
             (self.cloud.instances().await?, self.cloud.balancers().await?),
             (vec![], vec![])
         );
+        assert_eq!(self.cloud.groups().await?, []);
         Ok(())
     }
 }
@@ -429,29 +452,8 @@ async fn clusterctl_move_asks_the_cloud_for_no_change_and_the_cluster_scales_aft
 -> Result<()> {
     let source = Site::up("move", "", 1, 2).await?;
     let second = new_rig().await?;
-    let (instances, sequence) = (
-        source.instance_ids().await?,
-        source.cloud.api.journal().await?.last_sequence,
-    );
-    run(source
-        .clusterctl("move -n move --to-kubeconfig")
-        .arg(second.bed.kubeconfig()))
-    .await?;
-    assert_eq!(source.machines().await?.len(), 0);
-
-    // The source's manager runs on, so the journal would show whatever it did too.
-    let Site {
-        world,
-        manager: _source_manager,
-        ..
-    } = source;
-    let target = Site::on(&second, second.world("move", world.cloud).await?).await?;
-    target
-        .settled(3, |instance| instances.contains(&instance.id))
-        .await?;
-    let mut writes = target.cloud.api.journal_after(sequence).await?.entries;
-    writes.retain(|entry| entry.actor == Actor::Client && entry.operation.is_write());
-    assert_eq!(writes, []);
+    let instances = source.instance_ids().await?;
+    let (target, _source_manager) = source.move_to(&second).await?;
 
     target.change_workers(json!({"replicas": 3})).await?;
     target.settled(4, |_| true).await?;
