@@ -7,7 +7,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
-use super::roll::{Candidate, Limits, next};
+use super::roll::{Candidate, Limits, hold, next};
 use super::stamp;
 use crate::api::InfraMachinePool;
 use crate::cloud::BootstrapData;
@@ -76,7 +76,7 @@ fn a_roll_that_is_held_keeps_its_surge_and_the_pool_still_scales() {
             surge: 1,
             unavailable: 1,
         };
-        let next = roll::hold(&members(words), limits, size_now);
+        let next = hold(&members(words), limits, size_now);
         assert_eq!(next.size, size, "{words}");
         assert_eq!(next.retire, retire, "{words}");
     }
