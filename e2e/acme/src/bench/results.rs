@@ -156,6 +156,7 @@ impl Phase {
                 Operation::ListInstances
                     | Operation::ListLoadBalancers
                     | Operation::ListNetworks
+                    | Operation::ListGroups
                     | Operation::GetCatalogue
             )
         };

@@ -424,8 +424,12 @@ async fn two_hundred_settled_machines_cost_no_write_and_only_the_list_even_after
             Operation::ListInstances | Operation::ListLoadBalancers
         )
     });
-    // Every tenth period lists these two as well, and at most one such period is among these few.
-    for seldom in [Operation::ListNetworks, Operation::GetCatalogue] {
+    // Every tenth period lists these three as well, and at most one such period is among these few.
+    for seldom in [
+        Operation::ListNetworks,
+        Operation::ListGroups,
+        Operation::GetCatalogue,
+    ] {
         if let Some(index) = calls.iter().position(|call| *call == seldom) {
             calls.remove(index);
         }
