@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use capi_testbed::cargo_in;
+use anyhow::Result;
+use capi_testbed::cargo_metadata;
 use serde::Deserialize;
 
 #[derive(Deserialize)]
@@ -25,20 +25,8 @@ struct Package {
 
 /// Every library that the workspace uses on this platform with its licence, and then each distinct text once.
 pub fn third_party(root: &Path) -> Result<String> {
-    let mut cargo = cargo_in(root);
-    cargo.args([
-        "metadata",
-        "--locked",
-        "--format-version=1",
-        "--filter-platform=host-tuple",
-    ]);
-    let output = cargo.output().context("cannot run cargo")?;
-    ensure!(
-        output.status.success(),
-        "cargo metadata failed\n{}",
-        String::from_utf8_lossy(&output.stderr)
-    );
-    let Metadata { packages } = serde_json::from_slice(&output.stdout)?;
+    let Metadata { packages } =
+        cargo_metadata(root, &["--locked", "--filter-platform=host-tuple"])?;
 
     let mut notices =
         "These programs are built with some or all of the following libraries.\n\n".to_owned();

@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    ffi::{OsStr, OsString},
     io::IsTerminal,
     path::{Path, PathBuf},
     process::{Command, Stdio},
@@ -9,6 +10,7 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, ensure};
 use parking_lot::Mutex;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,17 +49,66 @@ pub fn build_binaries(folder: impl AsRef<Path>, profile: Profile) -> Result<Bina
 
 /// Cargo, in `folder`, as a user would start it.
 pub fn cargo_in(folder: &Path) -> Command {
-    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
-    cargo.current_dir(folder);
+    command_in(cargo(), folder)
+}
+
+fn cargo() -> OsString {
+    std::env::var_os("CARGO").unwrap_or("cargo".into())
+}
+
+fn command_in(program: impl AsRef<OsStr>, folder: &Path) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(folder);
     // Build scripts watch these, so the values inherited from `cargo run` or `cargo test` would cause rebuilds.
     for (name, _) in std::env::vars_os() {
         if name.to_str().is_some_and(|name| {
             name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")
         }) {
-            cargo.env_remove(name);
+            command.env_remove(name);
         }
     }
-    cargo
+    command
+}
+
+/// The part of what `cargo metadata` says that `T` describes.
+pub fn cargo_metadata<T: DeserializeOwned>(workspace: &Path, flags: &[&str]) -> Result<T> {
+    let mut cargo = cargo_in(workspace);
+    cargo.args(["metadata", "--format-version=1"]).args(flags);
+    let output = cargo.output().context("cannot run cargo")?;
+    ensure!(
+        output.status.success(),
+        "cargo metadata failed\n{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    serde_json::from_slice(&output.stdout).context("cannot read what cargo metadata says")
+}
+
+/// Where Cargo builds. A workspace that shares another's folders finds most of its dependencies compiled.
+#[derive(Deserialize)]
+pub struct BuildFolders {
+    #[serde(rename = "target_directory")]
+    pub target: PathBuf,
+    #[serde(rename = "build_directory")]
+    pub build: PathBuf,
+}
+
+impl BuildFolders {
+    pub fn of(workspace: &Path) -> Result<Self> {
+        cargo_metadata(workspace, &["--no-deps"])
+    }
+
+    /// As [`cargo_in`], but it builds in these folders.
+    pub fn cargo_in(&self, folder: &Path) -> Command {
+        self.command_in(cargo(), folder)
+    }
+
+    /// The same for a script that runs Cargo.
+    pub fn command_in(&self, program: impl AsRef<OsStr>, folder: &Path) -> Command {
+        let mut command = command_in(program, folder);
+        command.env("CARGO_TARGET_DIR", &self.target);
+        command.env("CARGO_BUILD_BUILD_DIR", &self.build);
+        command
+    }
 }
 
 fn build(folder: &Path, profile: Profile) -> Result<Binaries> {

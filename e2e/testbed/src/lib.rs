@@ -25,7 +25,7 @@
 //! Processes and folders go when their value is dropped, or when this process ends in any way.
 //!
 //! The hidden items are internal to this workspace, and may change: `builders` (core's objects and Secrets), `Move`
-//! (a simulated `clusterctl move`), `cargo_in` and `proxy` (faults between a manager and its servers).
+//! (a simulated `clusterctl move`), `cargo_in`, `cargo_metadata`, `BuildFolders` and `proxy` (faults between a manager and its servers).
 
 #[doc(hidden)]
 pub mod builders;
@@ -48,9 +48,9 @@ mod testbed;
 mod wait;
 mod watchdog;
 
-#[doc(hidden)]
-pub use cargo::cargo_in;
 pub use cargo::{Binaries, Profile, build_binaries};
+#[doc(hidden)]
+pub use cargo::{BuildFolders, cargo_in, cargo_metadata};
 #[doc(hidden)]
 pub use moving::Move;
 pub use objects::Objects;
