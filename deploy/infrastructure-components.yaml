@@ -33,7 +33,6 @@ rules:
   - apiGroups: [cluster.x-k8s.io]
     resources: [clusters, machines]
     verbs: [get, list, watch]
-  # pools: begin
   - apiGroups: [infrastructure.cluster.x-k8s.io]
     resources: [acmemachinepools]
     verbs: [get, list, watch, patch]
@@ -51,7 +50,6 @@ rules:
   - apiGroups: [cluster.x-k8s.io]
     resources: [machinepools]
     verbs: [get, list, watch, patch]
-  # pools: end
   # Bootstrap data is read. Credentials are watched by label, and get a finalizer.
   - apiGroups: [""]
     resources: [secrets]
@@ -113,9 +111,7 @@ spec:
         resources:
           - acmeclustertemplates
           - acmemachinetemplates
-          # pools: begin
           - acmemachinepooltemplates
-          # pools: end
   validations:
     - expression: >-
         object.spec.template.spec == oldObject.spec.template.spec ||

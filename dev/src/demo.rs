@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use acme_e2e::rig::{PATIENCE, Pair, Rig, World, instance_id};
 use anyhow::{Context, Result, ensure};
+use capi_provider_tools::demo::quoted;
 use capi_testbed::{Core, Manager, Options, Profile, build_binaries, builders, wait_for};
 use fakecloud_guest::sample::SampleCluster;
 use fakecloud_sdk::{Effect, Fault, Operation};
@@ -49,11 +50,6 @@ fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
         .pointer(pointer)
         .and_then(Value::as_str)
         .unwrap_or_default()
-}
-
-/// A path as one word of a shell command.
-fn quoted(path: &Path) -> String {
-    format!("'{}'", path.display().to_string().replace('\'', r"'\''"))
 }
 
 impl Demo {

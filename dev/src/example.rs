@@ -6,18 +6,19 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use capi_testbed::{Sources, cargo_in};
-use serde_json::Value;
+use capi_scaffold::{Record, STANDARD_GROUP, Source};
+use capi_testbed::{BuildFolders, Sources};
+use serde_json::{Value, json};
 use toml_edit::DocumentMut;
 
-use crate::{generate, scaffold};
+use crate::{generate, new_provider};
 
 #[derive(clap::Args)]
 pub struct Options {
     /// The example
     #[arg(value_parser = ["ec2"])]
     name: String,
-    /// Run the provider's format check, clippy and unit tests in place of the harness
+    /// Run the provider's format check, clippy and unit tests first
     #[arg(long)]
     check: bool,
     /// More arguments for the harness, such as --only 'machine-*'
@@ -43,55 +44,61 @@ const LAID_OVER: [&str; 5] = [
 
 pub fn run(root: &Path, options: &Options) -> Result<()> {
     let example = root.join("examples").join(&options.name);
-
-    let metadata = cargo_in(root)
-        .args(["metadata", "--no-deps", "--format-version=1"])
-        .output()?;
-    let metadata: Value = serde_json::from_slice(&metadata.stdout)?;
-    let folder = |key: &str| {
-        metadata[key]
-            .as_str()
-            .context("cargo metadata names no build folder")
-    };
-    let (target, build) = (folder("target_directory")?, folder("build_directory")?);
-    let provider = Path::new(target).join("examples").join(&options.name);
+    let folders = BuildFolders::of(root)?;
+    let provider = folders.target.join("examples").join(&options.name);
     assemble(root, &example, &options.name, &provider)?;
     eprintln!("The provider is in {}.", provider.display());
 
-    // It shares this workspace's build folders, so that most dependencies are built already.
     let cargo = |args: &str| {
-        let mut cargo = cargo_in(&provider);
-        cargo
-            .env("CARGO_TARGET_DIR", target)
-            .env("CARGO_BUILD_BUILD_DIR", build);
+        let mut cargo = folders.cargo_in(&provider);
         cargo.args(args.split(' '));
         cargo
     };
     if options.check {
         finish(&mut cargo("fmt --check"))?;
-        finish(&mut cargo("clippy --all-targets -- -D warnings"))?;
+        finish(&mut cargo(
+            "clippy --workspace --all-targets -- -D warnings",
+        ))?;
         finish(&mut cargo("test --workspace --lib"))?;
     }
     finish(&mut cargo("dev generate"))?;
     finish(&mut cargo(
         "dev conformance lint --strict deploy/infrastructure-components.yaml deploy/cluster-template.yaml",
     ))?;
-    if options.check {
-        return Ok(());
-    }
     let moto = install_moto(&example.join("requirements.txt"))?;
     finish(
-        cargo("dev conformance run conformance.yaml --strict")
+        cargo("dev conformance run --strict --report json=report.json --logs logs")
             .env("MOTO", moto)
             .args(&options.harness),
-    )
+    )?;
+    if options.harness.is_empty() {
+        check_report(&generate::read(&provider, "report.json")?)?;
+    }
+    Ok(())
 }
 
-fn assemble(root: &Path, example: &Path, name: &str, provider: &Path) -> Result<()> {
+/// `--strict` lets a rule below MUST be skipped, such as the one that finds a leaked network.
+fn check_report(report: &str) -> Result<()> {
+    let report: Value = serde_json::from_str(report)?;
+    ensure!(report["summary"]["skipped"] == 0, "a rule was skipped");
+    let remaining = &report["remaining"];
+    ensure!(*remaining == json!([]), "the mock still has {remaining}");
+    println!("No rule was skipped, and the mock is empty.");
+    Ok(())
+}
+
+/// Generates the provider, and makes the example's edits.
+pub fn assemble(root: &Path, example: &Path, name: &str, provider: &Path) -> Result<()> {
     if provider.exists() {
         fs::remove_dir_all(provider)?;
     }
-    scaffold::write_plain(root, name, provider)?;
+    let record = Record {
+        name: name.into(),
+        group: STANDARD_GROUP.into(),
+        pools: false,
+        revision: None,
+    };
+    new_provider::write(root, &record, &Source::Path(root.into()), provider)?;
     for path in REMOVED {
         fs::remove_file(provider.join(path)).with_context(|| format!("cannot remove {path}"))?;
     }

@@ -26,9 +26,11 @@ pub fn read(root: &Path, path: &str) -> Result<String> {
 }
 
 pub fn render(manager: &str, crds: Vec<Value>) -> Result<Vec<File>> {
-    let manager = manager
-        .lines()
-        .filter(|line| !line.trim_start().starts_with("# EDIT"));
+    let is_for_authors = |line: &str| {
+        let starts = ["# EDIT", "# pools: "];
+        starts.iter().any(|it| line.trim_start().starts_with(it))
+    };
+    let manager = manager.lines().filter(|line| !is_for_authors(line));
     let manager = manager.skip_while(|line| line.starts_with('#'));
     let mut components = manager.fold(NOTICE.to_owned(), |text, line| text + line + "\n");
     let mut files = Vec::new();

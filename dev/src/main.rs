@@ -1,7 +1,11 @@
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use acme_dev::{archive, demo, example, generate, kind, reference, scaffold, upstream};
+use acme_dev::{
+    archive, demo, example, excerpts, generate, kind, new_provider, reference, upstream,
+};
 use acme_e2e::{bench, root, simulation, soak};
+use capi_provider_tools::update;
 use clap::{CommandFactory, Parser};
 
 /// The project's own tools.
@@ -15,10 +19,18 @@ enum Command {
         once: bool,
     },
     /// Start a provider of your own, from this one
-    NewProvider(scaffold::Args),
+    NewProvider(new_provider::Args),
+    /// Merge this template's later changes into a provider that has no `cargo dev update` of its own yet
+    Update {
+        /// The provider's folder
+        #[arg(value_name = "DIR")]
+        provider: PathBuf,
+        #[command(flatten)]
+        options: update::Options,
+    },
     /// Build a provider for another cloud from examples/, and run the harness on it against a mock
     Example(example::Options),
-    /// Write the CRDs, the components file and the reference pages from the source
+    /// Write the CRDs, the components file, the reference pages and the guide's code from the source
     Generate {
         /// Write nothing, and fail if a file is out of date
         #[arg(long)]
@@ -61,12 +73,14 @@ async fn main() -> ExitCode {
 async fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Demo { once } => demo::run(once).await,
-        Command::NewProvider(args) => scaffold::run(root(), &args),
+        Command::NewProvider(args) => new_provider::run(root(), &args),
+        Command::Update { provider, options } => update::run(&provider, &options),
         Command::Example(options) => example::run(root(), &options),
         Command::Generate { check } => {
             let files = [
                 generate::manifests(root())?,
                 reference::pages(Command::command()),
+                vec![excerpts::guide(root())?],
             ]
             .concat();
             generate::write(root(), &files, check)

@@ -21,7 +21,7 @@ struct Args {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Each instance, with its state and zone
+    /// Each instance that has not ended, with its state and zone
     Instances,
     /// Everything else
     Resources,
@@ -62,7 +62,13 @@ async fn main() -> anyhow::Result<()> {
 async fn run(client: &Client, command: Command) -> Result<(), Error> {
     match command {
         Command::Instances => {
-            let reply: Reservations = client.call(Request::ec2("DescribeInstances")).await?;
+            // moto never forgets a terminated instance, and takes milliseconds to describe each. With
+            // those in it, this list, which the harness asks for all the time, would keep moto busy.
+            let states = ["pending", "running", "stopping", "stopped", "shutting-down"];
+            let request = Request::ec2("DescribeInstances")
+                .with("Filter.1.Name", "instance-state-name")
+                .with_each("Filter.1.Value.#", states);
+            let reply: Reservations = client.call(request).await?;
             for instance in reply.instances() {
                 let state = format!("{:?}", instance.state).to_lowercase();
                 println!("{} {state} {}", instance.id, instance.zone);

@@ -25,6 +25,7 @@ mod packaging;
 mod pools;
 mod real_capi;
 mod runtime;
+mod scaffold;
 mod schema;
 mod simulation;
 mod soak;

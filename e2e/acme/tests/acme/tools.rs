@@ -1,16 +1,16 @@
-//! The demo, the scaffold, and the docs' claims about code.
+//! The demo, generated files, and the docs' claims about code.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use acme_e2e::root;
-use capi_testbed::{Profile, Scratch, build_binaries, cargo_in};
+use capi_testbed::{Profile, Scratch, build_binaries};
 use regex::Regex;
 
 use crate::scene::*;
 
-fn dev(args: &[&str]) -> Result<Output> {
+pub fn dev(args: &[&str]) -> Result<Output> {
     Ok(
         Command::new(build_binaries(root(), Profile::Dev)?.path("acme-dev")?)
             .args(args)
@@ -18,7 +18,7 @@ fn dev(args: &[&str]) -> Result<Output> {
     )
 }
 
-fn succeeded(output: Output) -> Result<String> {
+pub fn succeeded(output: Output) -> Result<String> {
     let text = format!(
         "{}{}",
         String::from_utf8_lossy(&output.stdout),
@@ -28,13 +28,13 @@ fn succeeded(output: Output) -> Result<String> {
     Ok(text)
 }
 
-fn is_authors(path: &Path) -> bool {
+pub fn is_authors(path: &Path) -> bool {
     ["src/api", "src/cloud", "src/main.rs"]
         .iter()
         .any(|part| path.starts_with(root().join(part)))
 }
 
-fn files_under(folder: &Path) -> Vec<PathBuf> {
+pub fn files_under(folder: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder)
         .into_iter()
         .flatten()
@@ -56,160 +56,6 @@ fn the_demo_tells_its_whole_story_and_ends_with_ready_nodes() -> Result<()> {
     assert!(story.contains("Four machines, 4 launches"), "{story}");
     let (_, nodes) = story.split_once("$ kubectl get nodes").unwrap();
     assert_eq!(nodes.matches(" Ready ").count(), 3, "{story}");
-    Ok(())
-}
-
-#[test]
-fn a_generated_provider_builds_and_passes_its_own_tests_and_the_harness() -> Result<()> {
-    let scratch = Scratch::new()?;
-    let into = scratch.path().join("my provider");
-    let started = std::time::Instant::now();
-    succeeded(dev(&[
-        "new-provider",
-        "my-cloud",
-        "--group",
-        "infra.example.com",
-        "--into",
-        into.to_str().unwrap(),
-    ])?)?;
-    let old_name = Regex::new(r"(?i)acme[^-:]|acme-[^l]|infrastructure\.cluster\.x-k8s\.io")?;
-    for path in files_under(&into)
-        .iter()
-        .filter(|path| !path.ends_with("Cargo.lock"))
-    {
-        let text = fs::read_to_string(path)?.replace(root().to_str().unwrap(), "");
-        assert_eq!(
-            old_name.find(&text).map(|found| found.as_str()),
-            None,
-            "{}",
-            path.display()
-        );
-    }
-
-    for ours in files_under(&root().join("src"))
-        .iter()
-        .filter(|path| !is_authors(path))
-    {
-        let theirs = into.join(ours.strip_prefix(root())?);
-        assert!(
-            fs::read(ours)? == fs::read(theirs)?,
-            "{} differs",
-            ours.display()
-        );
-    }
-
-    // It shares this workspace's build folders, so only the new packages are compiled.
-    let metadata = cargo_in(root())
-        .args(["metadata", "--no-deps", "--format-version=1"])
-        .output()?;
-    let metadata: Value = serde_json::from_slice(&metadata.stdout)?;
-    let cargo = |args: &[&str]| {
-        let mut command = cargo_in(&into);
-        command
-            .env(
-                "CARGO_TARGET_DIR",
-                metadata["target_directory"].as_str().unwrap(),
-            )
-            .env("CARGO_NET_OFFLINE", "true");
-        command.env(
-            "CARGO_BUILD_BUILD_DIR",
-            metadata["build_directory"].as_str().unwrap(),
-        );
-        succeeded(command.args(args).output()?)
-    };
-    cargo(&["dev", "generate", "--check"])?;
-    let report = cargo(&["dev", "conformance", "run", "conformance.yaml", "--strict"])?;
-    println!(
-        "{}\nfrom the command to this report: {:.0?}",
-        report.lines().last().unwrap_or_default(),
-        started.elapsed()
-    );
-    // Its other test is the harness again, so that one is only built.
-    cargo(&["test", "--workspace", "--no-run"])?;
-    assert!(cargo(&["test", "--workspace", "--lib"])?.contains("no_observation_launches_twice"));
-    cargo(&["dev", "dist"])?;
-    assert!(
-        fs::read_to_string(
-            into.join("dist/infrastructure-my-cloud/v0.1.0/infrastructure-components.yaml")
-        )?
-        .contains("kind: MyCloudMachine\n")
-    );
-    Ok(())
-}
-
-#[test]
-fn a_bad_name_group_source_or_folder_is_refused_before_anything_is_written() -> Result<()> {
-    let scratch = Scratch::new()?;
-    let (new, used) = (scratch.path().join("new"), scratch.path());
-    scratch.write("theirs", "kept")?;
-    for (args, into, expected) in [
-        (&["My Cloud"][..], &*new, "such as my-cloud"),
-        (&["a--b"], &new, "single dashes"),
-        (&["../up"], &new, "cannot name a provider"),
-        (&["kube"], &new, "kube-system is taken"),
-        (
-            &["ok", "--group", "nodots"],
-            &new,
-            "such as infra.example.com",
-        ),
-        (
-            &["ok", "--group", "mine.k8s.io"],
-            &new,
-            "a domain of your own",
-        ),
-        (
-            &["ok", "--source", "no/such/folder"],
-            &new,
-            "neither a git URL nor a checkout",
-        ),
-        (&["ok"], used, "not an empty folder"),
-        (&["ok"], &used.join("theirs"), "not an empty folder"),
-    ] {
-        let output = dev(&[&["new-provider", "--into", into.to_str().unwrap()], args].concat())?;
-        let error = String::from_utf8_lossy(&output.stderr);
-        assert!(
-            !output.status.success() && error.contains(expected),
-            "{args:?}: {error}"
-        );
-        assert_eq!(
-            (
-                fs::read_dir(used)?.count(),
-                fs::read_to_string(used.join("theirs"))?
-            ),
-            (1, "kept".into())
-        );
-    }
-    Ok(())
-}
-
-#[test]
-fn a_git_source_is_named_as_it_was_given() -> Result<()> {
-    let scratch = Scratch::new()?;
-    let into = scratch.path().to_str().unwrap();
-    succeeded(dev(&[
-        "new-provider",
-        "acme2",
-        "--into",
-        into,
-        "--source",
-        "git@example.com:team/cluster-api-provider-acme",
-    ])?)?;
-    let manifest = fs::read_to_string(scratch.path().join("Cargo.toml"))?;
-    assert!(
-        manifest.contains(
-            "capi-testbed = { git = \"ssh://git@example.com/team/cluster-api-provider-acme\" }"
-        ),
-        "{manifest}"
-    );
-    assert!(
-        manifest.contains("name = \"cluster-api-provider-acme2\"")
-            && !manifest.contains("fakecloud-guest")
-    );
-    assert!(manifest.contains("\nmembers = [\"dev\"]\n"), "{manifest}");
-    assert!(
-        manifest.contains("\nfakecloud-sdk.workspace = true # EDIT: "),
-        "{manifest}"
-    );
     Ok(())
 }
 
@@ -255,11 +101,11 @@ fn the_components_are_the_same_however_their_source_was_saved() -> Result<()> {
     Ok(())
 }
 
-/// In the docs, `src/FILE::NAME` is a function, and `MODULE::NAME` is a test in this folder.
+/// In the docs, `src/FILE::NAME` is a function, and `MODULE::NAME` is a test in this folder. Modules may nest.
 #[test]
 fn every_function_and_test_that_the_docs_name_exists() -> Result<()> {
     let (named, row) = (
-        Regex::new(r"`([a-z_/.]+)::([a-z_0-9]+)`")?,
+        Regex::new(r"`([a-z_0-9/.:-]+)::([a-z_0-9]+)`")?,
         Regex::new(r"(?m)^\| ([a-z-]+) \|.*$")?,
     );
     let read = |path: &str| fs::read_to_string(root().join(path)).unwrap_or_default();
@@ -271,7 +117,7 @@ fn every_function_and_test_that_the_docs_name_exists() -> Result<()> {
                 (file.into(), "")
             } else {
                 (
-                    format!("e2e/acme/tests/acme/{file}.rs"),
+                    format!("e2e/acme/tests/acme/{}.rs", file.replace("::", "/")),
                     r"test.*\]\s+(#\[.*\]\s+)*",
                 )
             };
@@ -295,7 +141,9 @@ fn every_function_and_test_that_the_docs_name_exists() -> Result<()> {
             "no test proves {line}"
         );
     }
-    let plans = read("src/machine/plan.rs") + &read("src/cluster/plan.rs");
+    let plans = ["machine", "cluster", "pool"].map(|kind| read(&format!("src/{kind}/plan.rs")));
+    assert!(!plans.contains(&String::new()), "a plan has moved");
+    let plans = plans.concat();
     for (_, [cited]) in Regex::new(r" \[([a-z-]+)\]")?
         .captures_iter(&plans)
         .map(|found| found.extract())

@@ -125,7 +125,7 @@ pub struct Ec2ClusterStatus {
 /// One part of a cluster's network.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct NetworkPart {
-    /// What it is: `vpc`, `subnet` or `security-group`.
+    /// What it is, such as `network` or `subnet`.
     pub kind: String,
     /// The zone that it is in, if it is in only one.
     pub zone: Option<String>,

@@ -19,8 +19,8 @@ pub use self::adapter::{Adapter, Connector, EXAMPLES, Settings};
 pub use self::keys::Credentials;
 pub use self::seam::{Cloud, Connect, Conventions};
 pub use self::types::{
-    Balancer, BootstrapData, Capacity, Filter, Group, GroupTemplate, Id, Instance, Launch, Member, NewBalancer, Part, ProviderId,
-    State, Zone,
+    Balancer, BootstrapData, Capacity, Filter, Group, GroupTemplate, Id, Instance, Launch, Member,
+    NewBalancer, Part, ProviderId, State, Zone,
 };
 
 /// One change to a cluster's network, in this cloud's terms.

@@ -1,13 +1,13 @@
 //! A provider's name in each of its spellings.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use regex::{Captures, Regex};
 
 pub const STANDARD_GROUP: &str = "infrastructure.cluster.x-k8s.io";
 
 pub struct Names {
-    pub name: String,
-    pub group: String,
+    name: String,
+    group: String,
     ours: Regex,
 }
 
@@ -19,10 +19,9 @@ impl Names {
             "{name:?} cannot name a provider: use up to 30 lower-case letters, digits and single dashes, \
              starting with a letter, such as my-cloud"
         );
-        ensure!(
-            !matches!(name, "kube" | "capi"),
-            "the namespace {name}-system is taken: choose another name"
-        );
+        if let Some(reason) = objection(name) {
+            bail!("{reason}: choose another name");
+        }
         let label = "[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?";
         ensure!(
             group.len() <= 190 && Regex::new(&format!(r"^{label}(\.{label})+$"))?.is_match(group),
@@ -61,5 +60,19 @@ impl Names {
             kept => kept.to_owned(),
         };
         self.ours.replace_all(text, replace).into_owned()
+    }
+}
+
+/// Why a name of the right form would still make a provider that cannot be installed.
+fn objection(name: &str) -> Option<String> {
+    match name {
+        "kube" | "capi" | "capi-kubeadm-bootstrap" | "capi-kubeadm-control-plane" => {
+            Some(format!("the namespace {name}-system is taken"))
+        }
+        "cluster-api" => Some("clusterctl keeps cluster-api for its core provider".into()),
+        "y" | "n" | "yes" | "no" | "on" | "off" | "true" | "false" | "null" => {
+            Some(format!("YAML does not read {name} as text"))
+        }
+        _ => None,
     }
 }

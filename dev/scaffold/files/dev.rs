@@ -6,6 +6,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use capi_provider_tools::{demo, update};
 use capi_testbed::{Profile, build_binaries};
 use clap::Parser;
 
@@ -13,6 +14,10 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "cargo dev", bin_name = "cargo dev")]
 enum Command {
+    /// Run your manager on a local control plane, with one cluster and one machine, until Ctrl-C
+    Demo(demo::Options),
+    /// Merge the template's later changes
+    Update(update::Options),
     /// Write the CRDs and the components file from the source
     Generate {
         /// Write nothing, and fail if a file is out of date
@@ -49,6 +54,8 @@ fn main() -> anyhow::Result<ExitCode> {
         .parent()
         .expect("this package is one folder down");
     match Command::parse() {
+        Command::Demo(options) => demo::run(root, &options)?,
+        Command::Update(options) => update::run(root, &options)?,
         Command::Generate { check } => generate::write(root, &generate::manifests(root)?, check)?,
         Command::Dist { out, image } => println!(
             "wrote {}",

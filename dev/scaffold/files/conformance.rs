@@ -3,7 +3,8 @@ use std::process::Command;
 #[test]
 fn the_provider_keeps_the_contract_and_no_rule_is_skipped() {
     let output = Command::new(env!("CARGO_BIN_EXE_acme-dev"))
-        .arg("conformance")
+        .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))
+        .args(["conformance", "run", "--strict"])
         .output()
         .unwrap();
     let progress = String::from_utf8_lossy(&output.stderr);

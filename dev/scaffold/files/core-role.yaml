@@ -11,6 +11,11 @@ rules:
   - apiGroups: [infrastructure.cluster.x-k8s.io]
     resources: [acmeclusters, acmeclustertemplates, acmemachines, acmemachinetemplates]
     verbs: [create, delete, get, list, patch, update, watch]
+  # pools: begin
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources: [acmemachinepools, acmemachinepooltemplates]
+    verbs: [create, delete, get, list, patch, update, watch]
+  # pools: end
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
