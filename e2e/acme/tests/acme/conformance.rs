@@ -41,6 +41,8 @@ fn acme_passes_every_rule_that_applies_and_skips_none() {
     // Acme has no machine pools, and `run` is given no cluster templates or ClusterClasses, and fills in variables.
     let expected = [
         "field-pool-",
+        "template-for-pool",
+        "pool-",
         "cluster-template-",
         "cluster-class-",
         "variables-valid",

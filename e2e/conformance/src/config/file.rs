@@ -17,10 +17,13 @@ pub struct File {
     pub manager: Option<Manager>,
     pub cluster: Value,
     pub machine: Value,
+    pub machine_pool: Option<Value>,
     #[serde(default)]
     pub cluster_spec: Map<String, Value>,
     #[serde(default)]
     pub machine_spec: Map<String, Value>,
+    #[serde(default)]
+    pub machine_pool_spec: Map<String, Value>,
     pub machine_change: Option<Map<String, Value>>,
     pub bootstrap_data: Option<String>,
     #[serde(default)]

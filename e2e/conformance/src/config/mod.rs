@@ -84,7 +84,9 @@ impl Config {
             ("/cluster".to_owned(), &self.file.cluster),
             ("/machine".to_owned(), &self.file.machine),
         ];
-        for (pointer, object) in objects.chain(samples) {
+        let pool = self.file.machine_pool.as_ref();
+        let pool = pool.map(|pool| ("/machinePool".to_owned(), pool));
+        for (pointer, object) in objects.chain(samples).chain(pool) {
             let place = self.place(&pointer);
             ensure!(
                 object["apiVersion"].is_string() && object["kind"].is_string(),
@@ -104,6 +106,17 @@ impl Config {
             );
             self.scrubber.hide_contents(object);
         }
+        let pool_spec = &self.file.machine_pool_spec;
+        ensure!(
+            pool_spec.is_empty() || self.file.machine_pool.is_some(),
+            "{}: machinePoolSpec needs a sample in machinePool",
+            self.place("/machinePoolSpec")
+        );
+        ensure!(
+            !pool_spec.contains_key("replicas"),
+            "{}: take out replicas; the harness sizes pools itself",
+            self.place("/machinePoolSpec/replicas")
+        );
         for (index, helper) in self.file.helpers.iter().enumerate() {
             for (name, port) in &helper.proxies {
                 ensure!(
@@ -280,9 +293,43 @@ impl Config {
         let machine = builders::machine(namespace, name, cluster, &infra, data_secret);
         Pair::new(machine, infra, &json!(self.file.machine_spec), &names)
     }
+
+    /// The sample InfraMachinePool, if there is one, and a MachinePool on it.
+    pub fn pool(
+        &self,
+        namespace: &str,
+        name: &str,
+        cluster: &str,
+        data_secret: &str,
+        replicas: u32,
+    ) -> Option<Pair> {
+        let names = [
+            ("NAMESPACE", namespace),
+            ("CLUSTER_NAME", cluster),
+            ("NAME", name),
+        ];
+        let mut infra = sample(self.file.machine_pool.as_ref()?, &names);
+        infra["metadata"]["labels"][builders::CLUSTER_NAME_LABEL] = cluster.into();
+        let pool = builders::machine_pool(
+            namespace,
+            name,
+            cluster,
+            &infra,
+            Some(data_secret),
+            replicas,
+        );
+        let machines = json!({"template": {"spec": self.file.machine_spec}});
+        let Pair { core, infra } = Pair::new(pool, infra, &machines, &names);
+        Some(Pair::new(
+            core,
+            infra,
+            &json!(self.file.machine_pool_spec),
+            &names,
+        ))
+    }
 }
 
-/// A Cluster or Machine, and the provider's object that it refers to. Create `infra` first, as core does.
+/// A Cluster, Machine or MachinePool, and the provider's object that it refers to. Create `infra` first, as core does.
 #[derive(Clone)]
 pub struct Pair {
     pub core: Value,

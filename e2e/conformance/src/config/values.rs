@@ -33,9 +33,8 @@ pub struct Loaded {
 /// The variables that are known only later, in each part of the file.
 fn late(key: &str) -> &'static [&'static str] {
     match key {
-        "cluster" | "machine" | "clusterSpec" | "machineSpec" => {
-            &["NAMESPACE", "CLUSTER_NAME", "NAME"]
-        }
+        "cluster" | "machine" | "clusterSpec" | "machineSpec" | "machinePool"
+        | "machinePoolSpec" => &["NAMESPACE", "CLUSTER_NAME", "NAME"],
         "objects" => &["NAMESPACE"],
         "instances" => &["INSTANCE_ID", "PROVIDER_ID"],
         "endpoint" => &["ENDPOINT_HOST", "ENDPOINT_PORT"],

@@ -22,7 +22,12 @@ pub fn of(schema: &Value) -> Value {
                 .flatten()
                 .filter_map(Value::as_str);
             let field = |name: &str| (name.to_owned(), of(&schema["properties"][name]));
-            Map::from_iter(required.filter(|name| *name != "providerID").map(field)).into()
+            Map::from_iter(
+                required
+                    .filter(|name| !name.starts_with("providerID"))
+                    .map(field),
+            )
+            .into()
         }
         "array" => vec![of(&schema["items"]); at_least("minItems").min(3)].into(),
         "boolean" => false.into(),

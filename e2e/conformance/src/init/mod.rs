@@ -73,7 +73,8 @@ pub fn config(components_path: &Path, template_path: Option<&Path>) -> Result<St
         choose(&index, Role::Cluster, &template).with_context(|| lacks("InfraCluster"))?;
     let machine =
         choose(&index, Role::Machine, &template).with_context(|| lacks("InfraMachine"))?;
-    let samples = Samples::new(cluster, machine, &template);
+    let pool = choose(&index, Role::Pool, &template);
+    let samples = Samples::new(cluster, machine, pool, &template);
     let mut variables = samples.variables;
     variables.extend(unset_variables(&lint::read_text(components_path)?)?);
 
@@ -102,6 +103,9 @@ pub fn config(components_path: &Path, template_path: Option<&Path>) -> Result<St
     parts.push(format!(
         "# Samples, from {origin}. Names and namespaces are filled in.\n{cluster}{machine}"
     ));
+    if let Some(pool) = samples.pool {
+        parts.push(offer_pool(pool)?);
+    }
     let objects = match samples.objects.as_slice() {
         [] => "# objects:\n# - {apiVersion: v1, kind: Secret, metadata: {name: credentials}, stringData: {token: example}}\n".to_owned(),
         objects => section("objects", json!(objects))?,
@@ -111,6 +115,15 @@ pub fn config(components_path: &Path, template_path: Option<&Path>) -> Result<St
     ));
     parts.push(ENDING.to_owned());
     Ok(parts.join("\n"))
+}
+
+/// As a comment: pools are often behind a feature gate, and need more of a mock than machines do.
+fn offer_pool(sample: Value) -> Result<String> {
+    let mut text = "# To run pools too, take the `# ` off this sample. Your manager may need a feature gate for them.\n".to_owned();
+    for line in section("machinePool", sample)?.lines() {
+        text += &format!("# {line}\n");
+    }
+    Ok(text)
 }
 
 fn section(key: &str, value: Value) -> Result<String> {

@@ -18,7 +18,8 @@ const SHARED_NAME: &str = "conformance";
 pub struct Samples {
     pub cluster: Value,
     pub machine: Value,
-    /// What the two refer to by name.
+    pub pool: Option<Value>,
+    /// What they refer to by name.
     pub objects: Vec<Value>,
     /// A guess for each variable of the template.
     pub variables: BTreeMap<String, Value>,
@@ -33,7 +34,7 @@ struct Builder<'a> {
 }
 
 impl Samples {
-    pub fn new(cluster: Crd, machine: Crd, template: &[Manifest]) -> Self {
+    pub fn new(cluster: Crd, machine: Crd, pool: Option<Crd>, template: &[Manifest]) -> Self {
         let mut builder = Builder {
             template,
             wanted: Vec::new(),
@@ -42,6 +43,7 @@ impl Samples {
         };
         let cluster = builder.sample(cluster);
         let machine = builder.sample(machine);
+        let pool = pool.map(|pool| builder.sample(pool));
         let mut objects = Vec::new();
         while let Some(object) = builder.wanted.get(builder.taken) {
             builder.taken += 1;
@@ -62,6 +64,7 @@ impl Samples {
         Self {
             cluster,
             machine,
+            pool,
             objects,
             variables: builder.variables,
         }

@@ -2,7 +2,7 @@
 
 use super::{
     Findings, Input, Kind, cel,
-    crd::Role,
+    crd::{Contract, Role},
     fields::{optional, required},
     schema::{Field, Mismatch, Shape},
 };
@@ -13,7 +13,8 @@ const STRINGS: Shape = Shape::Map(&Shape::String);
 pub fn check_exists(kind: &Kind, input: &Input, out: &mut Findings) {
     let rule = match kind.role {
         _ if kind.is_template() || kind.is_pool_machine() => return,
-        Role::Pool => return,
+        Role::Pool if kind.contract == Contract::V1Beta1 => return,
+        Role::Pool => TEMPLATE_FOR_POOL,
         Role::Machine => TEMPLATE_FOR_MACHINE,
         Role::Cluster => TEMPLATE_FOR_CLUSTER,
     };
@@ -86,12 +87,13 @@ pub fn check(kind: &Kind, input: &Input, out: &mut Findings) {
     );
     out.check(TEMPLATE_VERSION, served, at, "/spec/versions", seen);
 
+    // A target with no schema is for `crd-installable` to report.
     let from = crd.field("spec.template.spec");
     if let Some(index) = target
         .crd
         .versions()
         .iter()
-        .position(|v| v["name"] == version)
+        .position(|v| v["name"] == version && v["schema"].is_object())
         .filter(|_| from.declared())
     {
         let fits = fits(&from, &Field::root(target.crd.0, index).at("spec"), name);

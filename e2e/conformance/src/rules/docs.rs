@@ -87,14 +87,17 @@ pub fn page() -> String {
          | MUST | {} | The contract requires it, or core cannot work without it. A failure gives exit code 1 |\n\
          | SHOULD | {} | The contract recommends it, or an optional feature needs it. Exit code 1 only with `--strict` |\n\
          | ROBUST | {} | Beyond the contract: a fault seen in real providers. Exit code 1 only with `--strict` |\n\n\
-         ## Files (`lint` and `run`)\n\n{}\n## The end of v1beta1 (`lint --contract v1beta2`)\n\n{}\n## Behaviour (`run`)\n\n{}\n## Robustness (`run`)\n\n{}",
+         ## Files (`lint` and `run`)\n\n{}\n## The end of v1beta1 (`lint --contract v1beta2`)\n\n{}\n## Behaviour (`run`)\n\n{}\n## Robustness (`run`)\n\n{}\n## Pools (`run`, with `machinePool` in the config)\n\n{}",
         all().count(),
         count(Level::Must),
         count(Level::Should),
         count(Level::Robust),
         part(|rule| rule.stage == Stage::Lint && !rule.is_for_migration()),
         part(Rule::is_for_migration),
-        part(|rule| rule.stage == Stage::Run && rule.level != Level::Robust),
-        part(|rule| rule.level == Level::Robust),
+        part(|rule| rule.stage == Stage::Run
+            && rule.level != Level::Robust
+            && !rule.is_for_pools()),
+        part(|rule| rule.level == Level::Robust && !rule.is_for_pools()),
+        part(Rule::is_for_pools),
     )
 }

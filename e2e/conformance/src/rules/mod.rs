@@ -19,6 +19,7 @@ pub mod contract;
 pub mod docs;
 pub mod migration;
 pub mod offline;
+pub mod pools;
 pub mod robust;
 
 use std::fmt;
@@ -133,6 +134,11 @@ impl Rule {
     pub fn is_for_migration(&self) -> bool {
         migration::ALL.contains(&self)
     }
+
+    /// Whether it applies only if the config gives a sample pool.
+    pub fn is_for_pools(&self) -> bool {
+        pools::ALL.contains(&self)
+    }
 }
 
 impl PartialEq for Rule {
@@ -142,10 +148,16 @@ impl PartialEq for Rule {
 }
 
 pub fn all() -> impl Iterator<Item = &'static Rule> {
-    [offline::ALL, migration::ALL, contract::ALL, robust::ALL]
-        .into_iter()
-        .flatten()
-        .copied()
+    [
+        offline::ALL,
+        migration::ALL,
+        contract::ALL,
+        robust::ALL,
+        pools::ALL,
+    ]
+    .into_iter()
+    .flatten()
+    .copied()
 }
 
 /// The rule with exactly this id.

@@ -135,6 +135,10 @@ rules! { Lint:
     "Each InfraCluster has a kind of the same name followed by `Template`."
     "Add the template's CRD. ClusterClass needs it.";
 
+    TEMPLATE_FOR_POOL "template-for-pool" Should Pool("InfraMachinePoolTemplate, InfraMachineTemplatePoolList resource definition"),
+    "Under contract v1beta2, each InfraMachinePool has a kind of the same name followed by `Template`."
+    "Add the template's CRD. ClusterClass needs it.";
+
     TEMPLATE_SHAPE "template-shape" Must Machine("InfraMachineTemplate, InfraMachineTemplateList resource definition"),
     "A template has the object `spec.template.spec`."
     "Nest the spec there. Core copies `spec.template` to make an object.";

@@ -122,13 +122,7 @@ impl Lab {
         what: &str,
         holds: impl Fn(&Snapshot) -> bool,
     ) -> Step {
-        let run = &self.run;
-        let kind = if run.infra_machine.is(object) {
-            &run.infra_machine
-        } else {
-            &run.infra_cluster
-        };
-        if !kind.has_conditions() {
+        if !self.run.kind_of(object).has_conditions() {
             self.record(
                 rule,
                 Verdict::NotApplicable,

@@ -20,7 +20,11 @@ use super::{
 };
 use crate::{
     config::Pair,
-    rules::contract::{CLUSTER_DELETES, MACHINE_DELETES},
+    rules::{
+        Rule,
+        contract::{CLUSTER_DELETES, MACHINE_DELETES},
+        pools::POOL_DELETES,
+    },
 };
 
 /// A provider may rightly make a late write or two; one that writes in every round never rests.
@@ -38,20 +42,23 @@ impl Lab {
         if self.run.infra_machine.is(&control.infra) {
             // The cloud's list may lag too.
             self.instance(&control.infra).await?;
-            self.offer_again(&control).await?;
+            self.offer_again(&control, MACHINE_DELETES).await?;
+        } else if self.run.is_pool(&control.infra) {
+            self.visible_members(&control.infra).await?;
+            self.offer_again(&control, POOL_DELETES).await?;
         }
         self.hold().await?;
         Ok(allowance)
     }
 
-    /// The provider may have looked at a waiting machine while its cache of Clusters was behind, and then left it alone
-    /// for the wrong reason. That cache has caught up now. So it is made to look again, and the control's deletion, which
-    /// takes the same queue, shows that it has.
-    async fn offer_again(&self, control: &Pair) -> Step {
+    /// The provider may have looked at a waiting machine or pool while its cache of Clusters was behind, and then left it
+    /// alone for the wrong reason. That cache has caught up now. So it is made to look again, and the control's deletion,
+    /// which takes the same queue, shows that it has.
+    async fn offer_again(&self, control: &Pair, deletes: &'static Rule) -> Step {
         let waiting = self.journal.read(|history| {
             let machines = history
                 .present()
-                .filter(|seen| self.run.infra_machine.is(seen));
+                .filter(|seen| seen["kind"] == control.infra["kind"]);
             Vec::from_iter(machines.filter(|seen| !seen.provisioned).cloned())
         });
         if waiting.is_empty() {
@@ -61,7 +68,7 @@ impl Lab {
             self.poke(&machine).await?;
         }
         self.delete(&control.core).await?;
-        self.require_gone(MACHINE_DELETES, &control.infra).await
+        self.require_gone(deletes, &control.infra).await
     }
 
     /// How long something may take, given that a control has just done the same.

@@ -29,7 +29,12 @@ impl Lab {
             )
         });
         for first in firsts {
-            self.judge_life(&first, &self.versions(&first));
+            let life = self.versions(&first);
+            if !self.run.is_pool(&first) && !self.run.is_member(&first) {
+                self.judge_life(&first, &life);
+            }
+            self.judge_conditions(&first, &life);
+            self.judge_secrets(&first, &life);
         }
         if self.wants(SECRETS_NOT_IN_OBJECTS) {
             self.judge_events().await;
@@ -83,12 +88,7 @@ impl Lab {
             );
         }
 
-        let kind = if is_machine {
-            &self.run.infra_machine
-        } else {
-            &self.run.infra_cluster
-        };
-        if kind.contract == Contract::V1Beta1 {
+        if self.run.kind_of(object).contract == Contract::V1Beta1 {
             self.record(
                 PROVISIONED_STAYS,
                 Verdict::NotApplicable,
@@ -108,7 +108,10 @@ impl Lab {
                 },
             );
         }
+        self.judge_ready_message(object, life);
+    }
 
+    fn judge_conditions(&self, object: &Value, life: &[Arc<Snapshot>]) {
         match life
             .iter()
             .find_map(|seen| invalid_condition(seen.conditions()))
@@ -124,7 +127,9 @@ impl Lab {
                 "the provider reports no conditions",
             ),
         }
-        self.judge_ready_message(object, life);
+    }
+
+    fn judge_secrets(&self, object: &Value, life: &[Arc<Snapshot>]) {
         // A sample's spec may rightly hold what a Secret does too.
         let written = |seen: &Snapshot| format!("{}{}", seen["metadata"], seen["status"]);
         let leak = life.iter().find_map(|seen| {

@@ -54,6 +54,8 @@ pub struct Lab {
 
 #[derive(Default)]
 pub struct Scene {
+    /// Whether its labs watch pools too.
+    pub has_pools: bool,
     pub findings: RefCell<Vec<Finding>>,
     pub labs: RefCell<Vec<Rc<Lab>>>,
     pub sightings: RefCell<Vec<Sighting>>,
@@ -80,8 +82,17 @@ impl Lab {
             .map(|kind| ([API_VERSION.to_owned(), kind.to_owned()], CORE_PROVISIONED));
         let infra = [&run.infra_cluster, &run.infra_machine]
             .map(|kind| (kind.types.clone(), kind.contract.provisioned()));
+        let mut followed = [core, infra].concat();
+        if let Some(pools) = run.infra_pool.as_ref().filter(|_| scene.has_pools) {
+            followed.push((
+                [API_VERSION.to_owned(), "MachinePool".to_owned()],
+                CORE_PROVISIONED,
+            ));
+            // Core reads this under either contract.
+            followed.push((pools.types.clone(), "status.ready"));
+        }
         let mut watching = Vec::new();
-        for (types, provisioned) in core.into_iter().chain(infra) {
+        for (types, provisioned) in followed {
             watching.push(journal.follow(
                 run.objects.api(&types[0], &types[1], &namespace).await?,
                 types,
@@ -158,7 +169,9 @@ impl Lab {
     /// Creates any object, and gives it as stored.
     pub async fn send(&self, object: &Value) -> Step<Value> {
         self.run.go_on()?;
-        if let Some(secret) = object["spec"]["bootstrap"]["dataSecretName"].as_str() {
+        let machine = object.pointer("/spec/template").unwrap_or(object);
+        let secret = text(&machine["spec"]["bootstrap"]["dataSecretName"]);
+        if object["apiVersion"] == API_VERSION && !secret.is_empty() {
             Box::pin(self.provide_data(secret, text(&object["spec"]["clusterName"]))).await?;
         }
         // Recorded first: a request that fails may still have been carried out.
@@ -194,7 +207,7 @@ impl Lab {
     /// Sets the owner reference itself, as a move or a restore does, for where core would not.
     pub async fn create_owned(&self, pair: &Pair) -> Step<Pair> {
         let (core, mut infra) = (self.send(&pair.core).await?, pair.infra.clone());
-        let controller = (core["kind"] == "Machine").then_some(true);
+        let controller = (core["kind"] != "Cluster").then_some(true);
         infra["metadata"]["ownerReferences"] = json!([{
             "apiVersion": API_VERSION, "kind": core["kind"], "name": name(&core), "uid": core["metadata"]["uid"],
             "controller": controller, "blockOwnerDeletion": controller,
@@ -208,7 +221,7 @@ impl Lab {
         })
     }
 
-    /// Creates a cluster or a machine, and waits until it is provisioned.
+    /// Creates a cluster, a machine or a pool, and waits until it is provisioned.
     pub async fn provision(&self, pair: &Pair) -> Step<Pair> {
         let pair = self.create(pair).await?;
         self.provisioned(&pair).await?;
@@ -235,6 +248,9 @@ impl Lab {
 
     pub async fn provisioned(&self, pair: &Pair) -> Step {
         let within = self.timeouts.provision;
+        if pair.core["kind"] == "MachinePool" {
+            return self.pool_provisioned(pair).await;
+        }
         if pair.core["kind"] == "Machine" {
             return self
                 .require(

@@ -59,8 +59,12 @@ impl Listing {
     }
 
     /// What has appeared since `earlier`.
-    pub fn since(mut self, earlier: &Self) -> Self {
-        self.0.retain(|id, _| !earlier.has(id));
+    pub fn since(self, earlier: &Self) -> Self {
+        self.only(|id| !earlier.has(id))
+    }
+
+    pub fn only(mut self, keep: impl Fn(&str) -> bool) -> Self {
+        self.0.retain(|id, _| keep(id));
         self
     }
 

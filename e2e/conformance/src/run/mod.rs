@@ -16,6 +16,7 @@ mod listing;
 mod log;
 mod manager;
 mod nodes;
+mod pool;
 mod progress;
 mod requests;
 mod scenarios;
@@ -82,6 +83,7 @@ pub struct Run {
     objects: Objects,
     infra_cluster: setup::InfraKind,
     infra_machine: setup::InfraKind,
+    infra_pool: Option<setup::InfraKind>,
     /// The instances.
     cloud: Option<cloud::Inventory>,
     resources: Option<cloud::Inventory>,
@@ -201,7 +203,21 @@ impl Run {
     }
 
     fn is_infra(&self, object: &Value) -> bool {
-        self.infra_machine.is(object) || self.infra_cluster.is(object)
+        self.has_instances(object) || self.infra_cluster.is(object)
+    }
+
+    /// Whether it is an InfraMachine or an InfraMachinePool.
+    fn has_instances(&self, object: &Value) -> bool {
+        self.infra_machine.is(object) || self.is_pool(object)
+    }
+
+    /// The kind of one of the provider's objects.
+    fn kind_of(&self, infra: &Value) -> &setup::InfraKind {
+        match &self.infra_pool {
+            Some(pools) if pools.is(infra) => pools,
+            _ if self.infra_machine.is(infra) => &self.infra_machine,
+            _ => &self.infra_cluster,
+        }
     }
 
     /// Ends the run when a process ends by itself, and starts that process again so that the clean-up can work.
@@ -252,6 +268,11 @@ pub fn run(config: Config, selection: &Selection, settings: &Settings) -> Result
     };
     if !rules::all().any(|rule| rule.stage == Stage::Run && selection.checks(rule)) {
         return Ok(facts);
+    }
+    let defines_pool = |found: &Finding| found.rule == rules::offline::FIELD_POOL_READY;
+    if config.file.machine_pool.is_none() && facts.findings.iter().any(defines_pool) {
+        let note = "The provider has pools, which were not run: give a sample as `machinePool`.";
+        facts.notes.push(note.to_owned());
     }
     let logs = settings
         .logs

@@ -1,10 +1,12 @@
 //! Plays the kubelet, for managers that wait for a machine's Node. The testbed's API server is the workload cluster.
 //!
 //! Most managers never look, and some clear an instance's user data once it has a Node. So a namespace gets Nodes only
-//! after one of its machines has had all that it needs for a while, and is still not ready.
+//! after one of its machines has had all that it needs for a while, and is still not ready. A pool's members get theirs at
+//! once, since core itself looks for them.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    hash::{DefaultHasher, Hash, Hasher},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -28,6 +30,8 @@ struct Kubelets {
     namespaces: BTreeSet<String>,
     /// The providerID of each InfraMachine's Node, by UID. Empty until the provider has given one.
     nodes: BTreeMap<String, String>,
+    /// The providerIDs of the pools' members that have a Node.
+    members: BTreeSet<String>,
 }
 
 impl Run {
@@ -44,6 +48,11 @@ impl Run {
         loop {
             tokio::time::sleep(POLL).await;
             let labs = self.open_labs.borrow().clone();
+            let members = labs
+                .iter()
+                .flat_map(|lab| lab.journal.read(|history| self.members(history)));
+            self.register_members(&mut kubelets, members.collect())
+                .await;
             for lab in labs {
                 for machine in lab.journal.read(|history| self.booting(history)) {
                     // What fails is tried again in the next round.
@@ -51,6 +60,30 @@ impl Run {
                         .call(self.register(&mut kubelets, &machine, &kubeconfig))
                         .await;
                 }
+            }
+        }
+    }
+
+    fn members(&self, history: &History) -> Vec<String> {
+        let present = history.present();
+        let pooled = present.filter(|seen| self.is_pool(seen) || self.is_member(seen));
+        pooled.flat_map(|seen| self.claims(seen)).collect()
+    }
+
+    async fn register_members(&self, kubelets: &mut Kubelets, members: BTreeSet<String>) {
+        // An id may come back, after core has deleted its Node.
+        kubelets.members.retain(|id| members.contains(id));
+        for provider_id in &members - &kubelets.members {
+            let mut hasher = DefaultHasher::new();
+            provider_id.hash(&mut hasher);
+            let mut node = node(&format!("member-{:x}", hasher.finish()));
+            node["spec"]["providerID"] = provider_id.as_str().into();
+            let register = async {
+                self.objects.delete(&node).await?;
+                self.objects.create(&node).await
+            };
+            if self.call(register).await.is_ok() {
+                kubelets.members.insert(provider_id);
             }
         }
     }
@@ -73,7 +106,9 @@ impl Run {
         };
         history
             .present()
-            .filter(|seen| self.infra_machine.is(seen) && !seen.is_deleting())
+            .filter(|seen| {
+                self.infra_machine.is(seen) && !self.is_member(seen) && !seen.is_deleting()
+            })
             .filter(|seen| {
                 seen["metadata"]["annotations"]
                     .get(builders::PAUSED_ANNOTATION)

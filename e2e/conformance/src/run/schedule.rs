@@ -10,6 +10,7 @@ use tokio::sync::SemaphorePermit;
 use super::{
     Run, Step, Stop, describe,
     lab::{Lab, Scene},
+    pool::NO_SAMPLE,
     scenarios::{self, NOT_OWN, Need, Scenario},
     snapshot::{name, text},
 };
@@ -18,6 +19,7 @@ use crate::{
     rules::{
         Rule,
         contract::{CLUSTER_PROVISIONS, MACHINE_PROVISIONS},
+        pools::POOL_PROVISIONS,
     },
 };
 
@@ -91,12 +93,19 @@ impl Run {
             let lab = Lab::open(self, &scene, "samples").await?;
             let cluster = lab.cluster("cluster");
             let machine = lab.machine("machine", &cluster);
-            let samples = [
+            let pool = lab.pool("pool", &cluster, 1);
+            let mut samples = vec![
                 ("/cluster", cluster.infra),
                 ("/clusterSpec", cluster.core),
                 ("/machine", machine.infra),
                 ("/machineSpec", machine.core),
             ];
+            if let Ok(pool) = pool {
+                samples.extend([
+                    ("/machinePool", pool.infra),
+                    ("/machinePoolSpec", pool.core),
+                ]);
+            }
             for (pointer, sample) in samples {
                 let dry_run = async {
                     let api = self
@@ -134,7 +143,10 @@ impl Run {
     }
 
     async fn perform(self: &Rc<Self>, scenario: &'static Scenario) {
-        let scene = Rc::<Scene>::default();
+        let scene = Rc::new(Scene {
+            has_pools: scenario.has_pools(),
+            ..Scene::default()
+        });
         let (permit, outcome) = match self.admit(scenario).await {
             Err(stop) => (None, Err(stop)),
             Ok(permit) => {
@@ -196,8 +208,11 @@ impl Run {
                 (Need::Proxy, Some(own)) if !own.launched.faults.exist() => {
                     return Err(Stop::Skip("no helper in the config has `proxies`".into()));
                 }
+                (Need::Pool, _) if self.infra_pool.is_none() => {
+                    return Err(Stop::NotApplicable(NO_SAMPLE.into()));
+                }
                 (Need::Key(key), _) => self.need(key)?,
-                (Need::Manager | Need::Proxy | Need::Alone, _) => {}
+                (Need::Manager | Need::Proxy | Need::Alone | Need::Pool, _) => {}
             }
         }
         if scenario.machines > self.cap {
@@ -224,9 +239,14 @@ impl Run {
         let hopeless = |rule: &&'static Rule| {
             verdicts(rule).any(|v| v == Verdict::Fail) && verdicts(rule).all(|v| v != Verdict::Pass)
         };
+        let provisions = if scenario.has_pools() {
+            POOL_PROVISIONS
+        } else {
+            MACHINE_PROVISIONS
+        };
         [CLUSTER_PROVISIONS]
             .into_iter()
-            .chain((scenario.machines > 0).then_some(MACHINE_PROVISIONS))
+            .chain((scenario.machines > 0).then_some(provisions))
             .find(hopeless)
             .map_or(Ok(permit), |rule| Err(Stop::Failed(rule)))
     }

@@ -45,11 +45,13 @@ impl InfraKind {
         };
         let missing = || {
             format!(
-                "there is no CRD {}; check the sample's apiVersion and kind",
+                "there is no CRD {} for the kind {kind}; check the sample's apiVersion and kind",
                 Crd::computed_name(group, kind)
             )
         };
-        let crd = get(kind).await?.with_context(missing)?;
+        // A kind and its plural give the same name.
+        let crd = get(kind).await?.filter(|crd| Crd(crd).kind() == kind);
+        let crd = crd.with_context(missing)?;
         let types = [
             format!("{group}/{}", Crd(&crd).version_name()),
             kind.to_owned(),
@@ -118,7 +120,13 @@ impl Run {
             .file
             .max_machines
             .map_or(DEFAULT_MAX_MACHINES, |cap| cap.get().into());
+        let mut infra_pool = None;
+        if let Some(sample) = &config.file.machine_pool {
+            let found = InfraKind::find(&objects, sample).await;
+            infra_pool = Some(found.with_context(|| config.place("/machinePool"))?);
+        }
         Ok(Self {
+            infra_pool,
             infra_cluster: InfraKind::find(&objects, &config.file.cluster)
                 .await
                 .with_context(|| config.place("/cluster"))?,

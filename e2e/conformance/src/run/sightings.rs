@@ -21,7 +21,7 @@ use crate::{
     rules::Rule,
 };
 
-/// The titles of the InfraMachines that had each providerID.
+/// The titles of the InfraMachines and pools that had each providerID.
 pub type Owners = BTreeMap<String, BTreeSet<String>>;
 
 pub struct Sighting {
@@ -36,7 +36,7 @@ impl Lab {
     pub async fn check_held_back(&self, rule: &'static Rule, object: &Value, gate: &str) -> Step {
         if self.versions(object).iter().any(|seen| seen.provisioned) {
             self.check(rule, false, object, format!("it went ahead {gate}"));
-        } else if !self.run.infra_machine.is(object) {
+        } else if !self.run.has_instances(object) {
             self.check(rule, true, object, format!("it waited {gate}"));
         } else {
             self.check_no_instance(rule, object, gate).await?;
@@ -46,13 +46,32 @@ impl Lab {
 
     /// None of the instances that there are now should be this machine's.
     pub async fn check_no_instance(&self, rule: &'static Rule, infra: &Value, when: &str) -> Step {
+        self.sight(rule, infra, when, |all| all).await
+    }
+
+    /// None of the live instances should be this pool's, but for those that it lists.
+    pub async fn check_no_unlisted(&self, rule: &'static Rule, infra: &Value) -> Step {
+        let listed = self.now(infra)?.listed();
+        let unlisted = |all: Listing| {
+            let live = all.clone();
+            all.only(|id| live.lives(id) && !listed.iter().any(|member| is_named(id, member)))
+        };
+        self.sight(rule, infra, "beyond those in its list", unlisted)
+            .await
+    }
+
+    async fn sight(
+        &self,
+        rule: &'static Rule,
+        infra: &Value,
+        when: &str,
+        suspects: impl Fn(Listing) -> Listing,
+    ) -> Step {
         if self.run.cloud.is_none() {
             self.record(rule, Verdict::Skip, infra, Key::List.missing());
         } else if self.wants(rule) {
-            let instances = self
-                .instances()
-                .await?
-                .since(&self.scene.instances_before.borrow());
+            let instances =
+                suspects(self.instances().await?).since(&self.scene.instances_before.borrow());
             let failure = self.finding(rule, Verdict::Fail, infra, when.to_owned());
             self.scene
                 .sightings
@@ -65,15 +84,9 @@ impl Lab {
     pub(super) fn name_owners(&self) {
         let mut owners = self.run.owners.borrow_mut();
         self.journal.read(|history| {
-            for seen in history
-                .versions()
-                .filter(|seen| self.run.infra_machine.is(seen))
-            {
-                if !seen.provider_id().is_empty() {
-                    owners
-                        .entry(seen.provider_id().to_owned())
-                        .or_default()
-                        .insert(title(seen));
+            for seen in history.versions() {
+                for provider_id in self.run.claims(seen) {
+                    owners.entry(provider_id).or_default().insert(title(seen));
                 }
             }
         });

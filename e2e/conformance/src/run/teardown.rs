@@ -22,7 +22,10 @@ impl Lab {
             &self.run.infra_cluster.types[1],
         );
         self.note("clean up");
-        let stuck = self.remove(machines, "Machine", &[]).await;
+        let mut stuck = self.remove(machines, "Machine", &[]).await;
+        if let Some(pools) = &self.run.infra_pool {
+            stuck.extend(self.remove(&pools.types[1], "MachinePool", &[]).await);
+        }
         self.sweep_instances().await;
         // A machine that is stuck may yet need its cluster and credentials, when someone comes to free it.
         let needed = Vec::from_iter(
@@ -192,17 +195,16 @@ impl Lab {
 
     /// Gives slow objects whatever they may be waiting for: what the scenario removed, and a cluster that it held back.
     async fn unblock(&self, slow: &[Value]) {
-        let (machines, clusters) = (
-            &self.run.infra_machine.types[1],
-            &self.run.infra_cluster.types[1],
-        );
-        let has_machines = slow.iter().any(|object| object["kind"] == *machines);
+        let clusters = &self.run.infra_cluster.types[1];
+        let has_machines = slow.iter().any(|object| self.run.has_instances(object));
         let made = self.made.borrow().clone();
         for object in made.iter().filter(|_| self.broken.get()) {
             let needed = match text(&object["kind"]) {
-                kind if kind == machines => false,
+                _ if self.run.has_instances(object) => false,
                 kind if kind == clusters => has_machines,
-                "Machine" => slow.iter().any(|machine| name(machine) == name(object)),
+                "Machine" | "MachinePool" => {
+                    slow.iter().any(|machine| name(machine) == name(object))
+                }
                 "Cluster" => made
                     .iter()
                     .any(|infra| infra["kind"] == *clusters && name(infra) == name(object)),
@@ -221,21 +223,18 @@ impl Lab {
         }
     }
 
-    /// An instance that outlives its machine is a leak. Those that a providerID shows to be ours are removed.
+    /// An instance that outlives its machine or pool is a leak. Those that a providerID shows to be ours are removed.
     async fn sweep_instances(&self) {
         let Some(cloud) = &self.run.cloud else { return };
-        let ours: BTreeMap<_, _> = self.journal.read(|history| {
-            let machines = history
-                .versions()
-                .filter(|seen| self.run.infra_machine.is(seen) && !seen.provider_id().is_empty());
-            machines
-                .map(|seen| {
-                    (
-                        seen.provider_id().to_owned(),
-                        (seen.clone(), history.is_gone(seen)),
-                    )
-                })
-                .collect()
+        let ours = self.journal.read(|history| {
+            let mut ours = BTreeMap::new();
+            // A member is its pool's to remove, whether or not its InfraMachine is still there.
+            for seen in history.versions().filter(|seen| !self.run.is_member(seen)) {
+                for provider_id in self.run.claims(seen) {
+                    ours.insert(provider_id, (seen.clone(), history.is_gone(seen)));
+                }
+            }
+            ours
         });
         let unnamed = self.unnamed_instances.take();
         if ours.is_empty() && unnamed.is_empty() {
@@ -316,10 +315,12 @@ impl Lab {
     /// How many machines may still be alive after the clean-up.
     pub(super) fn survivors(&self) -> usize {
         let stuck = self.journal.read(|history| {
-            history
-                .present()
-                .filter(|seen| self.run.infra_machine.is(seen))
-                .count()
+            let present = history.present();
+            let holders =
+                present.filter(|seen| self.run.has_instances(seen) && !self.run.is_member(seen));
+            holders
+                .map(|seen| self.run.claims(seen).len().max(1))
+                .sum::<usize>()
         });
         stuck.max(self.undeleted.get())
     }

@@ -75,11 +75,26 @@ pub struct Trial {
     pub command: Command,
     folder: TempDir,
     child: Option<Child>,
+    _config: Option<TempDir>,
 }
 
 impl Trial {
     pub fn new(mistake: Mistake, arguments: &[&str]) -> Self {
         Self::with_config(toy("conformance.yaml"), mistake, arguments)
+    }
+
+    /// With a sample pool in the config. Most trials have none, as most providers have none.
+    pub fn with_pools(mistake: Mistake, arguments: &[&str]) -> Self {
+        let sample = r#"
+machinePool:
+  apiVersion: infrastructure.cluster.x-k8s.io/v1
+  kind: ToyMachinePool
+  spec: {mistake: "${MISTAKE}", cloud: "${CLOUD}"}
+machineChange:"#;
+        let (mut trial, config) = edited("\nmachineChange:", sample, mistake, arguments);
+        fs::copy(toy("metadata.yaml"), config.path().join("metadata.yaml")).unwrap();
+        trial._config = Some(config);
+        trial
     }
 
     /// Without `--strict`.
@@ -111,6 +126,7 @@ impl Trial {
             command,
             folder,
             child: None,
+            _config: None,
         }
     }
 

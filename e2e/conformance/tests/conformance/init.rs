@@ -82,6 +82,37 @@ spec: {template: {spec: {size: '${TOY_SIZE:=small}', cloud: 'costs $$5: #1'}}}
 }
 
 #[test]
+fn a_pool_is_offered_if_the_components_have_one() {
+    let mut release = Release::good();
+    release.field("ToyMachinePool", "spec")["required"] = json!(["cloud", "providerIDList"]);
+    let (output, folder) = init(&release, None);
+    assert!(
+        load(&output, &folder)
+            .pool("n", "p", "c", "data", 1)
+            .is_none()
+    );
+    let offer = output
+        .out
+        .lines()
+        .skip_while(|line| *line != "# machinePool:");
+    let taken =
+        String::from_iter(offer.map_while(|line| Some(format!("{}\n", line.strip_prefix("# ")?))));
+    fs::write(
+        folder.path().join("conformance.yaml"),
+        format!("{}{taken}", output.out),
+    )
+    .unwrap();
+    let pool = load(&output, &folder)
+        .pool("n", "p", "c", "data", 1)
+        .unwrap();
+    assert_eq!(pool.infra["kind"], "ToyMachinePool");
+    assert_eq!(pool.infra["spec"], json!({"cloud": "example"}));
+
+    release.remove("ToyMachinePool");
+    assert!(!init(&release, None).0.out.contains("machinePool"));
+}
+
+#[test]
 fn components_with_no_infra_machine_are_refused() {
     let mut release = Release::good();
     release.remove("ToyMachine");

@@ -29,7 +29,6 @@ fn every_way_of_saving_a_file_gives_the_same_verdicts() {
     let plain = lint_stdin(&yaml, JSON);
     assert_eq!(plain.with("fail"), ["crd-scope"]);
     let mut release = Release::good();
-    release.remove("ToyMachinePool");
     release.get("ToyMachine")["spec"]["scope"] = "Cluster".into();
     for variant in [
         format!("\u{feff}{}", yaml.replace('\n', "\r\n")),
@@ -80,6 +79,10 @@ fn good_providers_of_other_shapes_raise_no_alarm() {
             release.field("ToyMachinePoolMachine", "spec")["required"] = json!(["providerID"]);
         },
         v1beta1,
+        |release| {
+            v1beta1(release);
+            release.remove("ToyMachinePoolTemplate");
+        },
         |release| own_group(release, json!(["*"])),
         |release| {
             *release.field("ToyMachine", "status") =
@@ -112,6 +115,7 @@ fn good_providers_of_other_shapes_raise_no_alarm() {
                 "toymachines",
                 "toymachinetemplates",
                 "toymachinepools",
+                "toymachinepooltemplates",
             ];
             let rule = json!({"apiGroups": ["toy.example.com"], "resources": resources, "verbs": ["create", "delete"]});
             release.components.last_mut().unwrap()["rules"]

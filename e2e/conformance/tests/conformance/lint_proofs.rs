@@ -49,7 +49,14 @@ pub fn own_group(release: &mut Release, verbs: Value) {
 
 /// Makes the provider a correct one for contract v1beta1.
 pub fn v1beta1(release: &mut Release) {
-    for kind in [MACHINE, TEMPLATE, CLUSTER, "ToyClusterTemplate", POOL] {
+    for kind in [
+        MACHINE,
+        TEMPLATE,
+        CLUSTER,
+        "ToyClusterTemplate",
+        POOL,
+        "ToyMachinePoolTemplate",
+    ] {
         *release.labels(kind) =
             json!({"cluster.x-k8s.io/v1beta1": "v1", "cluster.x-k8s.io/provider": "toy"});
     }
@@ -114,6 +121,7 @@ const PROOFS: &[(&str, Mistake)] = &[
     ("field-pool-provider-ids", |r| *r.field(POOL, "spec.providerIDList") = of_type("string")),
     ("field-pool-replicas", |r| r.drop_field(POOL, "status.replicas")),
     ("template-for-machine", |r| r.remove(TEMPLATE)),
+    ("template-for-pool", |r| r.remove("ToyMachinePoolTemplate")),
     ("template-for-cluster", |r| r.remove("ToyClusterTemplate")),
     ("template-shape", |r| { r.template.pop(); r.drop_field(TEMPLATE, "spec.template") }),
     ("template-metadata", |r| *r.field(TEMPLATE, "spec.template.metadata") = of_type("object")),

@@ -5,6 +5,7 @@ mod harness;
 mod init;
 mod lint;
 mod lint_proofs;
+mod pools;
 mod reports;
 mod run;
 mod run_proofs;

@@ -41,6 +41,17 @@ const ON_A_SHARED_CLUSTER: &[Proof] = &[
         StopsInExternalCluster,
         Provision,
     ),
+    ("pool-provisions", PoolNeverReady, Provision),
+    ("pool-provider-ids", PoolListsTooFew, Provision),
+    ("pool-scales-up", PoolNeverGrows, Provision),
+    ("pool-scales-down", PoolNeverShrinks, Provision),
+    ("pool-replaces-lost-member", PoolNeverReplaces, Provision),
+    ("pool-deletes", PoolKeepsFinalizer, Delete),
+    ("pool-deletes-members", PoolLeavesMembers, Delete),
+    ("pool-machine-deletes", MemberLeavesInstance, Delete),
+    ("pool-move-keeps-members", PoolKeysOnUid, Delete),
+    ("pool-move-then-delete", PoolDeletesOnlyWhatItMade, Delete),
+    ("pool-list-matches-cloud", PoolAbandonsMember, Delete),
     ("cluster-deletes", ClusterKeepsFinalizer, Delete),
     ("machine-deletes", KeepsFinalizer, Delete),
     ("machine-deletes-instance", LeavesInstance, Delete),
@@ -78,6 +89,16 @@ const ON_A_SHARED_CLUSTER: &[Proof] = &[
     ("notices-stop", IgnoresStop, React),
     ("notices-removal", IgnoresRemoval, React),
     ("no-replacement", Recreates, React),
+    ("pool-reports-provisioned", PoolOnlyReady, React),
+    ("pool-replicas", PoolMiscounts, React),
+    ("pool-machines", PoolMislabelsMembers, React),
+    ("pool-gets-bootstrap-data", PoolPassesNoUserData, React),
+    ("pool-scales-to-zero", PoolOmitsZero, React),
+    ("pool-drops-lost-member", PoolListsLost, React),
+    ("pool-paused-condition", PoolHasNoPaused, React),
+    ("pool-pause", PoolIgnoresPause, Nothing),
+    ("pool-pause-annotation", PoolIgnoresAnnotation, Nothing),
+    ("pool-move-spares-members", PoolDeletesOnMove, Nothing),
     ("quiet-at-rest", WritesEveryTime, Nothing),
     ("cluster-waits-for-owner", ClusterIgnoresOwner, Nothing),
     ("cluster-externally-managed", IgnoresManagedBy, Nothing),
@@ -150,7 +171,11 @@ const ON_A_TESTBED_EACH: &[Proof] = &[
 ];
 
 fn trial(&(rule, mistake, runs_out): &Proof, seconds: u32) -> Trial {
-    let mut trial = Trial::new(mistake, &["--only", rule]);
+    let mut trial = if rule.starts_with("pool-") {
+        Trial::with_pools(mistake, &["--only", rule])
+    } else {
+        Trial::new(mistake, &["--only", rule])
+    };
     let variable = match runs_out {
         Provision => "PROVISION",
         Delete => "DELETE",
@@ -185,7 +210,7 @@ fn flaw(
 #[test]
 fn the_correct_provider_passes_every_rule() {
     toy::serve_if_asked();
-    let mut trial = Trial::new(None, &[]);
+    let mut trial = Trial::with_pools(None, &[]);
     let output = trial.run_alone(|_| ());
     let passed = BTreeSet::from_iter(output.with("pass"));
     assert_eq!(

@@ -108,7 +108,7 @@ impl Release {
             )
         };
         Self {
-            components: [read("infrastructure-components.yaml"), read("pool.yaml")].concat(),
+            components: read("infrastructure-components.yaml"),
             metadata: read("metadata.yaml").remove(0),
             template: read("cluster-template.yaml"),
             class: vec![

@@ -23,7 +23,7 @@ fn on_shared(mistake: Mistake, only: &str, short: &[&str]) -> Output {
 }
 
 #[track_caller]
-fn assert_verdicts(output: &Output, failed: &[&str], passed: &[&str]) {
+pub fn assert_verdicts(output: &Output, failed: &[&str], passed: &[&str]) {
     let details = format!("{}{}", output.err, output.out);
     assert_eq!(output.with("fail"), failed, "{details}");
     assert_eq!(output.with("pass"), passed, "{details}");

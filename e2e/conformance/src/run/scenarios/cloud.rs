@@ -2,13 +2,14 @@
 
 use anyhow::Context;
 use capi_testbed::builders;
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::Need;
 use crate::{
     config::{Key, Pair},
     report::Scrubber,
-    rules::contract::*,
+    rules::{Rule, contract::*},
     run::{
         Step, Stop,
         cloud::{self, patiently, poll},
@@ -27,7 +28,23 @@ async fn user_data(lab: &Lab) -> Step {
     let machine = lab.provision(&lab.machine("machine", &cluster)).await?;
     let id = lab.instance(&machine.infra).await?.unwrap_or_default();
     let provider_id = lab.provider_id(&machine.infra).await?;
+    check_user_data(
+        lab,
+        MACHINE_GETS_BOOTSTRAP_DATA,
+        &machine.infra,
+        &id,
+        &provider_id,
+    )
+    .await
+}
 
+pub(super) async fn check_user_data(
+    lab: &Lab,
+    rule: &'static Rule,
+    infra: &Value,
+    id: &str,
+    provider_id: &str,
+) -> Step {
     let hash = Sha256::digest(&lab.run.bootstrap_data);
     let hash = String::from_iter(hash.iter().map(|byte| format!("{byte:02x}")));
     let spellings = Scrubber::spellings(lab.run.bootstrap_marker.trim());
@@ -39,7 +56,7 @@ async fn user_data(lab: &Lab) -> Step {
     };
     let read = async || {
         patiently(async || {
-            cloud::on_instance(&lab.run.config, Key::UserData, &id, &provider_id).await
+            cloud::on_instance(&lab.run.config, Key::UserData, id, provider_id).await
         })
         .await
     };
@@ -58,12 +75,7 @@ async fn user_data(lab: &Lab) -> Step {
             "the {bytes} bytes that instances.userData prints for {id} are neither the bootstrap data nor its SHA-256"
         ),
     };
-    lab.check(
-        MACHINE_GETS_BOOTSTRAP_DATA,
-        is_ours(&printed),
-        &machine.infra,
-        seen,
-    );
+    lab.check(rule, is_ours(&printed), infra, seen);
     Ok(())
 }
 

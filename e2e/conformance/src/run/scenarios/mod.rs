@@ -26,6 +26,7 @@ mod moving;
 mod neighbours;
 mod outage;
 mod pause;
+mod pools;
 mod templates;
 
 use futures::future::LocalBoxFuture;
@@ -35,7 +36,11 @@ use crate::{
     config::Key,
     rules::{
         Rule, Selection,
-        robust::{NO_LEAKED_INSTANCES, NO_LEAKED_RESOURCES, PROVIDER_ID_STABLE},
+        contract::{CONDITIONS_VALID, MANAGER_READS_V1BETA2, MOVE_OWNER_CHAIN, MOVE_UNBLOCKS},
+        robust::{
+            NO_LEAKED_INSTANCES, NO_LEAKED_RESOURCES, PROVIDER_ID_STABLE, SECRETS_NOT_IN_LOG,
+            SECRETS_NOT_IN_OBJECTS,
+        },
     },
 };
 
@@ -45,6 +50,8 @@ pub const NOT_OWN: &str = "with --kubeconfig, the manager is out of the harness'
 #[derive(Clone, Copy, PartialEq)]
 pub enum Need {
     Key(Key),
+    /// A sample pool, without which its rules do not apply.
+    Pool,
     /// The scenario counts what appears at the cloud.
     Alone,
     /// The scenario breaks the cloud, so it runs alone.
@@ -66,23 +73,36 @@ pub struct Scenario {
 
 impl Scenario {
     pub fn runs_alone(&self) -> bool {
-        self.needs.iter().any(|need| !matches!(need, Need::Key(_)))
+        let is_shared = |need: &Need| matches!(need, Need::Key(_) | Need::Pool);
+        !self.needs.iter().all(is_shared)
     }
 
-    /// The rules on leaks are judged over a whole run. Selected by themselves, they still get each way in which a
-    /// machine or a cluster can end, so that their verdict is the same.
+    pub fn has_pools(&self) -> bool {
+        self.needs.contains(&Need::Pool)
+    }
+
+    /// Some rules, such as those on leaks, are judged over a whole run. Selected by themselves, they still get each
+    /// scenario in which they can fail, so that their verdict is the same.
     pub fn is_wanted(&self, selection: &Selection) -> bool {
-        let endings = [deletion::ALL, crash::ALL, outage::ALL];
+        let endings = [deletion::ALL, crash::ALL, outage::ALL, pools::ALL];
         let may_leak = ["machine", "control-plane", "removal", "move"].contains(&self.name)
             || endings
                 .into_iter()
                 .flatten()
                 .any(|other| other.name == self.name);
         let leaks = [NO_LEAKED_INSTANCES, NO_LEAKED_RESOURCES];
-        let also = leaks
-            .iter()
-            .filter(|_| may_leak)
-            .chain((self.name == "stale-cache").then_some(&PROVIDER_ID_STABLE));
+        let others: &[&Rule] = match self.name {
+            "stale-cache" => &[PROVIDER_ID_STABLE],
+            "pool" => &[
+                CONDITIONS_VALID,
+                SECRETS_NOT_IN_OBJECTS,
+                SECRETS_NOT_IN_LOG,
+                MANAGER_READS_V1BETA2,
+            ],
+            "pool-move" => &[MOVE_UNBLOCKS, MOVE_OWNER_CHAIN],
+            _ => &[],
+        };
+        let also = leaks.iter().filter(|_| may_leak).chain(others);
         self.rules
             .iter()
             .chain(also)
@@ -94,6 +114,7 @@ impl Scenario {
 pub fn all() -> impl Iterator<Item = &'static Scenario> {
     [
         lifecycle::ALL,
+        pools::ALL,
         cloud::ALL,
         gates::ALL,
         pause::ALL,

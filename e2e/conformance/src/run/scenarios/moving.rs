@@ -22,7 +22,12 @@ scenarios! {
 }
 
 /// Pauses the Cluster, and waits for as long as an object blocks the move.
-async fn prepare(lab: &Lab, elsewhere: &Lab, cluster: &Pair, machine: &Pair) -> Step<Move> {
+pub(super) async fn prepare(
+    lab: &Lab,
+    elsewhere: &Lab,
+    cluster: &Pair,
+    machine: &Pair,
+) -> Step<Move> {
     let run = &lab.run;
     // Core must have stopped too before anything is read, or it would delete what the move deletes.
     lab.set_paused(cluster, true).await?;
@@ -68,8 +73,11 @@ async fn prepare(lab: &Lab, elsewhere: &Lab, cluster: &Pair, machine: &Pair) -> 
     Ok(moving)
 }
 
-fn check_what_stays(lab: &Lab, moving: &Move, cluster: &Pair) {
-    let same = |a: &Value, b: &Value| a["kind"] == b["kind"] && name(a) == name(b);
+fn same(a: &Value, b: &Value) -> bool {
+    a["kind"] == b["kind"] && name(a) == name(b)
+}
+
+fn check_credentials(lab: &Lab, moving: &Move, cluster: &Pair) {
     let given = lab.run.config.namespace_objects(&lab.namespace);
     let secrets = Vec::from_iter(given.iter().filter(|object| object["kind"] == "Secret"));
     if secrets.is_empty() {
@@ -85,7 +93,9 @@ fn check_what_stays(lab: &Lab, moving: &Move, cluster: &Pair) {
             if moves { "it moves" } else { "it stays behind" },
         );
     }
+}
 
+pub(super) fn check_owner_chain(lab: &Lab, moving: &Move, infra: &Value) {
     // On a real cluster, others put ConfigMaps and Secrets in every namespace.
     let is_providers = |object: &&Value| {
         let ours = lab.made.borrow().iter().any(|made| same(made, object));
@@ -99,11 +109,37 @@ fn check_what_stays(lab: &Lab, moving: &Move, cluster: &Pair) {
             stranded.join(", ")
         ),
     };
-    lab.check(MOVE_OWNER_CHAIN, stranded.is_empty(), &cluster.infra, seen);
+    lab.check(MOVE_OWNER_CHAIN, stranded.is_empty(), infra, seen);
+}
+
+/// Moves everything. The `watched` objects are deleted first, and keep their finalizers during `chance`, in which the
+/// provider could do harm.
+pub(super) async fn carry_out<T>(
+    lab: &Lab,
+    moving: &Move,
+    watched: &[&Value],
+    chance: impl Future<Output = Step<T>>,
+) -> Step<T> {
+    let run = &lab.run;
+    lab.note("move: delete from the source");
+    for object in watched {
+        run.call(moving.delete_for_move(object)).await?;
+    }
+    // Not even an interrupt may end the move halfway: nothing would be left to delete the instance by.
+    let outcome = chance.await;
+    lab.broken.set(true);
+    for object in watched {
+        run.call(moving.strip_finalizers(object)).await?;
+    }
+    run.call(moving.remove_from_source()).await?;
+    lab.note("move: create on the target, and unpause");
+    run.call(moving.create_on(&run.objects)).await?;
+    run.call(moving.unpause_on(&run.objects)).await?;
+    lab.broken.set(false);
+    outcome
 }
 
 async fn move_in_place(lab: &Lab) -> Step {
-    let run = &lab.run;
     let elsewhere = lab.neighbour().await?;
     let ((cluster, machine), (_, control)) = both(lab.running(), elsewhere.running()).await?;
     let instance = lab.instance(&machine.infra).await?;
@@ -112,26 +148,16 @@ async fn move_in_place(lab: &Lab) -> Step {
 
     // The control for the pause is kept out of the namespace that moves.
     let moving = prepare(lab, &elsewhere, &cluster, &machine).await?;
-    check_what_stays(lab, &moving, &cluster);
-    lab.note("move: delete from the source");
-    run.call(moving.delete_for_move(&machine.infra)).await?;
-    let waited = async {
+    check_credentials(lab, &moving, &cluster);
+    check_owner_chain(lab, &moving, &cluster.infra);
+    let control_goes = async {
         elsewhere.delete(&control.core).await?;
         elsewhere
             .require_gone(MACHINE_DELETES, &control.infra)
             .await?;
         lab.hold().await
     };
-    // Not even an interrupt may end the move halfway: nothing would be left to delete the instance by.
-    let waited = waited.await;
-    lab.broken.set(true);
-    run.call(moving.strip_finalizers(&machine.infra)).await?;
-    run.call(moving.remove_from_source()).await?;
-    lab.note("move: create on the target, and unpause");
-    run.call(moving.create_on(&run.objects)).await?;
-    run.call(moving.unpause_on(&run.objects)).await?;
-    lab.broken.set(false);
-    waited?;
+    carry_out(lab, &moving, &[&machine.infra], control_goes).await?;
 
     let cluster = lab.reread(&cluster).await?;
     let machine = lab.reread(&machine).await?;

@@ -165,6 +165,78 @@ spec:
                       mistake: {type: string}
                       cloud: {type: string}
 ---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: toymachinepools.infrastructure.cluster.x-k8s.io
+  labels: {cluster.x-k8s.io/provider: infrastructure-toy, cluster.x-k8s.io/v1beta2: v1}
+spec:
+  group: infrastructure.cluster.x-k8s.io
+  names: {kind: ToyMachinePool, plural: toymachinepools}
+  scope: Namespaced
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    subresources: {status: {}}
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          spec:
+            type: object
+            properties:
+              mistake: {type: string}
+              cloud: {type: string}
+              providerIDList: {type: array, items: {type: string}}
+          status:
+            type: object
+            properties:
+              initialization: {type: object, properties: {provisioned: {type: boolean}}}
+              ready: {type: boolean}
+              replicas: {type: integer}
+              infrastructureMachineKind: {type: string}
+              note: {type: string}
+              conditions:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    type: {type: string}
+                    status: {type: string}
+                    reason: {type: string}
+                    observedGeneration: {type: integer}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: toymachinepooltemplates.infrastructure.cluster.x-k8s.io
+  labels: {cluster.x-k8s.io/provider: infrastructure-toy, cluster.x-k8s.io/v1beta2: v1}
+spec:
+  group: infrastructure.cluster.x-k8s.io
+  names: {kind: ToyMachinePoolTemplate, plural: toymachinepooltemplates}
+  scope: Namespaced
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    subresources: {status: {}}
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          spec:
+            type: object
+            properties:
+              template:
+                type: object
+                properties:
+                  spec:
+                    type: object
+                    properties:
+                      mistake: {type: string}
+                      cloud: {type: string}
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -179,7 +251,9 @@ metadata:
   labels: {cluster.x-k8s.io/provider: infrastructure-toy}
 rules:
 - {apiGroups: [infrastructure.cluster.x-k8s.io], resources: ["*"], verbs: [get, list, watch, patch]}
-- {apiGroups: [cluster.x-k8s.io], resources: [clusters, machines], verbs: [get, list, watch]}
+- {apiGroups: [infrastructure.cluster.x-k8s.io], resources: [toymachines], verbs: [create, delete]}
+- {apiGroups: [cluster.x-k8s.io], resources: [clusters, machines, machinepools], verbs: [get, list, watch]}
+- {apiGroups: [cluster.x-k8s.io], resources: [machines], verbs: [delete]}
 - {apiGroups: [""], resources: [secrets], verbs: [get, create, patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

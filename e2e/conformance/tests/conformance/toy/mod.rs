@@ -4,6 +4,7 @@
 mod cloud;
 mod cluster;
 mod machine;
+mod pool;
 mod servers;
 
 use std::{
@@ -24,6 +25,12 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 const API_VERSION: &str = "infrastructure.cluster.x-k8s.io/v1";
+const KINDS: [&str; 4] = [
+    "ToyCluster",
+    "ToyMachine",
+    "ToyMachineTemplate",
+    "ToyMachinePool",
+];
 const FINALIZER: &str = "toy.example.com/finalizer";
 
 #[rustfmt::skip]
@@ -56,10 +63,16 @@ pub enum Mistake {
     // Around a move, and in clusters that are partly someone else's.
     BlocksMove, MakesOrphan, LeavesCredentials, StopsInExternalCluster, RefusesChangeOddly, ReadyWhileDeleting,
     IgnoresGivenEndpoint, ChatsWhenReady,
+    // In pools.
+    PoolNeverReady, PoolOnlyReady, PoolListsTooFew, PoolListsOtherIds, PoolHidesSpare, PoolAbandonsMember, PoolMiscounts,
+    PoolMislabelsMembers, PoolPassesNoUserData, PoolNeverGrows, PoolNeverShrinks, PoolOmitsZero, PoolListsLost,
+    PoolNeverReplaces, MemberLeavesInstance, PoolIgnoresPause, PoolIgnoresAnnotation, PoolHasNoPaused, PoolDeletesOnMove,
+    MemberDeletesOnMove, PoolKeysOnUid, PoolDeletesOnlyWhatItMade, PoolKeepsFinalizer, PoolLeavesMembers,
     // In when it reconciles.
     NeverPolls, SleepsThroughUnpause, NeedsInfraClusterBehindBacklog,
     // No mistakes, but ways of working that a harness could take for one.
     DerivesProviderIdEarly, RestartsStopped, SeesClustersLate, SetsFailureReason, WaitsForNode,
+    PoolHasNoMachines, PoolReusesIds,
     // In the process.
     StopsWatching, CrashesOnce, ReadsV1beta1, WatchesUnserved,
 }
@@ -108,7 +121,7 @@ pub struct Toy {
     cache: Mutex<BTreeMap<Key, Arc<Value>>>,
     /// Namespaces with news.
     changed: Mutex<BTreeSet<String>>,
-    /// The UIDs of the machines for which this process made an instance.
+    /// The UIDs of the machines and pools for which this process made an instance.
     made: Mutex<BTreeSet<String>>,
     /// By UID.
     triggers: Mutex<BTreeMap<String, Trigger>>,
@@ -131,10 +144,14 @@ async fn serve(objects: Objects, arguments: String) -> ! {
     } else {
         builders::API_VERSION
     };
-    let kinds = [(core, "Cluster"), (core, "Machine")];
+    let kinds = [
+        (core, "Cluster"),
+        (core, "Machine"),
+        (builders::API_VERSION, "MachinePool"),
+    ];
     for (api_version, kind) in kinds
         .into_iter()
-        .chain(["ToyCluster", "ToyMachine", "ToyMachineTemplate"].map(|kind| (API_VERSION, kind)))
+        .chain(KINDS.map(|kind| (API_VERSION, kind)))
     {
         let (synced, wait) = tokio::sync::oneshot::channel();
         tokio::spawn(toy.clone().watch(api_version, kind, synced));
@@ -293,7 +310,7 @@ impl Toy {
     }
 
     async fn pass(self: Arc<Self>, namespace: String) {
-        for kind in ["ToyCluster", "ToyMachine", "ToyMachineTemplate"] {
+        for kind in KINDS {
             for object in self
                 .all(&namespace, kind)
                 .into_iter()
@@ -301,6 +318,10 @@ impl Toy {
             {
                 let outcome = match kind {
                     "ToyCluster" => cluster::reconcile(&self, &object).await,
+                    "ToyMachinePool" => pool::reconcile(&self, &object).await,
+                    "ToyMachine" if owner(&object, "ToyMachinePool").is_some() => {
+                        pool::reconcile_member(&self, &object).await
+                    }
                     "ToyMachine" => machine::reconcile(&self, &object).await,
                     _ if mistake(&object) == Mistake::NoCapacity => Ok(()),
                     _ => {

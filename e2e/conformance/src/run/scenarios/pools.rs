@@ -1,0 +1,344 @@
+//! A pool's life, with or without MachinePool Machines.
+
+use std::{cell::Cell, collections::BTreeSet};
+
+use anyhow::Context;
+use capi_testbed::builders::PAUSED_ANNOTATION;
+use serde_json::Value;
+
+use super::{Need, cloud::check_user_data, moving};
+use crate::{
+    config::{Key, Pair},
+    lint::crd::Contract,
+    report::Verdict,
+    rules::pools::*,
+    run::{
+        Step, Stop, cloud,
+        lab::{Lab, both},
+        listing::some_of,
+        pool::{NO_POOL_MACHINES, RunningPool, lives},
+        snapshot::Snapshot,
+    },
+};
+
+// Where a member is replaced there is room for one more, since the new one may come before the old one has gone.
+scenarios! {
+    "pool" 2 [Need::Pool] life =>
+        POOL_PROVISIONS, POOL_REPORTS_PROVISIONED, POOL_PROVIDER_IDS, POOL_LIST_MATCHES_CLOUD, POOL_REPLICAS, POOL_MACHINES,
+        POOL_GETS_BOOTSTRAP_DATA, POOL_DELETES, POOL_DELETES_MEMBERS;
+    "pool-scale" 3 [Need::Pool] scale =>
+        POOL_SCALES_UP, POOL_SCALES_DOWN, POOL_SCALES_TO_ZERO, POOL_LIST_MATCHES_CLOUD, POOL_REPLICAS, POOL_MACHINES;
+    "pool-loss" 3 [Need::Pool, Need::Key(Key::List), Need::Key(Key::Remove)] loss =>
+        POOL_DROPS_LOST_MEMBER, POOL_REPLACES_LOST_MEMBER;
+    "pool-machine" 2 [Need::Pool] delete_machine => POOL_MACHINE_DELETES;
+    "pool-pause" 3 [Need::Pool] pause => POOL_PAUSE, POOL_PAUSE_ANNOTATION, POOL_PAUSED_CONDITION;
+    "pool-move" 3 [Need::Pool] move_in_place => POOL_MOVE_SPARES_MEMBERS, POOL_MOVE_KEEPS_MEMBERS, POOL_MOVE_THEN_DELETE;
+}
+
+async fn life(lab: &Lab) -> Step {
+    let cluster = lab.cluster_for_pools("cluster").await?;
+    let pool = lab.provision(&lab.pool("pool", &cluster, 2)?).await?;
+    let infra = &pool.infra;
+    if lab.run.kind_of(infra).contract == Contract::V1Beta2 {
+        let provisioned = |seen: &Snapshot| seen["status"]["initialization"]["provisioned"] == true;
+        lab.expect(
+            POOL_REPORTS_PROVISIONED,
+            infra,
+            "provisioned",
+            lab.timeouts.react,
+            provisioned,
+        )
+        .await?;
+    } else {
+        let why = "contract v1beta1 has only status.ready";
+        lab.record(POOL_REPORTS_PROVISIONED, Verdict::NotApplicable, infra, why);
+    }
+    // Some clouds launch a few too many, and take back those that come last.
+    lab.hold().await?;
+    lab.check_list(&pool).await?;
+    lab.check_no_unlisted(POOL_LIST_MATCHES_CLOUD, infra)
+        .await?;
+
+    // Deletion is judged even if the members cannot be seen.
+    let members = lab.visible_members(infra).await;
+    if let Ok(members) = &members {
+        user_data(lab, &pool, members).await?;
+    }
+    lab.delete(&pool.core).await?;
+    lab.require_gone(POOL_DELETES, infra).await?;
+    lab.expect_members_gone(
+        POOL_DELETES_MEMBERS,
+        infra,
+        &members?,
+        "it had when it was deleted",
+    )
+    .await?;
+    Ok(())
+}
+
+async fn user_data(lab: &Lab, pool: &Pair, members: &BTreeSet<String>) -> Step {
+    let rule = POOL_GETS_BOOTSTRAP_DATA;
+    let missing = [Key::List, Key::UserData]
+        .into_iter()
+        .find(|key| lab.run.need(*key).is_err());
+    if pool.core["spec"]["template"]["spec"]["bootstrap"]["dataSecretName"] == "" {
+        lab.record(
+            rule,
+            Verdict::NotApplicable,
+            &pool.infra,
+            "machinePoolSpec gives it no bootstrap data",
+        );
+    } else if let Some(key) = missing {
+        lab.record(rule, Verdict::Skip, &pool.infra, key.missing());
+    } else if lab.wants(rule) {
+        let provider_id = members.first().context("the pool's list is empty")?;
+        let id = instance(lab, provider_id).await?;
+        check_user_data(lab, rule, &pool.infra, &id, provider_id).await?;
+    }
+    Ok(())
+}
+
+async fn instance(lab: &Lab, provider_id: &str) -> Step<String> {
+    let found = lab.instances().await?.find(provider_id).cloned();
+    Ok(found.with_context(|| format!("instances.list no longer shows {provider_id}"))?)
+}
+
+async fn scale(lab: &Lab) -> Step {
+    let RunningPool { pool, .. } = lab.running_pool(1).await?;
+    lab.scale(POOL_SCALES_UP, &pool, 2).await?;
+    lab.await_machines(&pool).await?;
+    lab.check_list(&pool).await?;
+    lab.scale(POOL_SCALES_DOWN, &pool, 1).await?;
+    lab.check_list(&pool).await?;
+
+    // Last, since not every cloud has empty groups.
+    lab.scale(POOL_SCALES_TO_ZERO, &pool, 0).await?;
+    let counted = |seen: &Snapshot| seen["status"]["replicas"] == 0;
+    lab.expect(
+        POOL_SCALES_TO_ZERO,
+        &pool.infra,
+        "at status.replicas 0",
+        lab.timeouts.react,
+        counted,
+    )
+    .await?;
+    lab.check_list(&pool).await?;
+    lab.scale(POOL_SCALES_TO_ZERO, &pool, 1).await
+}
+
+async fn loss(lab: &Lab) -> Step {
+    let RunningPool { pool, .. } = lab.running_pool(2).await?;
+    let infra = &pool.infra;
+    let members = lab.visible_members(infra).await?;
+    let lost = members.first().context("the pool's list is empty")?;
+    let id = instance(lab, lost).await?;
+    lab.note(format!("{} {id}", Key::Remove));
+    cloud::on_instance(&lab.run.config, Key::Remove, &id, lost).await?;
+
+    // A provider may list a member for as long as the cloud does. Some clouds bring it back under the same id.
+    let was_down = Cell::new(false);
+    let now = lab
+        .instances_until(format!("{id} to go"), lab.timeouts.delete, |now| {
+            was_down.set(was_down.get() || !now.lives(&id));
+            !now.has(&id) || (was_down.get() && now.lives(&id))
+        })
+        .await?;
+    if !was_down.get() {
+        return Err(Stop::Skip(
+            "instances.list never shows that instances.remove has had an effect".into(),
+        ));
+    }
+    let dropped = |seen: &Snapshot| !seen.listed().contains(lost);
+    let mut is_back = now.lives(&id);
+    if !is_back {
+        let noticed = lab.until_idle(lab.timeouts.react, |history| {
+            history.now(infra).is_some_and(|seen| dropped(seen))
+        });
+        let noticed = lab.nudging(&[infra], noticed).await?;
+        is_back = !noticed && lab.instances().await?.lives(&id);
+        if !noticed && !is_back {
+            lab.check(
+                POOL_DROPS_LOST_MEMBER,
+                false,
+                infra,
+                format!("{id} is gone, and its list still has {lost}"),
+            );
+            return Err(Stop::Failed(POOL_DROPS_LOST_MEMBER));
+        }
+    }
+    let outcome = if is_back {
+        "came back under its id"
+    } else {
+        "left its list"
+    };
+    lab.check(
+        POOL_DROPS_LOST_MEMBER,
+        true,
+        infra,
+        format!("{id} {outcome}"),
+    );
+    let what = "ready with a list of 2 again";
+    lab.require(
+        POOL_REPLACES_LOST_MEMBER,
+        infra,
+        what,
+        lab.timeouts.provision,
+        |seen| seen.is_ready_with(2),
+    )
+    .await
+}
+
+async fn delete_machine(lab: &Lab) -> Step {
+    let rule = POOL_MACHINE_DELETES;
+    let RunningPool { pool, .. } = lab.running_pool(1).await?;
+    let infra = &pool.infra;
+    if lab.now(infra)?.member_kind().is_empty() {
+        return Err(Stop::NotApplicable(NO_POOL_MACHINES.into()));
+    }
+    let members = lab.visible_members(infra).await?;
+    let Some(machine) = lab.await_machines(&pool).await?.pop() else {
+        return Err(Stop::Skip(
+            "the pool has no InfraMachines: see pool-machines".into(),
+        ));
+    };
+    lab.delete(&machine).await?;
+    lab.nudging(&[infra], lab.require_gone(rule, &machine))
+        .await?;
+    if !lab
+        .expect_members_gone(rule, infra, &members, "lost their Machine")
+        .await?
+    {
+        return Ok(());
+    }
+    let replaced = |seen: &Snapshot| seen.is_ready_with(1) && seen.listed() != members;
+    lab.require(
+        rule,
+        infra,
+        "ready with a new member",
+        lab.timeouts.provision,
+        replaced,
+    )
+    .await
+}
+
+async fn pause(lab: &Lab) -> Step {
+    let (cluster, other) = both(
+        lab.cluster_for_pools("paused"),
+        lab.cluster_for_pools("other"),
+    )
+    .await?;
+    lab.set_paused(&cluster, true).await?;
+    lab.let_pause_arrive(&cluster.infra).await?;
+    let paused = lab.create_owned(&lab.pool("paused", &cluster, 1)?).await?;
+    let mut annotated = lab.pool("annotated", &other, 1)?;
+    annotated.infra["metadata"]["annotations"][PAUSED_ANNOTATION] = "".into();
+    let annotated = lab.create_owned(&annotated).await?;
+    lab.control(&lab.pool("control", &other, 1)?).await?;
+    lab.check_held_back(POOL_PAUSE, &paused.infra, "while its Cluster was paused")
+        .await?;
+    lab.check_held_back(
+        POOL_PAUSE_ANNOTATION,
+        &annotated.infra,
+        "while it had the annotation",
+    )
+    .await?;
+
+    let rule = POOL_PAUSED_CONDITION;
+    let infra = &paused.infra;
+    if !lab.run.kind_of(infra).has_conditions() {
+        lab.check(rule, false, infra, "status.conditions is not in the schema");
+        return Ok(());
+    }
+    lab.expect(rule, infra, "Paused", lab.timeouts.react, |seen| {
+        seen.is("Paused")
+    })
+    .await?;
+    lab.set_paused(&cluster, false).await?;
+    let cleared = lab.expect(rule, infra, "unpaused", lab.timeouts.react, |seen| {
+        !seen.is("Paused")
+    });
+    lab.nudging(&[infra], cleared).await?;
+    // Until the list names its new member, that instance could be taken for another scenario's.
+    lab.nudging(&[infra], lab.provisioned(&paused)).await
+}
+
+async fn move_in_place(lab: &Lab) -> Step {
+    let run = &lab.run;
+    let elsewhere = lab.neighbour().await?;
+    let (RunningPool { cluster, pool }, control) =
+        both(lab.running_pool(2), elsewhere.running_pool(1)).await?;
+    let members = lab.visible_members(&pool.infra).await?;
+    let moving = moving::prepare(lab, &elsewhere, &cluster, &pool).await?;
+    moving::check_owner_chain(lab, &moving, &pool.infra);
+
+    // A member's InfraMachine goes before the pool, as with clusterctl.
+    let is_providers = |object: &&Value| run.is_pool(object) || run.is_member(object);
+    let doomed = Vec::from_iter(moving.objects().iter().rev().filter(is_providers));
+    let control_goes = async {
+        elsewhere.delete(&control.pool.core).await?;
+        elsewhere
+            .require_gone(POOL_DELETES, &control.pool.infra)
+            .await?;
+        lab.hold().await?;
+        // Before the target is unpaused, when whatever happens to a member can only be the source's doing.
+        match run.cloud {
+            Some(_) => lab.instances().await.map(Some),
+            None => Ok(None),
+        }
+    };
+    let listing = moving::carry_out(lab, &moving, &doomed, control_goes).await?;
+
+    let cluster = lab.reread(&cluster).await?;
+    let pool = lab.reread(&pool).await?;
+    let infra = &pool.infra;
+    if let Some(listing) = listing {
+        let lost = Vec::from_iter(members.iter().filter(|id| !lives(&listing, id)));
+        let spared = lost.is_empty();
+        let seen = format!(
+            "these members went with the source's deletion: {}",
+            some_of(lost)
+        );
+        lab.check(POOL_MOVE_SPARES_MEMBERS, spared, infra, seen);
+        if !spared {
+            return Err(Stop::Failed(POOL_MOVE_SPARES_MEMBERS));
+        }
+    } else {
+        lab.record(
+            POOL_MOVE_SPARES_MEMBERS,
+            Verdict::Skip,
+            infra,
+            Key::List.missing(),
+        );
+    }
+
+    let rule = POOL_MOVE_KEEPS_MEMBERS;
+    let rebuilt = async {
+        lab.provisioned(&cluster).await?;
+        lab.require(rule, infra, "ready again", lab.timeouts.provision, |seen| {
+            seen.is_ready_with(2)
+        })
+        .await
+    };
+    lab.nudging(&[&cluster.infra, infra], rebuilt).await?;
+    // The list came with the move, so a provider may be ready before it has written one of its own.
+    lab.hold().await?;
+    let listed = lab.now(infra)?.listed();
+    let seen = format!(
+        "it listed {}, and lists {}",
+        some_of(&members),
+        some_of(&listed)
+    );
+    lab.check(rule, listed == members, infra, seen);
+
+    lab.delete(&cluster.core).await?;
+    lab.require_gone(POOL_MOVE_THEN_DELETE, infra).await?;
+    lab.expect_members_gone(
+        POOL_MOVE_THEN_DELETE,
+        infra,
+        &listed,
+        "it had when it was deleted",
+    )
+    .await?;
+    lab.require_gone(POOL_MOVE_THEN_DELETE, &cluster.infra)
+        .await
+}
