@@ -34,7 +34,9 @@ instances:
   remove: [fakecloud, "--endpoint=${CLOUD}", "--token-file=${TOKEN_FILE}", instances, terminate, "${INSTANCE_ID}"]
   userData: [fakecloud, "--endpoint=${CLOUD}", "--token-file=${TOKEN_FILE}", instances, user-data-digest, "${INSTANCE_ID}"]
 resources:
-  list: [fakecloud, "--endpoint=${CLOUD}", "--token-file=${TOKEN_FILE}", load-balancers, list, --live, -o, id]
+  list:
+  - [fakecloud, "--endpoint=${CLOUD}", "--token-file=${TOKEN_FILE}", load-balancers, list, --live, -o, id]
+  - [fakecloud, "--endpoint=${CLOUD}", "--token-file=${TOKEN_FILE}", networks, list, --live, -o, id]
 endpoint:
   targets: [fakecloud, "--endpoint=${CLOUD}", "--token-file=${TOKEN_FILE}", load-balancers, targets,
     "--host=${ENDPOINT_HOST}", "--port=${ENDPOINT_PORT}"]

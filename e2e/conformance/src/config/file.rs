@@ -83,7 +83,19 @@ pub struct Instances {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a map with a `list` command")]
 pub struct Resources {
-    pub list: Command,
+    #[serde(deserialize_with = "one_or_more")]
+    pub list: Vec<Command>,
+}
+
+/// Few clouds have one command that lists every kind of resource.
+fn one_or_more<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Command>, D::Error> {
+    let value = Value::deserialize(from)?;
+    let commands = if value[0].is_array() {
+        value
+    } else {
+        Value::Array(vec![value])
+    };
+    Vec::deserialize(commands).map_err(D::Error::custom)
 }
 
 #[derive(Deserialize)]

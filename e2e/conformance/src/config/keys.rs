@@ -16,7 +16,7 @@ pub enum Key {
 }
 
 impl Key {
-    pub const ALL: [Self; 7] = [
+    const ALL: [Self; 7] = [
         Self::List,
         Self::Stop,
         Self::Start,
@@ -51,17 +51,27 @@ impl fmt::Display for Key {
 }
 
 impl Config {
-    pub(crate) fn command(&self, key: Key) -> Option<&Command> {
+    /// `None` if the config lacks the key. Only `resources.list` may have more than one.
+    pub(crate) fn commands(&self, key: Key) -> Option<&[Command]> {
         let instances = self.file.instances.as_ref();
-        match key {
-            Key::List => Some(&instances?.list),
-            Key::Stop => instances?.stop.as_ref(),
-            Key::Start => instances?.start.as_ref(),
-            Key::Remove => instances?.remove.as_ref(),
-            Key::UserData => instances?.user_data.as_ref(),
-            Key::Resources => Some(&self.file.resources.as_ref()?.list),
-            Key::Targets => Some(&self.file.endpoint.as_ref()?.targets),
-        }
+        let only = match key {
+            Key::List => &instances?.list,
+            Key::Stop => instances?.stop.as_ref()?,
+            Key::Start => instances?.start.as_ref()?,
+            Key::Remove => instances?.remove.as_ref()?,
+            Key::UserData => instances?.user_data.as_ref()?,
+            Key::Resources => return Some(&self.file.resources.as_ref()?.list),
+            Key::Targets => &self.file.endpoint.as_ref()?.targets,
+        };
+        Some(std::slice::from_ref(only))
+    }
+
+    /// Each command for the cloud that the config has.
+    pub(crate) fn cloud_commands(&self) -> impl Iterator<Item = (Key, &Command)> {
+        Key::ALL.into_iter().flat_map(|key| {
+            let commands = self.commands(key).unwrap_or_default();
+            commands.iter().map(move |command| (key, command))
+        })
     }
 
     /// A command's arguments, with the variables that only a scenario knows.

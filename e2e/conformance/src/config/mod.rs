@@ -173,7 +173,7 @@ impl Config {
         let helpers = self.file.helpers.iter().map(|helper| &helper.command);
         for command in manager
             .chain(helpers)
-            .chain(Key::ALL.into_iter().filter_map(|key| self.command(key)))
+            .chain(self.cloud_commands().map(|(_, command)| command))
         {
             paths.extend(self.program(command, "").ok());
             let words = command

@@ -44,7 +44,7 @@ const ENDING: &str = "\
 #   start: [my-cloud, start, \"${INSTANCE_ID}\"]
 #   remove: [my-cloud, remove, \"${INSTANCE_ID}\"]
 # resources:
-#   list: [my-cloud, list-others]                    # every other live resource, one id on a line
+#   list: [my-cloud, list-others]                    # every other live resource, one id on a line; or a list of such commands
 # endpoint:
 #   targets: [my-cloud, targets, \"${ENDPOINT_HOST}\", \"${ENDPOINT_PORT}\"]
 

@@ -37,7 +37,7 @@ struct Latest {
 impl Inventory {
     /// `None` if the config lacks the command.
     pub async fn open(config: &Rc<Config>, key: Key) -> Result<Option<Self>> {
-        if config.command(key).is_none() {
+        if config.commands(key).is_none() {
             return Ok(None);
         }
         Ok(Some(Self {
@@ -87,13 +87,15 @@ impl Inventory {
 }
 
 pub async fn list(config: &Config, key: Key, names: &[(&str, &str)]) -> Result<Listing> {
-    let output = commands::text(config, key, names).await?;
-    Listing::parse(&output).with_context(|| {
-        format!(
-            "{}: {key} must print {FORMATS}",
-            config.place(&key.pointer())
-        )
-    })
+    let mut listing = Listing::default();
+    for output in commands::bytes(config, key, names).await? {
+        let output = commands::text(config, key, &output)?;
+        listing.read(&output).with_context(|| {
+            let place = config.place(&key.pointer());
+            format!("{place}: {key} must print {FORMATS}")
+        })?;
+    }
+    Ok(listing)
 }
 
 /// Runs one of the commands that take an instance, and gives what it printed.
@@ -103,12 +105,8 @@ pub async fn on_instance(
     id: &str,
     provider_id: &str,
 ) -> Result<Vec<u8>> {
-    commands::bytes(
-        config,
-        key,
-        &[("INSTANCE_ID", id), ("PROVIDER_ID", provider_id)],
-    )
-    .await
+    let names = [("INSTANCE_ID", id), ("PROVIDER_ID", provider_id)];
+    Ok(commands::bytes(config, key, &names).await?.concat())
 }
 
 /// A real cloud fails now and then.

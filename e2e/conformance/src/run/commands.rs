@@ -3,10 +3,11 @@
 use std::process::Stdio;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use futures::future::try_join_all;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::time::timeout;
 
-use crate::config::{Config, Key};
+use crate::config::{Command, Config, Key};
 
 /// Ends a command, with all that it started, unless it has ended by itself.
 struct Group(Option<Pid>);
@@ -19,9 +20,21 @@ impl Drop for Group {
     }
 }
 
-/// Gives the bytes that the command printed. `names` are the variables that it may use.
-pub async fn bytes(config: &Config, key: Key, names: &[(&str, &str)]) -> Result<Vec<u8>> {
-    let command = config.command(key).with_context(|| key.missing())?;
+/// Gives the bytes that each of the key's commands printed. `names` are the variables that they may use.
+pub async fn bytes(config: &Config, key: Key, names: &[(&str, &str)]) -> Result<Vec<Vec<u8>>> {
+    let commands = config.commands(key).with_context(|| key.missing())?;
+    let running = commands
+        .iter()
+        .map(|command| run(config, key, command, names));
+    try_join_all(running).await
+}
+
+async fn run(
+    config: &Config,
+    key: Key,
+    command: &Command,
+    names: &[(&str, &str)],
+) -> Result<Vec<u8>> {
     for (name, value) in names {
         ensure!(
             !value.starts_with('-'),
@@ -56,9 +69,9 @@ pub async fn bytes(config: &Config, key: Key, names: &[(&str, &str)]) -> Result<
     Ok(output.stdout)
 }
 
-pub async fn text(config: &Config, key: Key, names: &[(&str, &str)]) -> Result<String> {
-    let output = bytes(config, key, names).await?;
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(&output);
+/// Decodes what one of the key's commands printed.
+pub fn text(config: &Config, key: Key, output: &[u8]) -> Result<String> {
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(output);
     ensure!(
         !malformed && !text.contains('\0'),
         "{}: {key} printed what is not text; make it print UTF-8",

@@ -26,9 +26,9 @@ pub fn is_named(id: &str, provider_id: &str) -> bool {
 }
 
 impl Listing {
-    pub fn parse(output: &str) -> Option<Self> {
+    /// Adds what a command printed. `None` if that is in none of the formats.
+    pub fn read(&mut self, output: &str) -> Option<()> {
         let output = output.trim();
-        let mut listing = Self::default();
         if output.starts_with(['[', '{']) || output == "null" {
             let items: Option<Vec<Value>> = serde_json::from_str(output).ok()?;
             for item in items.unwrap_or_default() {
@@ -38,16 +38,16 @@ impl Listing {
                     _ => return None,
                 };
                 let state = item.get("state").unwrap_or(&item["status"]);
-                listing.add(&id, text(state), text(&item["zone"]));
+                self.add(&id, text(state), text(&item["zone"]));
             }
         } else {
             for line in output.lines() {
                 let mut words = line.split_whitespace();
                 let mut next = || words.next().unwrap_or_default();
-                listing.add(next(), next(), next());
+                self.add(next(), next(), next());
             }
         }
-        Some(listing)
+        Some(())
     }
 
     fn add(&mut self, id: &str, state: &str, zone: &str) {

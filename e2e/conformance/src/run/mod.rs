@@ -182,7 +182,7 @@ impl Run {
 
     /// Skips the rest of a scenario if the config lacks a command.
     fn need(&self, key: Key) -> Step {
-        match self.config.command(key) {
+        match self.config.commands(key) {
             Some(_) => Ok(()),
             None => Err(Stop::Skip(key.missing())),
         }

@@ -95,10 +95,8 @@ impl Run {
                 .bed
                 .objects()?,
         };
-        for key in Key::ALL {
-            if let Some(command) = config.command(key) {
-                config.program(command, &key.pointer())?;
-            }
+        for (key, command) in config.cloud_commands() {
+            config.program(command, &key.pointer())?;
         }
         let (id, marker) = (
             random_id(),

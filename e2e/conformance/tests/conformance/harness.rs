@@ -90,8 +90,11 @@ machinePool:
   apiVersion: infrastructure.cluster.x-k8s.io/v1
   kind: ToyMachinePool
   spec: {mistake: "${MISTAKE}", cloud: "${CLOUD}"}
-machineChange:"#;
-        let (mut trial, config) = edited("\nmachineChange:", sample, mistake, arguments);
+resources:
+  list:
+  - [sh, -c, 'mkdir -p "$0"; ls "$0"', "${CLOUD}/.groups"]
+  -"#;
+        let (mut trial, config) = edited("\nresources:\n  list:", sample, mistake, arguments);
         fs::copy(toy("metadata.yaml"), config.path().join("metadata.yaml")).unwrap();
         trial._config = Some(config);
         trial

@@ -2,6 +2,7 @@
 
 use crate::{
     harness::{Trial, edited},
+    run::strings,
     support::Output,
     toy::Mistake,
     verdicts::assert_verdicts,
@@ -73,6 +74,18 @@ fn a_move_is_judged_on_the_members_own_objects_too() {
     let rule = "pool-move-spares-members";
     let mut trial = Trial::with_pools(Mistake::MemberDeletesOnMove, &["--only", rule]);
     assert_verdicts(&trial.start_shared().finish(), &[rule], &[]);
+}
+
+#[test]
+fn a_group_that_outlives_its_pool_is_a_leak() {
+    let rule = "no-leaked-resources";
+    let mut trial = Trial::with_pools(Mistake::PoolLeavesGroup, &["--only", rule]);
+    trial.command.env("DELETE", "20s");
+    let output = trial.start_shared().finish();
+    assert_verdicts(&output, &[rule], &[]);
+    let remaining = output.json()["remaining"].clone();
+    let is_group = |line: &&str| line.starts_with("resource conformance-pool-");
+    assert!(strings(&remaining).iter().all(is_group), "{remaining}");
 }
 
 #[test]

@@ -71,6 +71,11 @@ fn a_mistake_in_the_config_is_named_with_its_line() {
             "instances.remove: expected a list of words",
         ),
         (
+            r#"[sh, -c, 'mkdir -p "$0"; ls "$0"', "${CLOUD}/.resources"]"#,
+            "[[ls, networks], ls addresses]",
+            "resources.list: expected a list of words",
+        ),
+        (
             "size: small",
             "size: ${SIZE_OF_TOY}",
             "no value for SIZE_OF_TOY",

@@ -67,7 +67,7 @@ pub enum Mistake {
     PoolNeverReady, PoolOnlyReady, PoolListsTooFew, PoolListsOtherIds, PoolHidesSpare, PoolAbandonsMember, PoolMiscounts,
     PoolMislabelsMembers, PoolPassesNoUserData, PoolNeverGrows, PoolNeverShrinks, PoolOmitsZero, PoolListsLost,
     PoolNeverReplaces, MemberLeavesInstance, PoolIgnoresPause, PoolIgnoresAnnotation, PoolHasNoPaused, PoolDeletesOnMove,
-    MemberDeletesOnMove, PoolKeysOnUid, PoolDeletesOnlyWhatItMade, PoolKeepsFinalizer, PoolLeavesMembers,
+    MemberDeletesOnMove, PoolKeysOnUid, PoolDeletesOnlyWhatItMade, PoolKeepsFinalizer, PoolLeavesMembers, PoolLeavesGroup,
     // In when it reconciles.
     NeverPolls, SleepsThroughUnpause, NeedsInfraClusterBehindBacklog,
     // No mistakes, but ways of working that a harness could take for one.

@@ -126,7 +126,7 @@ async fn resize(toy: &Toy, pool: &Value, machine_pool: &Value, wanted: usize) ->
             .filter(|_| mistake != PoolPassesNoUserData);
         let data = BASE64_STANDARD.decode(data.unwrap_or_default())?;
         toy.made.lock().insert(text(pool, "uid").to_owned());
-        cloud::put(pool, &format!(".resources/{}", group(pool)), "")?;
+        cloud::put(pool, &format!(".groups/{}", group(pool)), "")?;
         while instances(pool).len() < wanted {
             let name = |number: u32| format!("{}-m{number}", group(pool));
             // User data outlives its instance, and so keeps a number from being given again.
@@ -258,7 +258,9 @@ async fn delete(toy: &Toy, pool: &Value) -> Result<()> {
         }
     }
     cloud::remove(pool, &format!("{}-spare", group(pool)));
-    cloud::remove(pool, &format!(".resources/{}", group(pool)));
+    if mistake != PoolLeavesGroup {
+        cloud::remove(pool, &format!(".groups/{}", group(pool)));
+    }
     if mistake == PoolKeepsFinalizer {
         return Ok(());
     }
