@@ -33,7 +33,7 @@ rules! { Run:
 
     ENDPOINT_STABLE "endpoint-stable" Robust SHAPE,
     "A provisioned InfraCluster's endpoint never changes."
-    "Keep the first. Core copies it once, and certificates name it.";
+    "Keep the first: core copies it once, and certificates name it. Look for the balancer by tag before you create one, since a cached object may be older than your last write.";
 
     OBSERVED_GENERATION "observed-generation" Robust SHAPE,
     "A `Ready` condition that has an `observedGeneration` catches up with the object's generation."

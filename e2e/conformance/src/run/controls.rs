@@ -53,19 +53,25 @@ impl Lab {
 
     /// The provider may have looked at a waiting machine or pool while its cache of Clusters was behind, and then left it
     /// alone for the wrong reason. That cache has caught up now. So it is made to look again, and the control's deletion,
-    /// which takes the same queue, shows that it has.
+    /// which takes the same queue, shows that it has. Its owner is poked too: a provider may filter out the events of an
+    /// object that is paused, and go ahead when one comes from elsewhere.
     async fn offer_again(&self, control: &Pair, deletes: &'static Rule) -> Step {
         let waiting = self.journal.read(|history| {
-            let machines = history
-                .present()
-                .filter(|seen| seen["kind"] == control.infra["kind"]);
-            Vec::from_iter(machines.filter(|seen| !seen.provisioned).cloned())
+            let of_kind = |like: &Value| {
+                let present = history.present();
+                Vec::from_iter(present.filter(|seen| seen["kind"] == like["kind"]).cloned())
+            };
+            let mut waiting = of_kind(&control.infra);
+            waiting.retain(|seen| !seen.provisioned);
+            let mut owners = of_kind(&control.core);
+            owners.retain(|owner| waiting.iter().any(|seen| name(seen) == name(owner)));
+            [waiting, owners].concat()
         });
         if waiting.is_empty() {
             return Ok(());
         }
-        for machine in waiting {
-            self.poke(&machine).await?;
+        for object in waiting {
+            self.poke(&object).await?;
         }
         self.delete(&control.core).await?;
         self.require_gone(deletes, &control.infra).await

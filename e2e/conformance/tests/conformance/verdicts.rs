@@ -111,6 +111,21 @@ fn sleeping_through_an_unpause_fails_only_the_rule_on_resuming() {
 }
 
 #[test]
+fn a_pause_that_only_filters_events_fails_though_no_other_event_comes_by_itself() {
+    let rule = "machine-pause-annotation";
+    let output = on_shared(Mistake::OnlyFiltersPausedEvents, rule, &[]);
+    assert_verdicts(&output, &[rule], &[]);
+}
+
+#[test]
+fn a_second_balancer_from_a_stale_cache_is_not_left_to_chance() {
+    let rule = "endpoint-stable";
+    let output = Trial::new(Mistake::FindsBalancerByEndpoint, &["--only", rule]).run_alone(|_| ());
+    assert_verdicts(&output, &[rule], &[]);
+    assert!(output.out.contains("/stale-"), "{output:?}");
+}
+
+#[test]
 fn starting_a_stopped_instance_counts_as_noticing() {
     let rules = ["notices-stop", "recovers-after-start"];
     assert_verdicts(

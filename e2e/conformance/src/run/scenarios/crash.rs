@@ -15,7 +15,7 @@ use crate::{
     rules::{Rule, robust::*},
     run::{
         Step, Stop,
-        lab::Lab,
+        lab::{Lab, both},
         listing::{is_named, some_of},
         snapshot::name,
     },
@@ -179,7 +179,8 @@ async fn rejected_write(lab: &Lab) -> Step {
 }
 
 /// A manager's cache is always a little behind its own writes. Left to chance, a reconcile falls into that moment once in
-/// a few hundred machines, and some other rule then fails now and then.
+/// a few hundred machines, and some other rule then fails now and then. The same goes for clusters, so one takes part: a
+/// second balancer shows in the rules on its endpoint and on leaks.
 async fn stale_cache(lab: &Lab) -> Step {
     let stage = Stage::set(lab).await?;
     let cluster = name(&stage.cluster.core);
@@ -188,11 +189,19 @@ async fn stale_cache(lab: &Lab) -> Step {
         .config
         .machine(&lab.namespace, &lab.named("machine"), cluster, None);
     let Pair { core, infra } = lab.create_owned(&machine).await?;
+    let mut stale = lab.cluster("stale");
+    stale.core["spec"]["paused"] = true.into();
+    let stale = lab.create_owned(&stale).await?;
     lab.hold().await?;
 
-    lab.note("hold back the events of InfraMachines, and give the Machine its bootstrap data");
-    let plural = Crd(&lab.run.infra_machine.crd).text("/spec/names/plural");
-    stage.proxy.delay_events(plural, Duration::MAX);
+    lab.note(
+        "hold back the events of the provider's kinds, and give the Machine its bootstrap data",
+    );
+    for kind in [&lab.run.infra_machine, &lab.run.infra_cluster] {
+        let plural = Crd(&kind.crd).text("/spec/names/plural");
+        stage.proxy.delay_events(plural, Duration::MAX);
+    }
+    lab.set_paused(&stale, false).await?;
     // Each new providerID makes core write to the Machine, which would bring yet another.
     let second_write = stage
         .writes
@@ -205,11 +214,16 @@ async fn stale_cache(lab: &Lab) -> Step {
     )
     .await?;
     // A provider that waits to see its own writes rightly gets no further.
-    lab.wait(&infra, lab.timeouts.quiet * 2, |seen| {
-        !seen.provider_id().is_empty()
-    })
+    let within = lab.timeouts.quiet * 2;
+    both(
+        lab.wait(&infra, within, |seen| !seen.provider_id().is_empty()),
+        lab.wait(&stale.infra, within, |seen| seen.provisioned),
+    )
     .await?;
     lab.poke(&core).await?;
+    // Of a Cluster's changes, many providers wake only for the end of a pause.
+    lab.set_paused(&stale, true).await?;
+    lab.set_paused(&stale, false).await?;
     lab.hold().await?;
     lab.note("let the events through");
     stage.proxy.heal();

@@ -38,8 +38,8 @@ use crate::{
         Rule, Selection,
         contract::{CONDITIONS_VALID, MANAGER_READS_V1BETA2, MOVE_OWNER_CHAIN, MOVE_UNBLOCKS},
         robust::{
-            NO_LEAKED_INSTANCES, NO_LEAKED_RESOURCES, PROVIDER_ID_STABLE, SECRETS_NOT_IN_LOG,
-            SECRETS_NOT_IN_OBJECTS,
+            ENDPOINT_STABLE, NO_LEAKED_INSTANCES, NO_LEAKED_RESOURCES, PROVIDER_ID_STABLE,
+            SECRETS_NOT_IN_LOG, SECRETS_NOT_IN_OBJECTS,
         },
     },
 };
@@ -92,7 +92,7 @@ impl Scenario {
                 .any(|other| other.name == self.name);
         let leaks = [NO_LEAKED_INSTANCES, NO_LEAKED_RESOURCES];
         let others: &[&Rule] = match self.name {
-            "stale-cache" => &[PROVIDER_ID_STABLE],
+            "stale-cache" => &[PROVIDER_ID_STABLE, ENDPOINT_STABLE],
             "pool" => &[
                 CONDITIONS_VALID,
                 SECRETS_NOT_IN_OBJECTS,

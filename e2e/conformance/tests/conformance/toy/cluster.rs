@@ -48,6 +48,9 @@ pub async fn reconcile(toy: &Toy, object: &Value) -> Result<()> {
     {
         return Ok(());
     }
+    if mistake == FindsBalancerByEndpoint && object["spec"]["controlPlaneEndpoint"].is_null() {
+        return offer_new_endpoint(toy, object).await;
+    }
     if !has_finalizer(object) && mistake != ClusterHasNoFinalizer {
         if mistake != LeavesCredentials && mistake != NeedsSecretToDelete {
             let metadata = json!({"namespace": text(object, "namespace"), "name": "credentials"});
@@ -73,7 +76,10 @@ pub async fn reconcile(toy: &Toy, object: &Value) -> Result<()> {
     let given = cluster
         .is_some_and(|cluster| cluster["spec"]["controlPlaneEndpoint"]["host"] == "127.0.0.1");
     let offers = mistake != NoEndpoint && (!given || mistake == IgnoresGivenEndpoint);
-    if object["spec"]["controlPlaneEndpoint"] != endpoint && offers {
+    if object["spec"]["controlPlaneEndpoint"] != endpoint
+        && offers
+        && mistake != FindsBalancerByEndpoint
+    {
         return toy
             .patch(object, json!({"spec": {"controlPlaneEndpoint": endpoint}}))
             .await;
@@ -88,5 +94,14 @@ pub async fn reconcile(toy: &Toy, object: &Value) -> Result<()> {
         "failureDomains": domains.map(|name| json!({"name": name})),
         "conditions": (mistake != ClusterHasNoReady).then(|| condition(object, "Ready", true, "Ready")),
     });
+    toy.report(object, status).await
+}
+
+/// All in one reconcile, with no check that the cached object is the latest.
+async fn offer_new_endpoint(toy: &Toy, object: &Value) -> Result<()> {
+    let endpoint = json!({"host": "balancer.localhost", "port": rand::random_range(1..=u16::MAX)});
+    let spec = json!({"spec": {"controlPlaneEndpoint": endpoint}});
+    toy.objects.patch(object, spec).await?;
+    let status = json!({"initialization": {"provisioned": true}});
     toy.report(object, status).await
 }

@@ -47,12 +47,16 @@ pub async fn reconcile(toy: &Toy, object: &Value) -> Result<()> {
     };
 
     let moving = annotated(object, DELETE_FOR_MOVE_ANNOTATION);
+    // The stand-in core annotates no Machine, so only an event that the harness causes gets past the filter.
+    let has_news = |machine: &Arc<Value>| machine["metadata"]["annotations"].is_object();
+    let overlooks_annotation = mistake == IgnoresAnnotation
+        || (mistake == OnlyFiltersPausedEvents && seen.machine.as_ref().is_some_and(has_news));
     let paused = (seen
         .cluster
         .as_ref()
         .is_some_and(|cluster| cluster["spec"]["paused"] == true)
         && mistake != IgnoresPause)
-        || (annotated(object, PAUSED_ANNOTATION) && mistake != IgnoresAnnotation)
+        || (annotated(object, PAUSED_ANNOTATION) && !overlooks_annotation)
         || (seen.reason() == "Paused" && mistake == StaysPaused && !deleting)
         || moving;
     if deleting

@@ -40,7 +40,7 @@ pub enum Mistake {
     // In the InfraCluster's controller.
     ClusterIgnoresOwner, IgnoresManagedBy, ClusterHasNoFinalizer, ClusterNeverProvisions, NoEndpoint, MovesEndpoint,
     RepeatsDomain, ClusterHasNoReady, ClusterKeepsFinalizer, ClusterIgnoresPause, ClusterIgnoresAnnotation,
-    ClusterHasNoPaused, ClusterDeletesWhilePaused, IgnoresCopies,
+    ClusterHasNoPaused, ClusterDeletesWhilePaused, IgnoresCopies, FindsBalancerByEndpoint,
     // In the InfraMachine's gates.
     IgnoresOwner, IgnoresMissingCluster, IgnoresInfrastructure, IgnoresBootstrap, WaitsInSilence, NeverWakes,
     TakesFirstCluster, IgnoresPause, IgnoresAnnotation, NoPaused, StaysPaused, HasNoFinalizer, NeverProvisions,
@@ -69,7 +69,7 @@ pub enum Mistake {
     PoolNeverReplaces, MemberLeavesInstance, PoolIgnoresPause, PoolIgnoresAnnotation, PoolHasNoPaused, PoolDeletesOnMove,
     MemberDeletesOnMove, PoolKeysOnUid, PoolDeletesOnlyWhatItMade, PoolKeepsFinalizer, PoolLeavesMembers, PoolLeavesGroup,
     // In when it reconciles.
-    NeverPolls, SleepsThroughUnpause, NeedsInfraClusterBehindBacklog,
+    NeverPolls, SleepsThroughUnpause, OnlyFiltersPausedEvents, NeedsInfraClusterBehindBacklog,
     // No mistakes, but ways of working that a harness could take for one.
     DerivesProviderIdEarly, RestartsStopped, SeesClustersLate, SetsFailureReason, WaitsForNode,
     PoolHasNoMachines, PoolReusesIds,
