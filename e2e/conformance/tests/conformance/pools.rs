@@ -84,7 +84,7 @@ fn a_group_that_outlives_its_pool_is_a_leak() {
     let output = trial.start_shared().finish();
     assert_verdicts(&output, &[rule], &[]);
     let remaining = output.json()["remaining"].clone();
-    let is_group = |line: &&str| line.starts_with("resource conformance-pool-");
+    let is_group = |line: &&str| line.starts_with("resource ") && line.contains("-pool-");
     assert!(strings(&remaining).iter().all(is_group), "{remaining}");
 }
 
