@@ -180,24 +180,28 @@ impl Lab {
             return Ok(());
         }
         let listed = self.now(infra)?.listed();
-        let all_live = |now: &Listing| listed.iter().all(|id| lives(now, id));
-        let what = format!("instances.list to show {}", some_of(&listed));
-        let now = self
-            .instances_until(what, self.timeouts.react, all_live)
-            .await?;
-        let missing = Vec::from_iter(listed.iter().filter(|id| !lives(&now, id)));
+        let unseen = self.unseen(&listed).await?;
         let seen = format!(
             "of the {} ids in its list, these are no live instance: {}",
             listed.len(),
-            some_of(missing)
+            some_of(&unseen)
         );
-        self.check(rule, all_live(&now), infra, seen);
+        self.check(rule, unseen.is_empty(), infra, seen);
         let dropped = &self.ever_listed(infra) - &listed;
         if !dropped.is_empty() {
             self.expect_members_gone(rule, infra, &dropped, "left its list")
                 .await?;
         }
         Ok(())
+    }
+
+    /// The providerIDs for which `instances.list`, which may lag, still shows no live instance after `timeouts.react`.
+    async fn unseen(&self, listed: &BTreeSet<String>) -> Step<Vec<String>> {
+        let unseen =
+            |now: &Listing| Vec::from_iter(listed.iter().filter(|id| !lives(now, id)).cloned());
+        let what = format!("instances.list to show {}", some_of(listed));
+        let now = self.instances_until(what, self.timeouts.react, |now| unseen(now).is_empty());
+        Ok(unseen(&now.await?))
     }
 
     fn ever_listed(&self, infra: &Value) -> BTreeSet<String> {
@@ -240,16 +244,7 @@ impl Lab {
     /// prove nothing.
     pub async fn visible_members(&self, infra: &Value) -> Step<BTreeSet<String>> {
         let listed = self.now(infra)?.listed();
-        if self.run.cloud.is_none() {
-            return Ok(listed);
-        }
-        let all_live = |now: &Listing| listed.iter().all(|id| lives(now, id));
-        let what = format!("instances.list to show {}", some_of(&listed));
-        if !all_live(
-            &self
-                .instances_until(what, self.timeouts.react, all_live)
-                .await?,
-        ) {
+        if self.run.cloud.is_some() && !self.unseen(&listed).await?.is_empty() {
             let why =
                 "instances.list does not show the pool's members: see pool-list-matches-cloud";
             return Err(Stop::Skip(why.into()));

@@ -51,19 +51,23 @@ fn a_lost_member_may_come_back_under_its_id() {
 #[test]
 fn a_list_that_is_not_the_cloud_fails_in_either_direction() {
     let rule = "pool-list-matches-cloud";
-    for (mistake, seen) in [
+    let start = |mistake| {
+        let mut trial = Trial::with_pools(mistake, &["--only", rule]);
+        trial.command.env("REACT", "10s");
+        trial.start_shared();
+        trial
+    };
+    for (mut trial, seen) in [
         (
-            Mistake::PoolHidesSpare,
+            start(Mistake::PoolHidesSpare),
             "-spare was booted beyond those in its list",
         ),
         (
-            Mistake::PoolListsOtherIds,
+            start(Mistake::PoolListsOtherIds),
             "these are no live instance: toy://",
         ),
     ] {
-        let mut trial = Trial::with_pools(mistake, &["--only", rule]);
-        trial.command.env("REACT", "10s");
-        let output = trial.start_shared().finish();
+        let output = trial.finish();
         assert_verdicts(&output, &[rule], &[]);
         assert!(output.out.contains(seen), "{output:?}");
     }

@@ -137,46 +137,35 @@ async fn loss(lab: &Lab) -> Step {
 
     // A provider may list a member for as long as the cloud does. Some clouds bring it back under the same id.
     let was_down = Cell::new(false);
-    let now = lab
-        .instances_until(format!("{id} to go"), lab.timeouts.delete, |now| {
-            was_down.set(was_down.get() || !now.lives(&id));
-            !now.has(&id) || (was_down.get() && now.lives(&id))
-        })
-        .await?;
+    lab.instances_until(format!("{id} to go"), lab.timeouts.delete, |now| {
+        was_down.set(was_down.get() || !now.lives(&id));
+        !now.has(&id) || (was_down.get() && now.lives(&id))
+    })
+    .await?;
     if !was_down.get() {
         return Err(Stop::Skip(
             "instances.list never shows that instances.remove has had an effect".into(),
         ));
     }
-    let dropped = |seen: &Snapshot| !seen.listed().contains(lost);
-    let mut is_back = now.lives(&id);
-    if !is_back {
-        let noticed = lab.until_idle(lab.timeouts.react, |history| {
-            history.now(infra).is_some_and(|seen| dropped(seen))
-        });
-        let noticed = lab.nudging(&[infra], noticed).await?;
-        is_back = !noticed && lab.instances().await?.lives(&id);
-        if !noticed && !is_back {
-            lab.check(
-                POOL_DROPS_LOST_MEMBER,
-                false,
-                infra,
-                format!("{id} is gone, and its list still has {lost}"),
-            );
-            return Err(Stop::Failed(POOL_DROPS_LOST_MEMBER));
+    let is_dropped = lab.until_idle(lab.timeouts.react, |history| {
+        let now = history.now(infra);
+        now.is_some_and(|seen| !seen.listed().contains(lost))
+    });
+    let is_back = async {
+        while !lab.instances().await?.lives(&id) {
+            lab.hold().await?;
         }
-    }
-    let outcome = if is_back {
-        "came back under its id"
-    } else {
-        "left its list"
+        Ok(true)
     };
-    lab.check(
-        POOL_DROPS_LOST_MEMBER,
-        true,
-        infra,
-        format!("{id} {outcome}"),
-    );
+    let is_in_step = async {
+        tokio::select! { dropped = is_dropped => dropped, back = is_back => back }
+    };
+    let rule = POOL_DROPS_LOST_MEMBER;
+    let what = format!("in step with the cloud on {id}");
+    let is_in_step = lab.timed(rule, infra, &what, is_in_step);
+    if !lab.nudging(&[infra], is_in_step).await? {
+        return Err(Stop::Failed(rule));
+    }
     let what = "ready with a list of 2 again";
     lab.require(
         POOL_REPLACES_LOST_MEMBER,

@@ -1,6 +1,6 @@
 //! The toy's pools. A group is the instances whose names start alike, and each member has a ToyMachine.
 
-use std::fs;
+use std::{fs, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -97,23 +97,7 @@ async fn resize(toy: &Toy, pool: &Value, machine_pool: &Value, wanted: usize) ->
     let grows = match mistake {
         PoolNeverGrows => pool["status"]["note"].is_null() && live.is_empty(),
         PoolNeverReplaces => pool["status"]["note"] != json!(wanted.to_string()),
-        // Only once the loss has been there to see.
-        PoolReusesIds => {
-            let down = cloud::file(pool, &format!(".down/{}", group(pool)));
-            if live.len() < wanted {
-                cloud::put(pool, &format!(".down/{}", group(pool)), "")?;
-            } else {
-                _ = fs::remove_file(&down);
-            }
-            down.metadata().is_ok_and(|file| {
-                file.modified()
-                    .unwrap()
-                    .elapsed()
-                    .unwrap_or_default()
-                    .as_secs()
-                    >= 3
-            })
-        }
+        PoolReusesIds => has_been_short_for_a_while(pool, live.len() < wanted)?,
         _ => true,
     };
     if grows && live.len() < wanted {
@@ -160,6 +144,18 @@ async fn resize(toy: &Toy, pool: &Value, machine_pool: &Value, wanted: usize) ->
     Ok(())
 }
 
+/// Long enough for a listing to show that a member was gone.
+fn has_been_short_for_a_while(pool: &Value, is_short: bool) -> Result<bool> {
+    let mark = format!(".short/{}", group(pool));
+    if !is_short {
+        cloud::remove(pool, &mark);
+        return Ok(false);
+    }
+    cloud::put(pool, &mark, "")?;
+    let since = cloud::file(pool, &mark).metadata()?.modified()?;
+    Ok(since.elapsed()? >= Duration::from_secs(3))
+}
+
 /// One that core does not hold yet would only be made again.
 async fn delete_machine(toy: &Toy, pool: &Value, instance: &str) -> Result<()> {
     match toy.find(pool, "Machine", instance) {
@@ -170,7 +166,7 @@ async fn delete_machine(toy: &Toy, pool: &Value, instance: &str) -> Result<()> {
     }
 }
 
-fn members(toy: &Toy, pool: &Value) -> Vec<std::sync::Arc<Value>> {
+fn members(toy: &Toy, pool: &Value) -> Vec<Arc<Value>> {
     let mut all = toy.all(text(pool, "namespace"), "ToyMachine");
     all.retain(|member| owner(member, "ToyMachinePool") == Some(text(pool, "name")));
     all
