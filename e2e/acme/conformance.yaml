@@ -26,6 +26,12 @@ machine:
   kind: AcmeMachine
   spec: {}
 machineChange: {instanceType: medium}
+# pools: begin
+machinePool:
+  apiVersion: infrastructure.cluster.x-k8s.io/v1alpha1
+  kind: AcmeMachinePool
+  spec: {}
+# pools: end
 
 instances:
   list: [fakecloud, "--endpoint=${CLOUD}", "--token-file=${TOKEN_FILE}", instances, list, -o, json]
@@ -37,6 +43,9 @@ resources:
   list:
   - [fakecloud, "--endpoint=${CLOUD}", "--token-file=${TOKEN_FILE}", load-balancers, list, --live, -o, id]
   - [fakecloud, "--endpoint=${CLOUD}", "--token-file=${TOKEN_FILE}", networks, list, --live, -o, id]
+  # pools: begin
+  - [fakecloud, "--endpoint=${CLOUD}", "--token-file=${TOKEN_FILE}", groups, list, --live, -o, id]
+  # pools: end
 endpoint:
   targets: [fakecloud, "--endpoint=${CLOUD}", "--token-file=${TOKEN_FILE}", load-balancers, targets,
     "--host=${ENDPOINT_HOST}", "--port=${ENDPOINT_PORT}"]
