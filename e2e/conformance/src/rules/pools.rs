@@ -54,7 +54,7 @@ rules! { Run:
     "Compare the members that are alive with `spec.replicas`, unless the cloud's group does so itself.";
 
     POOL_MACHINE_DELETES "pool-machine-deletes" Should Pool("MachinePoolMachines support"),
-    "Deleting the Machine of a pool's member removes that member, and another takes its place."
+    "Deleting the Machine of a pool's member removes that member and no other, and a new one takes its place."
     "When a member's InfraMachine is deleted, remove that very instance. Health checks and the autoscaler depend on it.";
 
     POOL_PAUSE "pool-pause" Should Pool("InfraMachinePool: pausing"),

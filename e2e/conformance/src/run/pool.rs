@@ -1,6 +1,10 @@
 //! What a user can do with a pool, and what must be true of it at any size.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::Context;
 use capi_testbed::builders::{self, API_VERSION, CLUSTER_NAME_LABEL, POOL_NAME_LABEL};
@@ -9,6 +13,7 @@ use serde_json::{Value, json};
 use super::{
     Run, Step, Stop,
     cloud::poll,
+    journal::History,
     lab::Lab,
     listing::{Listing, some_of},
     snapshot::{Snapshot, items, name, text},
@@ -175,23 +180,34 @@ impl Lab {
 
     async fn check_cloud(&self, infra: &Value) -> Step {
         let rule = POOL_LIST_MATCHES_CLOUD;
+        let listed = self.now(infra)?.listed();
+        self.expect_members_live(rule, infra, &listed).await?;
+        let dropped = &self.ever_listed(infra) - &listed;
+        if !dropped.is_empty() {
+            self.expect_members_gone(rule, infra, &dropped, "left its list")
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// Each of these providerIDs, which the pool lists, should be a live instance.
+    pub async fn expect_members_live(
+        &self,
+        rule: &'static Rule,
+        infra: &Value,
+        listed: &BTreeSet<String>,
+    ) -> Step {
         if self.run.cloud.is_none() {
             self.record(rule, Verdict::Skip, infra, Key::List.missing());
             return Ok(());
         }
-        let listed = self.now(infra)?.listed();
-        let unseen = self.unseen(&listed).await?;
+        let unseen = self.unseen(listed).await?;
         let seen = format!(
             "of the {} ids in its list, these are no live instance: {}",
             listed.len(),
             some_of(&unseen)
         );
         self.check(rule, unseen.is_empty(), infra, seen);
-        let dropped = &self.ever_listed(infra) - &listed;
-        if !dropped.is_empty() {
-            self.expect_members_gone(rule, infra, &dropped, "left its list")
-                .await?;
-        }
         Ok(())
     }
 
@@ -320,32 +336,36 @@ impl Lab {
     }
 
     /// Waits until core holds a Machine for each of the pool's InfraMachines, since a provider shrinks its pool through
-    /// them. Gives those Machines.
-    pub async fn await_machines(&self, pool: &Pair) -> Step<Vec<Arc<Snapshot>>> {
+    /// them. Gives those Machines, by their members' providerIDs.
+    pub async fn await_machines(&self, pool: &Pair) -> Step<BTreeMap<String, Arc<Snapshot>>> {
         if self.now(&pool.infra)?.member_kind().is_empty() {
-            return Ok(Vec::new());
+            return Ok(BTreeMap::new());
         }
         let members = self.members(pool, self.timeouts.react).await?;
-        let serves_member = |seen: &&Arc<Snapshot>| {
-            let reference = &seen["spec"]["infrastructureRef"]["name"];
-            seen["kind"] == "Machine"
-                && seen.has_finalizer()
-                && members.iter().any(|member| reference == name(member))
+        let machines = |history: &History| {
+            let of_member = |member: &Value| {
+                let machine = history.present().find(|seen| {
+                    seen["kind"] == "Machine"
+                        && seen.has_finalizer()
+                        && seen["spec"]["infrastructureRef"]["name"] == name(member)
+                })?;
+                Some((
+                    text(&member["spec"]["providerID"]).to_owned(),
+                    machine.clone(),
+                ))
+            };
+            members.iter().map(of_member).collect::<Option<_>>()
         };
         let _waiting = self.run.control.waiting(
             format!("the Machines of {}", name(&pool.core)),
             self.timeouts.react,
         );
-        let made = self.until_idle(self.timeouts.react, |history| {
-            history.present().filter(serves_member).count() == members.len()
-        });
-        if !made.await? {
-            let why = "core made no Machines for the pool's members: it does so only once it can reach the workload cluster";
-            return Err(Stop::Skip(why.into()));
-        }
-        Ok(self
-            .journal
-            .read(|history| history.present().filter(serves_member).cloned().collect()))
+        self.until_idle(self.timeouts.react, |history| machines(history).is_some())
+            .await?;
+        let why = "core made no Machines for the pool's members: it does so only once it can reach the workload cluster";
+        self.journal
+            .read(machines)
+            .ok_or_else(|| Stop::Skip(why.into()))
     }
 }
 

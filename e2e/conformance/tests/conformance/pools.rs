@@ -74,6 +74,29 @@ fn a_list_that_is_not_the_cloud_fails_in_either_direction() {
 }
 
 #[test]
+fn a_replacement_counts_only_if_the_cloud_has_it() {
+    let rule = "pool-replaces-lost-member";
+    let mut trial = Trial::with_pools(Mistake::PoolListsPhantom, &["--only", rule]);
+    trial.command.env("REACT", "10s");
+    let output = trial.start_shared().finish();
+    assert_verdicts(&output, &[rule], &[]);
+    assert!(
+        output.out.contains("no live instance: toy://phantom"),
+        "{output:?}"
+    );
+}
+
+#[test]
+fn a_deleted_machine_must_take_its_own_member_and_not_the_newest() {
+    let rule = "pool-machine-deletes";
+    let mut trial = Trial::with_pools(Mistake::MemberRemovesNewest, &["--only", rule]);
+    trial.command.env("DELETE", "20s");
+    let output = trial.start_shared().finish();
+    assert_verdicts(&output, &[rule], &[]);
+    assert!(output.out.contains("are still at the cloud"), "{output:?}");
+}
+
+#[test]
 fn a_move_is_judged_on_the_members_own_objects_too() {
     let rule = "pool-move-spares-members";
     let mut trial = Trial::with_pools(Mistake::MemberDeletesOnMove, &["--only", rule]);

@@ -30,7 +30,7 @@ scenarios! {
         POOL_SCALES_UP, POOL_SCALES_DOWN, POOL_SCALES_TO_ZERO, POOL_LIST_MATCHES_CLOUD, POOL_REPLICAS, POOL_MACHINES;
     "pool-loss" 3 [Need::Pool, Need::Key(Key::List), Need::Key(Key::Remove)] loss =>
         POOL_DROPS_LOST_MEMBER, POOL_REPLACES_LOST_MEMBER;
-    "pool-machine" 2 [Need::Pool] delete_machine => POOL_MACHINE_DELETES;
+    "pool-machine" 3 [Need::Pool] delete_machine => POOL_MACHINE_DELETES;
     "pool-pause" 3 [Need::Pool] pause => POOL_PAUSE, POOL_PAUSE_ANNOTATION, POOL_PAUSED_CONDITION;
     "pool-move" 3 [Need::Pool] move_in_place => POOL_MOVE_SPARES_MEMBERS, POOL_MOVE_KEEPS_MEMBERS, POOL_MOVE_THEN_DELETE;
 }
@@ -166,40 +166,48 @@ async fn loss(lab: &Lab) -> Step {
     if !lab.nudging(&[infra], is_in_step).await? {
         return Err(Stop::Failed(rule));
     }
+    let rule = POOL_REPLACES_LOST_MEMBER;
     let what = "ready with a list of 2 again";
-    lab.require(
-        POOL_REPLACES_LOST_MEMBER,
-        infra,
-        what,
-        lab.timeouts.provision,
-        |seen| seen.is_ready_with(2),
-    )
-    .await
+    lab.require(rule, infra, what, lab.timeouts.provision, |seen| {
+        seen.is_ready_with(2)
+    })
+    .await?;
+    lab.expect_members_live(rule, infra, &lab.now(infra)?.listed())
+        .await
 }
 
+/// The newer member goes, and then the older, so that a provider which lets the cloud choose is not right by luck.
 async fn delete_machine(lab: &Lab) -> Step {
-    let rule = POOL_MACHINE_DELETES;
     let RunningPool { pool, .. } = lab.running_pool(1).await?;
-    let infra = &pool.infra;
-    if lab.now(infra)?.member_kind().is_empty() {
+    if lab.now(&pool.infra)?.member_kind().is_empty() {
         return Err(Stop::NotApplicable(NO_POOL_MACHINES.into()));
     }
-    let members = lab.visible_members(infra).await?;
-    let Some(machine) = lab.await_machines(&pool).await?.pop() else {
-        return Err(Stop::Skip(
-            "the pool has no InfraMachines: see pool-machines".into(),
-        ));
+    let older = lab.visible_members(&pool.infra).await?;
+    lab.scale(POOL_SCALES_UP, &pool, 2).await?;
+    let newer = &lab.visible_members(&pool.infra).await? - &older;
+    replace(lab, &pool, &newer).await?;
+    replace(lab, &pool, &older).await
+}
+
+/// Deletes the Machine of the `doomed` member of a pool of two.
+async fn replace(lab: &Lab, pool: &Pair, doomed: &BTreeSet<String>) -> Step {
+    let (rule, infra) = (POOL_MACHINE_DELETES, &pool.infra);
+    let spared = &lab.now(infra)?.listed() - doomed;
+    let machines = lab.await_machines(pool).await?;
+    let Some(machine) = doomed.first().and_then(|id| machines.get(id)) else {
+        let why = "a member has no InfraMachine: see pool-machines";
+        return Err(Stop::Skip(why.into()));
     };
-    lab.delete(&machine).await?;
-    lab.nudging(&[infra], lab.require_gone(rule, &machine))
+    lab.delete(machine).await?;
+    lab.nudging(&[infra], lab.require_gone(rule, machine))
         .await?;
     if !lab
-        .expect_members_gone(rule, infra, &members, "lost their Machine")
+        .expect_members_gone(rule, infra, doomed, "lost their Machine")
         .await?
     {
-        return Ok(());
+        return Err(Stop::Failed(rule));
     }
-    let replaced = |seen: &Snapshot| seen.is_ready_with(1) && seen.listed() != members;
+    let replaced = |seen: &Snapshot| seen.is_ready_with(2) && seen.listed().is_disjoint(doomed);
     lab.require(
         rule,
         infra,
@@ -207,7 +215,18 @@ async fn delete_machine(lab: &Lab) -> Step {
         lab.timeouts.provision,
         replaced,
     )
-    .await
+    .await?;
+    let listed = lab.now(infra)?.listed();
+    let seen = format!(
+        "{} kept its Machine, and the pool lists {}",
+        some_of(&spared),
+        some_of(&listed)
+    );
+    lab.check(rule, listed.is_superset(&spared), infra, seen);
+    if !listed.is_superset(&spared) {
+        return Err(Stop::Failed(rule));
+    }
+    lab.expect_members_live(rule, infra, &listed).await
 }
 
 async fn pause(lab: &Lab) -> Step {

@@ -65,8 +65,8 @@ pub enum Mistake {
     IgnoresGivenEndpoint, ChatsWhenReady,
     // In pools.
     PoolNeverReady, PoolOnlyReady, PoolListsTooFew, PoolListsOtherIds, PoolHidesSpare, PoolAbandonsMember, PoolMiscounts,
-    PoolMislabelsMembers, PoolPassesNoUserData, PoolNeverGrows, PoolNeverShrinks, PoolOmitsZero, PoolListsLost,
-    PoolNeverReplaces, MemberLeavesInstance, PoolIgnoresPause, PoolIgnoresAnnotation, PoolHasNoPaused, PoolDeletesOnMove,
+    PoolMislabelsMembers, PoolPassesNoUserData, PoolNeverGrows, PoolNeverShrinks, PoolOmitsZero, PoolListsLost, PoolListsPhantom,
+    PoolNeverReplaces, MemberLeavesInstance, MemberRemovesNewest, PoolIgnoresPause, PoolIgnoresAnnotation, PoolHasNoPaused, PoolDeletesOnMove,
     MemberDeletesOnMove, PoolKeysOnUid, PoolDeletesOnlyWhatItMade, PoolKeepsFinalizer, PoolLeavesMembers, PoolLeavesGroup,
     // In when it reconciles.
     NeverPolls, SleepsThroughUnpause, OnlyFiltersPausedEvents, NeedsInfraClusterBehindBacklog,

@@ -56,6 +56,7 @@ fn has_machines(pool: &Value) -> bool {
         PoolAbandonsMember,
         PoolListsOtherIds,
         PoolListsTooFew,
+        PoolListsPhantom,
     ]
     .contains(&mistake(pool))
 }
@@ -82,8 +83,12 @@ fn group(pool: &Value) -> String {
 
 /// Sorted.
 fn instances(pool: &Value) -> Vec<String> {
-    let prefix = format!("{}-m", group(pool));
-    let files = fs::read_dir(cloud::file(pool, "")).into_iter().flatten();
+    instances_of(pool, &group(pool))
+}
+
+fn instances_of(object: &Value, group: &str) -> Vec<String> {
+    let prefix = format!("{group}-m");
+    let files = fs::read_dir(cloud::file(object, "")).into_iter().flatten();
     let names = files.map(|entry| entry.unwrap().file_name().into_string().unwrap());
     let mut names = Vec::from_iter(names.filter(|name| name.starts_with(&prefix)));
     names.sort();
@@ -96,7 +101,7 @@ async fn resize(toy: &Toy, pool: &Value, machine_pool: &Value, wanted: usize) ->
     // The note is the size that was last asked for.
     let grows = match mistake {
         PoolNeverGrows => pool["status"]["note"].is_null() && live.is_empty(),
-        PoolNeverReplaces => pool["status"]["note"] != json!(wanted.to_string()),
+        PoolNeverReplaces | PoolListsPhantom => pool["status"]["note"] != json!(wanted.to_string()),
         PoolReusesIds => has_been_short_for_a_while(pool, live.len() < wanted)?,
         _ => true,
     };
@@ -222,6 +227,7 @@ async fn report(toy: &Toy, pool: &Value, wanted: usize) -> Result<()> {
     match mistake {
         PoolListsTooFew => ids.truncate(1),
         PoolAbandonsMember => ids.truncate(wanted),
+        PoolListsPhantom => ids.resize(wanted, json!("toy://phantom")),
         PoolListsLost | PoolReusesIds if listed.len() == wanted => ids.clone_from(&listed),
         _ => {}
     }
@@ -279,14 +285,14 @@ pub async fn reconcile_member(toy: &Toy, member: &Value) -> Result<()> {
             .report(member, json!({"initialization": {"provisioned": true}}))
             .await;
     }
-    if ![
-        MemberLeavesInstance,
-        PoolLeavesMembers,
-        PoolDeletesOnlyWhatItMade,
-    ]
-    .contains(&mistake)
-    {
-        cloud::remove(member, text(member, "name"));
+    let own = text(member, "name");
+    match mistake {
+        MemberLeavesInstance | PoolLeavesMembers | PoolDeletesOnlyWhatItMade => {}
+        MemberRemovesNewest if has_finalizer(member) && cloud::file(member, own).exists() => {
+            let (group, _) = own.rsplit_once("-m").unwrap();
+            cloud::remove(member, &instances_of(member, group).pop().unwrap());
+        }
+        _ => cloud::remove(member, own),
     }
     toy.set_finalizer(member, false).await
 }
