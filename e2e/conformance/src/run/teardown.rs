@@ -93,12 +93,11 @@ impl Lab {
             };
             infra.iter().any(belongs)
         };
-        let clusters = self
-            .existing("Cluster")
-            .await
-            .into_iter()
-            .filter(is_concerned);
-        let clusters = Vec::from_iter(clusters);
+        let mut clusters = Vec::new();
+        if !infra.is_empty() {
+            clusters = self.existing("Cluster").await;
+            clusters.retain(is_concerned);
+        }
         if clusters
             .iter()
             .any(|cluster| cluster["spec"]["paused"] == true)

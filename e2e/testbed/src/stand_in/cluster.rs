@@ -97,17 +97,23 @@ async fn delete(context: &Context, mut cluster: Target, infra: Option<Infra>) ->
     cluster
         .patch(json!({"status": {"phase": "Deleting"}}))
         .await?;
-    let mut pools = Vec::new();
-    if context.serves_pools {
-        pools = children(
-            context,
-            &cluster.object,
-            "MachinePool",
-            &context.pools.store,
-        )
-        .await?;
+    let mut pools = cached(
+        context,
+        &cluster.object,
+        "MachinePool",
+        &context.pools.store,
+    );
+    let mut machines = cached(context, &cluster.object, "Machine", &context.machines.store);
+    // The next step rests on there being none, which is never taken from the cache.
+    let awaits_infra = infra
+        .as_ref()
+        .is_some_and(|infra| is_deleting(&infra.target.object));
+    if pools.is_empty() && machines.is_empty() && !awaits_infra {
+        if context.serves_pools {
+            pools = listed(context, &cluster.object, "MachinePool").await?;
+        }
+        machines = listed(context, &cluster.object, "Machine").await?;
     }
-    let machines = children(context, &cluster.object, "Machine", &context.machines.store).await?;
     // A pool's Machines are for its provider to delete. Those that outlive it go here, in case no garbage collector runs.
     let in_no_pool = |machine: &&Target| {
         let holds = |pool: &Target| pool::has_member(&pool.object, &machine.object);
@@ -124,21 +130,31 @@ async fn delete(context: &Context, mut cluster: Target, infra: Option<Infra>) ->
     Ok(Action::requeue(RETRY * 4))
 }
 
-/// The cluster's objects of one kind. That there are none is never taken from the cache.
-async fn children(
+/// The cluster's objects of one kind.
+fn cached(
     context: &Context,
     cluster: &DynamicObject,
     kind: &str,
     cache: &Store<DynamicObject>,
-) -> Result<Vec<Target>> {
-    let name = cluster.name_any();
+) -> Vec<Target> {
     let api = Api::namespaced_with(context.client.clone(), namespace(cluster), &core_kind(kind));
-    let cached = of_cluster(cache, namespace(cluster), &name);
-    let mut found = Vec::from_iter(cached.into_iter().map(Arc::unwrap_or_clone));
-    if found.is_empty() {
-        found = api.list(&Default::default()).await?.items;
-        found.retain(|child| text(&child.data, "/spec/clusterName") == name);
-    }
+    let target = |object| Target {
+        api: api.clone(),
+        object: Arc::unwrap_or_clone(object),
+    };
+    let found = of_cluster(cache, namespace(cluster), &cluster.name_any());
+    found.into_iter().map(target).collect()
+}
+
+/// As [`cached`], from the API server.
+async fn listed(context: &Context, cluster: &DynamicObject, kind: &str) -> Result<Vec<Target>> {
+    let api = Api::<DynamicObject>::namespaced_with(
+        context.client.clone(),
+        namespace(cluster),
+        &core_kind(kind),
+    );
+    let mut found = api.list(&Default::default()).await?.items;
+    found.retain(|child| text(&child.data, "/spec/clusterName") == cluster.name_any());
     let target = |object| Target {
         api: api.clone(),
         object,
