@@ -16,5 +16,5 @@ jobs:
         with:
           go-version-file: e2e/upstream/go.mod
           cache-dependency-path: e2e/upstream/go.sum
-      - run: test -z "$(gofmt -l .)" && go vet ./...
+      - run: test -z "$(gofmt -l .)" && go vet -tags=e2e ./...
         working-directory: e2e/upstream
