@@ -65,7 +65,7 @@ pub fn run(root: &Path, args: &Args) -> Result<()> {
         args.into.display()
     );
     println!("  git init && git add --all && git commit --message 'Generate the provider'");
-    println!("  cargo dev conformance\n  grep -rn EDIT: .");
+    println!("  cargo dev conformance\n  git grep -n EDIT:");
     Ok(())
 }
 

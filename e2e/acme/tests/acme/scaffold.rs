@@ -65,11 +65,12 @@ fn a_generated_provider_passes_its_own_ci_runs_its_demo_and_takes_an_update() ->
 
     let folders = BuildFolders::of(root())?;
     let mut script = folders.command_in(provider.join(".ci/run"), &provider);
-    let log = succeeded(script.output()?)?;
+    let log = succeeded(script.env("RUST_TEST_NOCAPTURE", "1").output()?)?;
+    assert!(log.contains(" 0 failed, 0 waived, 0 skipped,"), "{log}");
     for test in [
         "no_observation_launches_twice",
         "a_provider_id_reads_back_as_the_instance_that_it_was_made_for",
-        "the_provider_keeps_the_contract_and_no_rule_is_skipped",
+        "the_provider_keeps_the_contract",
     ] {
         assert!(log.contains(test), "{test} did not run: {log}");
     }
