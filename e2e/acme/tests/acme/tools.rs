@@ -76,6 +76,24 @@ fn generate_check_fails_on_drift_and_writes_nothing() -> Result<()> {
 }
 
 #[test]
+fn the_guide_follows_the_examples_code_and_cannot_quote_what_is_gone() -> Result<()> {
+    let scratch = Scratch::new()?;
+    fs::create_dir(scratch.path().join("docs"))?;
+    let page =
+        |code: &str| format!("Text\n<!-- excerpt a.rs: fn b( -->\n```rust\n{code}```\nEnd\n");
+    scratch.write("docs/guide.md", page("old\n"))?;
+    let source = "impl A {\n    fn a() {}\n\n    /// Why.\n    fn b() {\n        c()\n    }\n}\n";
+    scratch.write("a.rs", source)?;
+    let (_, filled) = acme_dev::excerpts::guide(scratch.path())?;
+    assert_eq!(filled, page("/// Why.\nfn b() {\n    c()\n}\n"));
+
+    scratch.write("a.rs", source.replace("fn b", "fn renamed"))?;
+    let error = acme_dev::excerpts::guide(scratch.path()).unwrap_err();
+    assert!(error.to_string().contains("quotes `fn b(`"), "{error}");
+    Ok(())
+}
+
+#[test]
 fn the_components_are_the_same_however_their_source_was_saved() -> Result<()> {
     let source = fs::read_to_string(root().join("deploy/manager.yaml"))?;
     let scratch = Scratch::new()?;
