@@ -107,8 +107,9 @@ impl<'a> Suite<'a> {
             scratch: Scratch::new()?,
         };
         eprintln!("Building {MODULE}, which takes some minutes the first time");
+        // Upstream exports its MachinePool spec only under this tag.
         let status = Command::new("go")
-            .args(["test", "-c", "-vet=off", "-o"])
+            .args(["test", "-c", "-tags=e2e", "-vet=off", "-o"])
             .arg(suite.program())
             .current_dir(root.join(MODULE))
             .env("CGO_ENABLED", "0")
