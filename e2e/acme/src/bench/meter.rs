@@ -55,7 +55,7 @@ pub fn peak_mib(process: &Process) -> Result<f64> {
 }
 
 /// User and system time, over all threads.
-fn cpu_seconds(pid: u32) -> Result<f64> {
+pub fn cpu_seconds(pid: u32) -> Result<f64> {
     let stat = fs::read_to_string(format!("/proc/{pid}/stat"))
         .with_context(|| format!("process {pid} has ended"))?;
     // The program's name comes before these, and may hold spaces.

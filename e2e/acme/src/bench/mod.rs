@@ -9,6 +9,7 @@ mod run;
 mod system;
 mod table;
 pub mod targets;
+mod whole;
 
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -42,6 +43,9 @@ pub struct Options {
     /// Also run Acme once with a cluster for every ten machines, and once with ten times the machines
     #[arg(long)]
     scale: bool,
+    /// Instead of machines alone, run this many whole clusters under real Cluster API. It needs CAPI_PROGRAMS
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1000), conflicts_with_all = ["machines", "clusters", "scale"])]
+    whole_clusters: Option<u32>,
     /// Another provider to measure, from its conformance config file. May be repeated
     #[arg(long = "peer", value_name = "NAME=FILE", value_parser = pair)]
     peers: Vec<(String, String)>,
@@ -84,6 +88,9 @@ pub async fn run(options: &Options) -> Result<()> {
         options.output.extension().is_some_and(|it| it == "json"),
         "give --output a name that ends in .json"
     );
+    if options.whole_clusters.is_some() {
+        whole::real_core()?;
+    }
     let peers = System::peers(options)?;
     let programs = match &options.programs {
         Some(folder) => std::path::absolute(folder)?,
@@ -97,14 +104,15 @@ pub async fn run(options: &Options) -> Result<()> {
     let mut results = Results {
         host,
         runs: Vec::new(),
+        whole_runs: Vec::new(),
     };
-    let outcome = measure(options, &systems, &mut results).await;
-    if !results.runs.is_empty() {
+    let outcome = match options.whole_clusters {
+        Some(clusters) => measure_whole(options, &systems, clusters, &mut results).await,
+        None => measure(options, &systems, &mut results).await,
+    };
+    if !results.runs.is_empty() || !results.whole_runs.is_empty() {
         show(&results, &options.output)?;
-        eprintln!(
-            "Wrote {}, and its chart beside it.",
-            options.output.display()
-        );
+        eprintln!("Wrote {}.", options.output.display());
     }
     outcome
 }
@@ -132,15 +140,41 @@ async fn measure(options: &Options, systems: &[System], results: &mut Results) -
             plan.len(),
             system.name
         );
-        eprintln!("Starting {what}");
-        let run = timeout_at(deadline, run::run(system, shape)).await;
-        let run = run.map_err(|_| {
-            anyhow!("the time ran out; raise --deadline, or lower --machines or --runs")
-        });
-        results.runs.push(run.flatten().context(what)?);
+        let run = within(deadline, what, run::run(system, shape)).await?;
+        results.runs.push(run);
         results.write(&options.output)?;
     }
     Ok(())
+}
+
+/// There is no floor here: no cluster comes up without a provider.
+async fn measure_whole(
+    options: &Options,
+    systems: &[System],
+    clusters: u32,
+    results: &mut Results,
+) -> Result<()> {
+    let deadline = Instant::now() + options.deadline;
+    for round in 1..=options.runs {
+        for system in systems.iter().filter(|it| it.role != Role::Floor) {
+            let what = format!("round {round}: {}, {clusters} whole clusters", system.name);
+            let run = within(deadline, what, whole::run(system, clusters)).await?;
+            results.whole_runs.push(run);
+            results.write(&options.output)?;
+        }
+    }
+    Ok(())
+}
+
+async fn within<T>(
+    deadline: Instant,
+    what: String,
+    run: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    eprintln!("Starting {what}");
+    let late = |_| anyhow!("the time ran out; raise --deadline, or make the runs smaller or fewer");
+    let outcome = timeout_at(deadline, run).await.map_err(late);
+    outcome.flatten().context(what)
 }
 
 /// Systems take turns, so that a slow spell of the machine hits them alike.
@@ -187,6 +221,10 @@ fn plan<'a>(options: &Options, systems: &'a [System]) -> Vec<(&'a System, Shape)
 
 fn show(results: &Results, path: &Path) -> Result<()> {
     print!("{}", tables(results));
+    // The chart is of machines alone.
+    if results.runs.is_empty() {
+        return Ok(());
+    }
     let path = path.with_extension("svg");
     std::fs::write(&path, chart(results))
         .with_context(|| format!("cannot write {}", path.display()))

@@ -10,10 +10,13 @@ use fakecloud_sdk::Operation;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Results {
     pub host: Host,
     /// In the order in which they ran.
     pub runs: Vec<Run>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub whole_runs: Vec<WholeRun>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -81,6 +84,41 @@ pub struct Run {
     /// The helpers' share of that.
     pub helpers_peak_mib: f64,
     pub phases: Phases,
+}
+
+/// A run of whole clusters under real Cluster API.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WholeRun {
+    pub system: String,
+    pub role: Role,
+    pub clusters: u32,
+    /// From the first create until the last cluster is Available, with all its machines.
+    pub available_seconds: f64,
+    /// From the first delete until the last cluster is gone.
+    pub delete_seconds: f64,
+    pub manager_cpu_seconds: f64,
+    pub helpers_cpu_seconds: f64,
+    /// Core, and kubeadm's two managers.
+    pub cluster_api_cpu_seconds: f64,
+    /// kube-apiserver and etcd.
+    pub control_plane_cpu_seconds: f64,
+    pub manager_peak_mib: f64,
+    pub helpers_peak_mib: f64,
+}
+
+impl WholeRun {
+    pub fn seconds(&self) -> f64 {
+        self.available_seconds + self.delete_seconds
+    }
+
+    pub fn cpu_seconds(&self) -> f64 {
+        self.manager_cpu_seconds + self.helpers_cpu_seconds
+    }
+
+    pub fn peak_mib(&self) -> f64 {
+        self.manager_peak_mib + self.helpers_peak_mib
+    }
 }
 
 /// Each lasts until the provider is quiet, so no work falls between two of them.
@@ -211,12 +249,35 @@ impl Run {
 }
 
 pub type Measure = fn(&Run) -> f64;
+pub type WholeMeasure = fn(&WholeRun) -> f64;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Summary {
     pub median: f64,
     pub low: f64,
     pub high: f64,
+}
+
+impl Summary {
+    pub fn exactly(value: f64) -> Self {
+        Self {
+            median: value,
+            low: value,
+            high: value,
+        }
+    }
+
+    /// `None` if there are no values.
+    pub fn of(values: impl Iterator<Item = f64>) -> Option<Self> {
+        let mut values: Vec<_> = values.collect();
+        values.sort_by(f64::total_cmp);
+        let last = values.len().checked_sub(1)?;
+        Some(Self {
+            median: values[last / 2].midpoint(values[last.div_ceil(2)]),
+            low: values[0],
+            high: values[last],
+        })
+    }
 }
 
 impl Results {
@@ -262,20 +323,27 @@ impl Results {
             .find(|run| run.shape.scenario == scenario && run.role == role)
     }
 
-    /// Over one of these runs, and all its repeats.
-    pub fn summary(&self, like: &Run, measure: Measure) -> Summary {
-        let repeats = self
-            .runs
+    /// One of these runs and all its repeats, round by round.
+    pub fn repeats(&self, like: &Run) -> impl Iterator<Item = &Run> {
+        self.runs
             .iter()
-            .filter(|it| it.system == like.system && it.shape.scenario == like.shape.scenario);
-        let mut values: Vec<_> = repeats.map(measure).collect();
-        values.sort_by(f64::total_cmp);
-        let last = values.len() - 1;
-        Summary {
-            median: values[last / 2].midpoint(values[last.div_ceil(2)]),
-            low: values[0],
-            high: values[last],
+            .filter(move |it| it.system == like.system && it.shape.scenario == like.shape.scenario)
+    }
+
+    pub fn summary(&self, like: &Run, measure: Measure) -> Summary {
+        Summary::of(self.repeats(like).map(measure)).unwrap_or(Summary::exactly(measure(like)))
+    }
+
+    /// Each system's runs of whole clusters, round by round.
+    pub fn whole_systems(&self) -> Vec<Vec<&WholeRun>> {
+        let mut systems = Vec::<Vec<&WholeRun>>::new();
+        for run in &self.whole_runs {
+            match systems.iter_mut().find(|it| it[0].system == run.system) {
+                Some(runs) => runs.push(run),
+                None => systems.push(vec![run]),
+            }
         }
+        systems
     }
 
     /// The peer that is hardest to beat in this measure.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use capi_conformance::launch::{Launched, create_namespace};
-use capi_testbed::{Core, Manager, ManagerOptions};
+use capi_testbed::{Core, Manager};
 use fakecloud_sdk::{Client, Operation, State};
 use tokio::time::sleep;
 
@@ -25,17 +25,7 @@ pub async fn run(system: &System, shape: Shape) -> Result<Run> {
     let launched = Launched::start(&system.config, bed).await?;
     let manager = match system.role {
         Role::Floor => None,
-        _ => Some(
-            launched
-                .provider
-                .start(
-                    system
-                        .args
-                        .iter()
-                        .fold(launched.manager_options(), ManagerOptions::arg),
-                )
-                .await?,
-        ),
+        _ => Some(system.start_manager(&launched).await?),
     };
     tokio::select! {
         run = drive(system, shape, &launched, manager.as_ref()) => run,
@@ -88,7 +78,7 @@ async fn drive(
     }
     // Only now, since listing the cloud costs it time and memory.
     if let Some(cloud) = cloud.as_ref().filter(|_| shape.scenario != Scenario::Idle) {
-        check_work(cloud, shape).await?;
+        check_work(cloud, shape.machines).await?;
     }
 
     let percentile = |percent: usize| {
@@ -127,7 +117,7 @@ async fn next_list(cloud: &Client) -> Result<()> {
 }
 
 /// Speed counts only if the work was done.
-async fn check_work(cloud: &Client, shape: Shape) -> Result<()> {
+pub async fn check_work(cloud: &Client, machines: u32) -> Result<()> {
     let launched = cloud
         .journal_after(u64::MAX)
         .await?
@@ -140,7 +130,7 @@ async fn check_work(cloud: &Client, shape: Shape) -> Result<()> {
         .filter(|it| it.state != State::Terminated)
         .count();
     ensure!(
-        (launched, left) == (shape.machines.into(), 0),
+        (launched, left) == (machines.into(), 0),
         "{launched} instances were launched, and {left} are left"
     );
     Ok(())

@@ -4,6 +4,8 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use capi_conformance::config::Config;
+use capi_conformance::launch::Launched;
+use capi_testbed::{Manager, ManagerOptions};
 use fakecloud_sdk::Client;
 
 use super::Options;
@@ -18,7 +20,7 @@ pub struct System {
     pub role: Role,
     pub config: Config,
     /// Added to the manager's.
-    pub args: Vec<String>,
+    args: Vec<String>,
 }
 
 impl System {
@@ -87,6 +89,12 @@ impl System {
             )
         };
         options.peers.iter().map(load).collect()
+    }
+
+    pub async fn start_manager(&self, launched: &Launched) -> Result<Manager> {
+        let shipped = launched.manager_options();
+        let options = self.args.iter().fold(shipped, ManagerOptions::arg);
+        launched.provider.start(options).await
     }
 
     /// An operator's view of the cloud. Only Acme's is known to us.

@@ -1,6 +1,8 @@
 //! The results as Markdown tables, aligned so that they read well in a terminal too.
 
-use super::results::{Measure, Results, Role, Run, Scenario, Summary, figure};
+use super::results::{
+    Measure, Results, Role, Run, Scenario, Summary, WholeMeasure, WholeRun, figure,
+};
 use super::targets::{Bound, MEMORY, TIME, targets};
 
 /// Whom a row has a figure for.
@@ -74,12 +76,30 @@ const ROWS: [(&str, For, Measure); 20] = [
     }),
 ];
 
+const WHOLE_ROWS: [(&str, WholeMeasure); 8] = [
+    ("All Available, s", |run| run.available_seconds),
+    ("Delete all, s", |run| run.delete_seconds),
+    ("Provider's CPU, s", WholeRun::cpu_seconds),
+    ("… in the cloud's process", |run| run.helpers_cpu_seconds),
+    ("Provider's peak memory, MiB", WholeRun::peak_mib),
+    ("… in the cloud's process", |run| run.helpers_peak_mib),
+    ("Cluster API's CPU, s", |run| run.cluster_api_cpu_seconds),
+    ("API server's and etcd's CPU, s", |run| {
+        run.control_plane_cpu_seconds
+    }),
+];
+
 fn verbs(run: &Run, verbs: &[&str]) -> f64 {
     run.total(|phase| verbs.iter().map(|verb| phase.verb(verb)).sum::<u64>() as f64)
 }
 
 pub fn tables(results: &Results) -> String {
-    let tables = [systems(results), scale(results), verdicts(results)];
+    let tables = [
+        systems(results),
+        scale(results),
+        whole(results),
+        verdicts(results),
+    ];
     tables
         .iter()
         .filter(|rows| rows.len() > 1)
@@ -171,6 +191,25 @@ fn scale(results: &Results) -> Vec<Vec<String>> {
     rows
 }
 
+fn whole(results: &Results) -> Vec<Vec<String>> {
+    let Some(first) = results.whole_runs.first() else {
+        return Vec::new();
+    };
+    let systems = results.whole_systems();
+    let mut heading = vec![format!("{} whole clusters", first.clusters)];
+    heading.extend(systems.iter().map(|runs| runs[0].system.clone()));
+    let mut rows = vec![heading];
+    for (title, measure) in WHOLE_ROWS {
+        let mut row = vec![title.to_owned()];
+        for runs in &systems {
+            let summary = Summary::of(runs.iter().copied().map(measure));
+            row.push(summary.map(cell).unwrap_or_default());
+        }
+        rows.push(row);
+    }
+    rows
+}
+
 fn verdicts(results: &Results) -> Vec<Vec<String>> {
     let mut rows = vec![
         ["Target", "Limit", "Measured", "Verdict"]
@@ -189,7 +228,7 @@ fn verdicts(results: &Results) -> Vec<Vec<String>> {
         rows.push(vec![
             target.what,
             limit,
-            target.measured.map(figure).unwrap_or_default(),
+            target.measured.map(cell).unwrap_or_default(),
             verdict.into(),
         ]);
     }

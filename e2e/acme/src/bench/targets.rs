@@ -1,8 +1,13 @@
-//! The project's targets, judged from the results. Times, CPU and memory go by the median; counts by the worst run.
+//! The project's targets, judged from the results.
+//!
+//! The host's speed drifts, so two systems are compared within each round, and the median of those
+//! ratios is judged. A count is judged by the worst run.
 
 use fakecloud_sdk::Operation::{ListInstances, ListLoadBalancers};
 
-use super::results::{Measure, Phase, Results, Role, Run, Scenario};
+use super::results::{
+    Measure, Phase, Results, Role, Run, Scenario, Summary, WholeMeasure, WholeRun,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Bound {
@@ -14,14 +19,14 @@ pub struct Target {
     pub what: String,
     pub bound: Bound,
     /// `None` if the runs that it needs were not made.
-    pub measured: Option<f64>,
+    pub measured: Option<Summary>,
 }
 
 impl Target {
     pub fn is_met(&self) -> Option<bool> {
         self.measured.map(|measured| match self.bound {
-            Bound::AtMost(limit) => measured <= limit,
-            Bound::Under(limit) => measured < limit,
+            Bound::AtMost(limit) => measured.median <= limit,
+            Bound::Under(limit) => measured.median < limit,
         })
     }
 }
@@ -30,13 +35,58 @@ pub const TIME: Measure = |run| run.provision_seconds;
 pub const MEMORY: Measure = |run| run.peak_mib;
 
 pub fn targets(results: &Results) -> Vec<Target> {
+    let mut targets = Vec::new();
+    if !results.runs.is_empty() {
+        targets.extend(of_machines(results));
+    }
+    if !results.whole_runs.is_empty() {
+        targets.extend(of_whole_clusters(results));
+    }
+    targets
+}
+
+/// Acme's time over the floor's, round by round.
+///
+/// In the floor's run the driver makes the provider's writes, and takes its CPU from the API server.
+/// That is no part of what the API server alone needs, so it comes off the floor's time.
+fn over_floor(results: &Results) -> Option<Summary> {
+    let [acme, floor] = [Role::Acme, Role::Floor].map(|role| results.first(Scenario::Fleet, role));
+    let rounds = results.repeats(acme?).zip(results.repeats(floor?));
+    Summary::of(rounds.map(|(acme, floor)| {
+        let driver = |run: &Run| run.phases.provision.cpu_seconds.driver;
+        let writing = (driver(floor) - driver(acme)).max(0.0) / results.host.cores as f64;
+        TIME(acme) / (TIME(floor) - writing)
+    }))
+}
+
+fn of_whole_clusters(results: &Results) -> Vec<Target> {
+    let systems = results.whole_systems();
+    let in_role = |role| systems.iter().filter(move |runs| runs[0].role == role);
+    let limits: [(_, WholeMeasure, _); 3] = [
+        ("time", WholeRun::seconds, 1.0),
+        ("CPU", WholeRun::cpu_seconds, 0.2),
+        ("peak memory", WholeRun::peak_mib, 0.2),
+    ];
+    let target = |(what, measure, limit): (&str, WholeMeasure, f64)| {
+        let acme = in_role(Role::Acme).flatten();
+        let ratios = in_role(Role::Peer).filter_map(|peer| {
+            let rounds = acme.clone().zip(peer);
+            Summary::of(rounds.map(|(acme, peer)| measure(acme) / measure(peer)))
+        });
+        Target {
+            what: format!("Whole clusters: {what} ÷ the best peer's"),
+            bound: Bound::AtMost(limit),
+            measured: ratios.max_by(|a, b| a.median.total_cmp(&b.median)),
+        }
+    };
+    limits.map(target).into()
+}
+
+fn of_machines(results: &Results) -> Vec<Target> {
     use Bound::{AtMost, Under};
     let acme = results.first(Scenario::Fleet, Role::Acme);
     let per_machine =
         |run: &Run, measure| results.summary(run, measure).median / f64::from(run.shape.machines);
-    let ratio = |a: Option<&Run>, b: Option<&Run>, measure| {
-        Some(per_machine(a?, measure) / per_machine(b?, measure))
-    };
     let mut targets = Vec::new();
     let mut add = |what: &str, bound, measured| {
         targets.push(Target {
@@ -46,15 +96,14 @@ pub fn targets(results: &Results) -> Vec<Target> {
         })
     };
 
-    let floor = results.first(Scenario::Fleet, Role::Floor);
     add(
         "Time to provision all ÷ the floor's",
-        AtMost(1.3),
-        ratio(acme, floor, TIME),
+        AtMost(1.15),
+        over_floor(results),
     );
     let against_peers: [(_, Measure, _); 3] = [
         ("Time to provision all", TIME, Under(1.0)),
-        ("CPU", Run::cpu_seconds, AtMost(0.2)),
+        ("CPU", Run::cpu_seconds, AtMost(0.1)),
         ("Peak memory", MEMORY, AtMost(0.25)),
     ];
     for (what, measure, bound) in against_peers {
@@ -62,11 +111,11 @@ pub fn targets(results: &Results) -> Vec<Target> {
         let name = peer
             .map(|peer| format!(" ({})", peer.system))
             .unwrap_or_default();
-        add(
-            &format!("{what} ÷ the best peer's{name}"),
-            bound,
-            ratio(acme, peer, measure),
-        );
+        let ratio = acme.zip(peer).and_then(|(acme, peer)| {
+            let rounds = results.repeats(acme).zip(results.repeats(peer));
+            Summary::of(rounds.map(|(acme, peer)| measure(acme) / measure(peer)))
+        });
+        add(&format!("{what} ÷ the best peer's{name}"), bound, ratio);
     }
 
     let counts: [(_, Measure, _); 5] = [
@@ -96,14 +145,14 @@ pub fn targets(results: &Results) -> Vec<Target> {
         add(
             what,
             bound,
-            acme.map(|acme| results.summary(acme, measure).high),
+            acme.map(|acme| Summary::exactly(results.summary(acme, measure).high)),
         );
     }
     let idle = results.first(Scenario::Idle, Role::Acme);
     add(
         "One machine on an idle system, p50 in ms",
         AtMost(100.0),
-        idle.map(|run| run.p50_ms),
+        idle.map(|run| Summary::exactly(run.p50_ms)),
     );
 
     for (scenario, absent) in [
@@ -120,7 +169,9 @@ pub fn targets(results: &Results) -> Vec<Target> {
             add(
                 &format!("{shape}: {what} per machine ÷ the first table's"),
                 AtMost(1.2),
-                ratio(scaled, acme, measure),
+                scaled.zip(acme).map(|(scaled, acme)| {
+                    Summary::exactly(per_machine(scaled, measure) / per_machine(acme, measure))
+                }),
             );
         }
     }

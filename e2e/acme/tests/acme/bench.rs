@@ -2,6 +2,7 @@
 #![cfg(target_os = "linux")]
 
 use std::fs;
+use std::path::Path;
 
 use acme_e2e::bench::results::{Results, Role, Scenario};
 use acme_e2e::bench::{self, Options};
@@ -15,26 +16,27 @@ async fn bench(arguments: &[&str]) -> Result<()> {
     bench::run(&Options::try_parse_from(["bench"].iter().chain(arguments))?).await
 }
 
-#[tokio::test]
-async fn a_machine_costs_three_writes_and_a_settled_fleet_none() -> Result<()> {
-    let (scratch, programs) = (
-        Scratch::new()?,
-        build_binaries(root(), Profile::Dev)?.path("acme-manager")?,
-    );
-    let output = scratch.path().join("results.json");
+async fn bench_debug_builds(arguments: &[&str], output: &Path) -> Result<Results> {
+    let programs = build_binaries(root(), Profile::Dev)?.path("acme-manager")?;
     let paths = [
         format!("--programs={}", programs.with_file_name("").display()),
         format!("--output={}", output.display()),
     ];
+    bench(&[arguments, &[&paths[0], &paths[1]]].concat()).await?;
+    Results::read(output)
+}
+
+#[tokio::test]
+async fn a_machine_costs_three_writes_and_a_settled_fleet_none() -> Result<()> {
+    let scratch = Scratch::new()?;
+    let output = scratch.path().join("results.json");
     let small = [
         "--machines=10",
         "--clusters=2",
         "--runs=1",
         "--arg=Acme=--sync-period=2s",
     ];
-    bench(&[&small[..], &[&paths[0], &paths[1]]].concat()).await?;
-
-    let results = Results::read(&output)?;
+    let results = bench_debug_builds(&small, &output).await?;
     let [floor, acme] =
         [Role::Floor, Role::Acme].map(|role| &results.first(Scenario::Fleet, role).unwrap().phases);
     let patches = json!({"acmemachines": 20, "acmemachines/status": 10});
@@ -63,6 +65,44 @@ async fn a_machine_costs_three_writes_and_a_settled_fleet_none() -> Result<()> {
     assert_eq!((floor.delete.writes(), acme.delete.writes()), (10, 10));
     assert_eq!(acme.delete.cloud_calls[&Operation::TerminateInstance], 10);
     assert!(fs::read_to_string(output.with_extension("svg"))?.contains(">Acme<"));
+    Ok(())
+}
+
+/// The run itself fails unless the cloud launched four instances for each cluster, and has none left.
+#[tokio::test]
+#[ignore = "needs CAPI_PROGRAMS"]
+async fn whole_clusters_come_up_and_go_under_real_cluster_api() -> Result<()> {
+    let scratch = Scratch::new()?;
+    let output = scratch.path().join("results.json");
+    let results = bench_debug_builds(&["--whole-clusters=2", "--runs=1"], &output).await?;
+    let [run] = &results.whole_runs[..] else {
+        panic!("expected one run, and no floor");
+    };
+    assert_eq!((run.role, run.clusters), (Role::Acme, 2));
+    assert!(bench::tables(&results).contains("| 2 whole clusters "));
+    Ok(())
+}
+
+#[test]
+fn acme_is_compared_with_the_floor_of_its_own_round_less_the_drivers_writing() -> Result<()> {
+    let mut results = Results::read(&root().join("docs/performance.json"))?;
+    results.host.cores = 2;
+    let like = |role, seconds, driver| {
+        let mut run = results.first(Scenario::Fleet, role).unwrap().clone();
+        run.provision_seconds = seconds;
+        run.phases.provision.cpu_seconds.driver = driver;
+        run
+    };
+    // The host slows down and speeds up again. The medians alone would give 22 / 21.
+    let rounds = [(11.0, 12.0), (41.0, 60.0), (21.0, 22.0)];
+    let runs =
+        rounds.map(|(floor, acme)| [like(Role::Floor, floor, 3.0), like(Role::Acme, acme, 1.0)]);
+    results.runs = runs.concat();
+
+    let target = &bench::targets::targets(&results)[0];
+    let ratio = target.measured.unwrap();
+    assert_eq!((ratio.low, ratio.median, ratio.high), (1.1, 1.2, 1.5));
+    assert_eq!(target.is_met(), Some(false));
     Ok(())
 }
 
