@@ -213,8 +213,12 @@ impl<'a> Site<'a> {
                 "{}",
                 cluster["status"]["conditions"]
             );
+            // A group replaces a lost member before its Machine has heard of the loss, so counts would not do.
+            let has_machine = |it: &Instance| machines.iter().any(|m| instance_id(m) == it.id);
             ensure!(
-                machines.len() == count && instances.len() == count,
+                machines.len() == count
+                    && instances.len() == count
+                    && instances.iter().all(has_machine),
                 "{} Machines on {instances:?}",
                 machines.len()
             );
