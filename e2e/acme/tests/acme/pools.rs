@@ -590,6 +590,12 @@ async fn a_settled_pool_of_500_costs_no_write_and_only_the_list_even_after_a_res
         Operation::GetAccount,
     ];
     let mut others = calls(from).await?;
+    // A search for one group or instance is a list too. The kill and this look may each cut a period short.
+    let periods = others[&Operation::ListLoadBalancers];
+    assert!(
+        lists.iter().all(|it| others[it] <= periods + 2),
+        "{others:?}"
+    );
     others.retain(|operation, _| !lists.contains(operation) && !seldom.contains(operation));
     assert_eq!(others, [].into());
     assert!(
