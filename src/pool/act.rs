@@ -194,8 +194,8 @@ async fn mend(inputs: &Inputs, seen: &mut Observation, names: &[String]) -> Resu
     Ok(())
 }
 
-/// A member with no Machine has no work to drain: kubeadm taints a new Node, and core takes the taint
-/// off only after it has made the Machine. If core makes one just now, a later reconcile deletes it.
+/// The plan retires a member with no Machine only if its instance is lost, or the pool is being deleted.
+/// If core makes a Machine just now, a later reconcile deletes it.
 async fn retire(inputs: &Inputs, seen: &mut Observation, names: &[String]) -> Result<()> {
     for name in names {
         let pair = seen_pair(seen, name)?;

@@ -301,7 +301,7 @@ fn follow(
     };
 
     let candidates = candidates(seen, owner, group, objects);
-    if let Some(step) = scale_and_roll(seen, owner, group, &candidates, can_replace) {
+    if let Some(step) = scale_and_roll(seen, owner, group, objects, &candidates, can_replace) {
         return carefully(seen, step);
     }
 
@@ -413,7 +413,8 @@ fn candidates(
             zone: member.zone.clone(),
             is_outdated: is_misplaced
                 || stamp::revision(&member.stamp) != stamp::revision(&group.stamp),
-            is_available: member.state == State::Running
+            // A member that is shown as pending has run, if its Node has joined: the read lags.
+            is_available: matches!(member.state, State::Running | State::Pending)
                 && machine.is_some_and(|it| it.status.is_available),
             is_marked: machine.is_some_and(|it| it.annotation(DELETE_MACHINE_ANNOTATION).is_some()),
         });
@@ -425,6 +426,7 @@ fn scale_and_roll(
     seen: &Observation,
     owner: &MachinePool,
     group: &Group,
+    objects: &Objects,
     candidates: &[Candidate],
     can_replace: bool,
 ) -> Option<Step> {
@@ -456,8 +458,11 @@ fn scale_and_roll(
     if next.size != group.size {
         return Some(Step::Resize(next.size));
     }
-    // [pool-drain]
-    (!next.retire.is_empty()).then_some(Step::Retire(next.retire))
+    // [pool-drain] A member with no Machine waits for one. If we deleted its InfraMachine instead,
+    // core might make the Machine at that moment and open the Node for work, which nothing would drain.
+    let mut retire = next.retire;
+    retire.retain(|name| objects.get(name).is_some_and(|it| it.machine.is_some()));
+    (!retire.is_empty()).then_some(Step::Retire(retire))
 }
 
 /// There is nothing more to do now, and the cloud is at rest.
@@ -484,6 +489,11 @@ fn describe(group: &Group, objects: &Objects, candidates: &[Candidate]) -> Decis
             reasons::DRAINING,
             "Members are leaving. See their Machines.",
         );
+    }
+    if candidates.len() > group.size as usize {
+        let message = "Members are to leave, and core has made no Machines for them yet. \
+                       It needs to reach the workload cluster for that.";
+        return Decision::report(reasons::DRAINING, message);
     }
     if let Some(member) = group.live_members().find(|it| it.state != State::Running) {
         let message = format!(

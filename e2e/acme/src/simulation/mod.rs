@@ -179,8 +179,8 @@ impl Simulator {
         );
         _ = writeln!(
             text,
-            "\nIts events, for tests/acme/races.json:\n{}",
-            serde_json::json!(schedule.events)
+            "\nThe same, for tests/acme/races.json:\n{}",
+            serde_json::json!(schedule)
         );
         text + &format!("\nTo see this again: cargo dev simulate --schedules 1 --seed {seed}")
     }

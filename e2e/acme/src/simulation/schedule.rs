@@ -22,7 +22,8 @@ pub const LONGEST_STALL_MS: u64 = 14_000;
 /// Machines are named `m0` and so on, and a name can be used again.
 pub const SLOTS: usize = 3;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Schedule {
     /// Also decides each request's latency, and so how tasks interleave.
     pub seed: u64,
@@ -31,7 +32,8 @@ pub struct Schedule {
     pub events: Vec<(u64, Event)>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Setup {
     pub boot_ms: u64,
     pub terminate_ms: u64,

@@ -231,6 +231,27 @@ async fn scaling_down_deletes_the_marked_machine_and_its_instance_stays_listed_u
 }
 
 #[tokio::test]
+async fn a_member_with_no_machine_does_not_leave_until_core_has_made_one() -> Result<()> {
+    let scene = Scene::new().await?;
+    let (pool, _) = pool(&scene, 0, json!({})).await?;
+    // Core makes no Machines for a MachinePool that is paused, and the provider's pool goes on.
+    annotate(&scene, &pool.core, builders::PAUSED_ANNOTATION, json!("")).await?;
+    change(&scene, &pool.core, json!({"replicas": 1})).await?;
+    scene
+        .wait(&pool.infra, "a member", |it| it["status"]["replicas"] == 1)
+        .await?;
+
+    change(&scene, &pool.core, json!({"replicas": 0})).await?;
+    let waiting = scene.reason(&pool.infra, "Draining").await?;
+    assert!(message(&waiting).contains("no Machines"), "{waiting}");
+    periods(&scene, 2).await?;
+    assert_eq!(scene.cloud.calls(Operation::RemoveMember).await?, 0);
+
+    annotate(&scene, &pool.core, builders::PAUSED_ANNOTATION, Value::Null).await?;
+    settled(&scene, &pool, 0, |_| true).await.map(drop)
+}
+
+#[tokio::test]
 async fn a_member_that_is_deleted_by_name_lost_or_unhealthy_is_replaced_and_no_other() -> Result<()>
 {
     let scene = Scene::new().await?;

@@ -97,18 +97,16 @@ fn a_cloud_that_ignores_keys_is_caught_and_the_schedule_shrinks_to_the_cause() -
     Ok(())
 }
 
-/// Random schedules meet each of these once in tens of thousands. The seed here only varies latencies.
+/// Random schedules seldom meet these. The seed here only varies latencies.
 #[test]
 fn rare_races_stay_closed() -> anyhow::Result<()> {
-    let races: BTreeMap<String, Vec<(u64, Event)>> =
-        serde_json::from_str(include_str!("races.json"))?;
+    let races: BTreeMap<String, Schedule> = serde_json::from_str(include_str!("races.json"))?;
     let simulator = Simulator::new()?;
-    for (race, events) in races {
-        for seed in 0..5 {
+    for (race, found) in races {
+        for seed in found.seed..found.seed + 5 {
             let schedule = Schedule {
                 seed,
-                events: events.clone(),
-                ..Schedule::default()
+                ..found.clone()
             };
             assert_eq!(simulator.run(&schedule, false).violation, None, "{race}");
         }

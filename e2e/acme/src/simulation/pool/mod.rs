@@ -25,7 +25,7 @@ pub const POOL: &str = "p";
 const FIRST_DISK_GIB: u64 = 20;
 
 /// What the pool is at the start.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PoolSetup {
     pub replicas: u32,
     pub surge: u32,
