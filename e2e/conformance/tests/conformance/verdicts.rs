@@ -86,6 +86,13 @@ fn a_backlog_does_not_hide_that_deletion_needs_the_infra_cluster() {
 }
 
 #[test]
+fn a_machine_that_is_still_in_the_cache_does_not_hide_that_deletion_needs_it() {
+    let rule = "delete-without-machine";
+    let output = on_shared(Mistake::NeedsMachineBehindLag, rule, &["DELETE"]);
+    assert_verdicts(&output, &[rule], &[]);
+}
+
+#[test]
 fn a_cache_that_lags_fails_nothing() {
     let rules = [
         "cluster-pause-holds-deletion",

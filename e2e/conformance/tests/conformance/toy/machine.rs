@@ -417,7 +417,7 @@ impl Seen<'_> {
             KeepsFinalizer => true,
             GatesDeletion => !self.infrastructure_is_ready(),
             NeedsInstanceToDelete => !self.file(&self.own()).exists() && self.reason() == "Gone",
-            NeedsMachineToDelete => self.machine.is_none(),
+            NeedsMachineToDelete | NeedsMachineBehindLag => self.machine.is_none(),
             NeedsClusterToDelete => self.cluster.is_none(),
             NeedsInfraClusterToDelete | NeedsInfraClusterBehindBacklog => {
                 toy.find(object, "ToyCluster", cluster_name).is_none()

@@ -69,7 +69,7 @@ pub enum Mistake {
     PoolNeverReplaces, MemberLeavesInstance, MemberRemovesNewest, PoolIgnoresPause, PoolIgnoresAnnotation, PoolHasNoPaused, PoolDeletesOnMove,
     MemberDeletesOnMove, PoolKeysOnUid, PoolDeletesOnlyWhatItMade, PoolKeepsFinalizer, PoolLeavesMembers, PoolLeavesGroup,
     // In when it reconciles.
-    NeverPolls, SleepsThroughUnpause, OnlyFiltersPausedEvents, NeedsInfraClusterBehindBacklog,
+    NeverPolls, SleepsThroughUnpause, OnlyFiltersPausedEvents, NeedsInfraClusterBehindBacklog, NeedsMachineBehindLag,
     // No mistakes, but ways of working that a harness could take for one.
     DerivesProviderIdEarly, RestartsStopped, SeesClustersLate, SetsFailureReason, WaitsForNode,
     PoolHasNoMachines, PoolReusesIds,
@@ -248,12 +248,15 @@ impl Toy {
             };
             let mut object = serde_json::to_value(object).unwrap();
             (object["apiVersion"], object["kind"]) = (api_version.into(), kind.into());
-            let lags = |cluster: &Arc<Value>| mistake(cluster) == Mistake::SeesClustersLate;
-            if kind == "Cluster"
-                && self
-                    .all(text(&object, "namespace"), "ToyCluster")
-                    .iter()
-                    .any(lags)
+            let lags = |cluster: &Arc<Value>| match mistake(cluster) {
+                Mistake::SeesClustersLate => kind == "Cluster",
+                Mistake::NeedsMachineBehindLag => kind == "Machine",
+                _ => false,
+            };
+            if self
+                .all(text(&object, "namespace"), "ToyCluster")
+                .iter()
+                .any(lags)
             {
                 let toy = self.clone();
                 tokio::spawn(async move {
