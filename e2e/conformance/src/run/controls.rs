@@ -139,20 +139,26 @@ impl Lab {
         holds: impl Fn(&History) -> bool,
     ) -> Step<bool> {
         let started = Instant::now();
+        let mut held = self.until(within, &holds).await?;
+        while !held && !self.is_time_up(started, within) {
+            held = self.until(self.timeouts.quiet, &holds).await?;
+        }
+        Ok(held)
+    }
+
+    /// Whether `within` has passed, and the provider is idle or has had all the grace that it gets.
+    pub(super) fn is_time_up(&self, started: Instant, within: Duration) -> bool {
         let calm = self.timeouts.quiet * 2;
         let is_busy = |lab: &Rc<Lab>| {
             lab.journal
                 .read(|history| history.last_step)
                 .is_some_and(|at| at.elapsed() < calm)
         };
-        let mut held = self.until(within, &holds).await?;
-        while !held
-            && started.elapsed() < within * MOST_TIMEOUTS
-            && self.run.open_labs.borrow().iter().any(is_busy)
-        {
-            held = self.until(self.timeouts.quiet, &holds).await?;
+        if self.run.open_labs.borrow().iter().any(is_busy) {
+            started.elapsed() >= within * MOST_TIMEOUTS
+        } else {
+            started.elapsed() >= within
         }
-        Ok(held)
     }
 
     /// Pokes the objects now and then during `wait`, so that a provider which sleeps through an event fails only the

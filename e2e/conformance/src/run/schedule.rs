@@ -84,6 +84,8 @@ impl Run {
             self.perform(scenario).await;
             self.judge_sightings(true);
         }
+        let unfinished = self.open_labs.borrow().clone();
+        join_all(unfinished.iter().map(|lab| lab.resume_tear_down())).await;
     }
 
     /// A dry run finds a typo in a sample before anything is made. A create would drop the field in silence.

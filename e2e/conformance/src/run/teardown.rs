@@ -38,6 +38,23 @@ impl Lab {
         }
     }
 
+    /// Goes on with a clean-up that gave up on an object, if that has gone since. It was only slow, and the rules on
+    /// leaks, which need every object to be gone, must not hang on how busy the provider was.
+    pub(super) async fn resume_tear_down(&self) {
+        let is_stuck = self.journal.read(|history| {
+            history
+                .present()
+                .any(|seen| self.run.is_infra(seen) && seen.is_deleting())
+        });
+        if !is_stuck {
+            self.tear_down().await;
+            self.run
+                .findings
+                .borrow_mut()
+                .extend(self.scene.findings.take());
+        }
+    }
+
     /// Everything of a kind that was sent or seen, and is still there. The API server is asked: a watch may lag.
     async fn existing(&self, kind: &str) -> Vec<Value> {
         let made = Vec::from_iter(
@@ -130,7 +147,7 @@ impl Lab {
             if stuck.is_empty() {
                 break;
             }
-            if started.elapsed() >= limit {
+            if self.is_time_up(started, limit) {
                 return stuck;
             }
             self.unblock(&stuck).await;

@@ -168,6 +168,18 @@ fn what_a_removed_instance_leaves_behind_is_found() {
 }
 
 #[test]
+fn an_object_that_outlasts_its_clean_up_and_then_goes_does_not_skip_the_rules_on_leaks() {
+    let rules = ["cluster-pause", "no-leaked-resources"];
+    let output = on_shared(
+        Mistake::DeletesOneClusterLate,
+        &rules.join(","),
+        &["DELETE"],
+    );
+    assert_verdicts(&output, &[], &rules);
+    assert_eq!(output.json()["remaining"], serde_json::json!([]));
+}
+
+#[test]
 fn destroying_an_instance_in_a_move_fails_without_strict() {
     let mut trial = Trial::lenient(Mistake::DeletesOnMove, &["--only", "move-*"]);
     let output = trial.start_shared().finish();

@@ -27,6 +27,9 @@ pub async fn reconcile(toy: &Toy, object: &Value) -> Result<()> {
     }
     let host = cloud::balancer(object, text(object, "name"));
     let balancer = format!(".resources/{host}");
+    if mistake == DeletesOneClusterLate && is_put_off(object)? {
+        return Ok(());
+    }
     if deleting {
         if mistake != LeavesBalancer {
             cloud::remove(object, &balancer);
@@ -95,6 +98,16 @@ pub async fn reconcile(toy: &Toy, object: &Value) -> Result<()> {
         "conditions": (mistake != ClusterHasNoReady).then(|| condition(object, "Ready", true, "Ready")),
     });
     toy.report(object, status).await
+}
+
+/// One scenario's cluster goes only once a later scenario has begun, and so after its own clean-up has given up.
+fn is_put_off(object: &Value) -> Result<bool> {
+    let scenario = text(object, "namespace");
+    if scenario.contains("cluster-resources") {
+        cloud::put(object, ".later", "")?;
+    }
+    let is_later = cloud::file(object, ".later").exists();
+    Ok(scenario.contains("control-plane") && is_deleting(object) && !is_later)
 }
 
 /// All in one reconcile, with no check that the cached object is the latest.

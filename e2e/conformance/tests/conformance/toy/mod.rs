@@ -72,7 +72,7 @@ pub enum Mistake {
     NeverPolls, SleepsThroughUnpause, OnlyFiltersPausedEvents, NeedsInfraClusterBehindBacklog, NeedsMachineBehindLag,
     // No mistakes, but ways of working that a harness could take for one.
     DerivesProviderIdEarly, RestartsStopped, SeesClustersLate, SetsFailureReason, WaitsForNode,
-    PoolHasNoMachines, PoolReusesIds,
+    PoolHasNoMachines, PoolReusesIds, DeletesOneClusterLate,
     // In the process.
     StopsWatching, CrashesOnce, ReadsV1beta1, WatchesUnserved,
 }
