@@ -16,7 +16,7 @@ use serde_json::Value;
 use super::api_server::Kind;
 use super::cloud::ACCOUNT;
 use super::objects::{self, finalizers, has_failed, instance_id, reason, record, recorded};
-use super::pool::{PoolLedger, is_member};
+use super::pool::{POOL, PoolLedger, is_member};
 use super::schedule::{CLOUD_TIMEOUT, Rework, STALEST_MS, SYNC_PERIOD, Variant};
 use super::world::{World, ms};
 
@@ -355,12 +355,22 @@ impl World {
 
     /// Two sorts of machine may read once in each period, since the period's list does not answer for them: one that
     /// names an instance with no mark, and one that has a token but no instance, and waits for its cluster.
+    /// So may a pool that has a token but no group, and waits for the same.
     fn is_periodic_look(&mut self, life: usize, operation: Operation) -> bool {
         let now = self.now();
         let is_due = self.ledger.lives[life]
             .called_at
             .replace(now)
             .is_some_and(|last| now >= last + SYNC_PERIOD / 2);
+        if self.setup.pool.is_some() && life == POOL_LIFE {
+            let may_look = |pool: &Value| {
+                instance_id(pool).is_none() && reason(pool) == "WaitingForClusterInfrastructure"
+            };
+            let pool = self.get(Kind::AcmeMachinePool, POOL);
+            return is_due
+                && operation == Operation::ListGroups
+                && pool.is_some_and(|it| may_look(&it));
+        }
         let machine = self.get(Kind::AcmeMachine, &self.ledger.lives[life].name);
         let lives = &self.ledger.lives;
         let may_have_unmarked_successor =

@@ -112,7 +112,10 @@ impl World {
             return;
         }
         match id {
-            Some(id) if runs => drop(self.ledger.pool.working.insert(id)),
+            Some(id) if runs => {
+                self.ledger.pool.joined_at.insert(id.clone(), self.now());
+                self.ledger.pool.working.insert(id);
+            }
             _ => self.disturb_pool(),
         }
         let status = status(runs, is_condemned(machine));

@@ -59,6 +59,8 @@ pub enum PoolEvent {
 pub struct PoolLedger {
     /// The instances whose Nodes have joined, and have not been drained.
     working: BTreeSet<String>,
+    /// When each instance's Node last joined.
+    joined_at: BTreeMap<String, Time>,
     /// The last time that anyone but a manager changed the pool's wishes, or took a member's work away.
     /// A reconcile that began before it may rightly have counted otherwise.
     disturbed_at: Time,

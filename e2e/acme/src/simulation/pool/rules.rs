@@ -98,8 +98,12 @@ impl World {
             UNASKED,
             format_args!("{name} is retired, though the pool was neither scaled nor rolled"),
         );
+        // A Node may join between the reconcile's read and its delete, and no manager can prevent that.
+        let joined_at = self.ledger.pool.joined_at.get(&id);
+        let had_joined = joined_at.is_some_and(|at| *at < acting.since);
         if let Some(wishes) = self.wishes_unchanged_since(acting.since)
             && is_available(object)
+            && had_joined
         {
             self.count("available members retired");
             let machines = self.members(Kind::Machine);
