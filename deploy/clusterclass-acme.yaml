@@ -31,7 +31,7 @@ spec:
     machinePools:
       - class: worker
         bootstrap:
-          templateRef: {apiVersion: bootstrap.cluster.x-k8s.io/v1beta2, kind: KubeadmConfigTemplate, name: acme}
+          templateRef: {apiVersion: bootstrap.cluster.x-k8s.io/v1beta2, kind: KubeadmConfigTemplate, name: acme-pool}
         infrastructure:
           templateRef: {apiVersion: infrastructure.cluster.x-k8s.io/v1alpha1, kind: AcmeMachinePoolTemplate, name: acme-worker}
     # pools: end
@@ -151,6 +151,16 @@ spec:
     spec:
       template:
         instanceType: small
+---
+# Each class has its own. Whatever copies a ClusterClass's templates, as upstream's specs do, would make a shared one twice.
+apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
+kind: KubeadmConfigTemplate
+metadata:
+  name: acme-pool
+spec:
+  template:
+    spec:
+      format: cloud-config
 # pools: end
 ---
 apiVersion: controlplane.cluster.x-k8s.io/v1beta2

@@ -280,7 +280,7 @@ fn every_kubelet_is_told_where_its_provider_id_comes_from() -> Result<()> {
             assert_eq!(document.matches("# EDIT:").count(), 1, "{document}");
         }
     }
-    assert_eq!(told, 9);
+    assert_eq!(told, 10);
     Ok(())
 }
 
