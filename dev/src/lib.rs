@@ -2,7 +2,6 @@
 #![doc(hidden)]
 
 pub mod archive;
-pub mod demo;
 pub mod dist;
 pub mod example;
 pub mod excerpts;

@@ -1,9 +1,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use acme_dev::{
-    archive, demo, example, excerpts, generate, kind, new_provider, reference, upstream,
-};
+use acme_dev::{archive, example, excerpts, generate, kind, new_provider, reference, upstream};
 use acme_e2e::{bench, root, simulation, soak};
 use capi_provider_tools::update;
 use clap::{CommandFactory, Parser};
@@ -12,12 +10,7 @@ use clap::{CommandFactory, Parser};
 #[derive(Parser)]
 #[command(name = "cargo dev", bin_name = "cargo dev", version)]
 enum Command {
-    /// Run the whole system on this machine, and tell what happens
-    Demo {
-        /// End after the story, even on a terminal
-        #[arg(long)]
-        once: bool,
-    },
+    Demo(acme_demo::Options),
     /// Start a provider of your own, from this one
     NewProvider(new_provider::Args),
     /// Merge this template's later changes into a provider that has no `cargo dev update` of its own yet
@@ -72,7 +65,7 @@ async fn main() -> ExitCode {
 
 async fn run(command: Command) -> anyhow::Result<()> {
     match command {
-        Command::Demo { once } => demo::run(once).await,
+        Command::Demo(options) => acme_demo::run(&options).await,
         Command::NewProvider(args) => new_provider::run(root(), &args),
         Command::Update { provider, options } => update::run(&provider, &options),
         Command::Example(options) => example::run(root(), &options),

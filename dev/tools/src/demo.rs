@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use capi_conformance::config::Config;
 use capi_conformance::launch::{Launched, create_namespace};
-use capi_testbed::{Manager, Objects, Profile, build_binaries, builders};
+use capi_testbed::{Manager, Objects, Profile, build_binaries, builders, quoted};
 use tokio::signal::unix::{SignalKind, signal};
 
 const NAMESPACE: &str = "default";
@@ -60,12 +60,6 @@ fn invite(config: &Config, launched: &Launched, manager: &Manager) {
         .map(|sample| sample["kind"].as_str().unwrap_or_default().to_lowercase());
     println!("  kubectl get {cluster},{machine},machine");
     println!("  tail -f {}\n", quoted(manager.log_path()));
-}
-
-/// A path as one word of a shell command.
-#[doc(hidden)]
-pub fn quoted(path: &Path) -> String {
-    format!("'{}'", path.display().to_string().replace('\'', r"'\''"))
 }
 
 async fn show(config: &Config, objects: &Objects, options: &Options) -> Result<()> {

@@ -2,20 +2,12 @@
 #![doc(hidden)]
 
 pub mod bench;
-pub mod rig;
 pub mod simulation;
 pub mod soak;
 
-use std::path::Path;
 use std::time::Duration;
 
-/// The checkout that this was built from.
-pub fn root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
-        .ancestors()
-        .nth(2)
-        .expect("this package is two folders down")
-}
+pub use acme_rig::{self as rig, root};
 
 /// Reads a flag's value.
 fn duration(text: &str) -> Result<Duration, &'static str> {

@@ -36,13 +36,22 @@ impl Binaries {
 
 /// Builds every binary of the workspace that holds `folder`, once per process. Blocks while cargo runs.
 pub fn build_binaries(folder: impl AsRef<Path>, profile: Profile) -> Result<Binaries> {
-    type Built = BTreeMap<(PathBuf, Profile), Result<Binaries, String>>;
+    build_once(folder.as_ref(), profile, vec!["--bins".into()])
+}
+
+/// As [`build_binaries`], but only these. Their dependencies still get the whole workspace's features, so none is compiled twice.
+pub fn build_only(folder: &Path, profile: Profile, names: &[&str]) -> Result<Binaries> {
+    let targets = names.iter().map(|name| format!("--bin={name}"));
+    build_once(folder, profile, targets.collect())
+}
+
+fn build_once(folder: &Path, profile: Profile, targets: Vec<String>) -> Result<Binaries> {
+    type Built = BTreeMap<(PathBuf, Profile, Vec<String>), Result<Binaries, String>>;
     static BUILT: Mutex<Built> = Mutex::new(BTreeMap::new());
-    let folder = folder.as_ref();
     let mut built = BUILT.lock();
-    let entry = built.entry((folder.to_owned(), profile));
+    let entry = built.entry((folder.to_owned(), profile, targets.clone()));
     entry
-        .or_insert_with(|| build(folder, profile).map_err(|error| format!("{error:#}")))
+        .or_insert_with(|| build(folder, profile, &targets).map_err(|error| format!("{error:#}")))
         .clone()
         .map_err(|e| anyhow!(e))
 }
@@ -111,14 +120,14 @@ impl BuildFolders {
     }
 }
 
-fn build(folder: &Path, profile: Profile) -> Result<Binaries> {
+fn build(folder: &Path, profile: Profile, targets: &[String]) -> Result<Binaries> {
     let mut cargo = cargo_in(folder);
     cargo.args([
         "build",
         "--workspace",
-        "--bins",
         "--message-format=json-render-diagnostics",
     ]);
+    cargo.args(targets);
     if profile == Profile::Release {
         cargo.arg("--release");
     }

@@ -43,6 +43,7 @@ mod provider;
 #[doc(hidden)]
 pub mod proxy;
 mod real_core;
+mod shell;
 mod stand_in;
 mod testbed;
 mod wait;
@@ -50,7 +51,7 @@ mod watchdog;
 
 pub use cargo::{Binaries, Profile, build_binaries};
 #[doc(hidden)]
-pub use cargo::{BuildFolders, cargo_in, cargo_metadata};
+pub use cargo::{BuildFolders, build_only, cargo_in, cargo_metadata};
 #[doc(hidden)]
 pub use moving::Move;
 pub use objects::Objects;
@@ -58,6 +59,8 @@ pub use ports::free_port;
 pub use process::{Process, Program, Signal};
 pub use programs::{Archive, Programs, Sources};
 pub use provider::{Manager, ManagerOptions, Provider};
+#[doc(hidden)]
+pub use shell::quoted;
 pub use testbed::{Core, Options, Testbed};
 pub use wait::wait_for;
 pub use watchdog::Scratch;

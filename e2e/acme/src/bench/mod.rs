@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use capi_testbed::{Profile, build_binaries};
+use capi_testbed::{Profile, build_only};
 pub use chart::chart;
 use clap::value_parser;
 pub use table::tables;
@@ -119,7 +119,8 @@ pub async fn run(options: &Options) -> Result<()> {
 
 /// Builds for release. A debug driver would raise the floor, so it hands over to its own release build.
 fn release_programs() -> Result<PathBuf> {
-    let driver = build_binaries(crate::root(), Profile::Release)?.path("acme-dev")?;
+    let programs = ["acme-dev", "acme-manager", "fakecloud"];
+    let driver = build_only(crate::root(), Profile::Release, &programs)?.path("acme-dev")?;
     if std::env::current_exe()?.canonicalize()? != driver.canonicalize()? && cfg!(debug_assertions)
     {
         let error = std::process::Command::new(&driver)

@@ -16,6 +16,7 @@ mod credentials;
 mod deletion;
 mod endpoint;
 mod flags;
+mod launcher;
 mod limits;
 mod machine;
 mod manager;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use acme_e2e::root;
-use capi_testbed::{Profile, Scratch, build_binaries};
+use capi_testbed::{Profile, Scratch, build_binaries, cargo_in};
 use regex::Regex;
 
 use crate::scene::*;
@@ -52,7 +52,7 @@ pub fn files_under(folder: &Path) -> Vec<PathBuf> {
 
 #[test]
 fn the_demo_tells_its_whole_story_and_ends_with_ready_nodes() -> Result<()> {
-    let story = succeeded(dev(&["demo"])?)?;
+    let story = succeeded(cargo_in(root()).args(["dev", "demo"]).output()?)?;
     assert!(story.contains("Four machines, 4 launches"), "{story}");
     let (_, nodes) = story.split_once("$ kubectl get nodes").unwrap();
     assert_eq!(nodes.matches(" Ready ").count(), 3, "{story}");

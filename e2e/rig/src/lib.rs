@@ -1,14 +1,16 @@
 //! The real parts, put together: a management cluster with the provider installed, the cloud, and managers.
+//! All of this is internal.
+#![doc(hidden)]
 
 mod cloud;
 mod world;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
 use capi_testbed::manifest::{self, Manifest, Variables};
-use capi_testbed::{Binaries, ManagerOptions, Options, Profile, Provider, Testbed, build_binaries};
+use capi_testbed::{Binaries, ManagerOptions, Options, Profile, Provider, Testbed, build_only};
 pub use cloud::Cloud;
 pub use world::{API_VERSION, Pair, World, condition, instance_id};
 
@@ -21,10 +23,23 @@ pub struct Rig {
     binaries: Binaries,
 }
 
+/// The checkout that this was built from.
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .ancestors()
+        .nth(2)
+        .expect("this package is two folders down")
+}
+
+/// Builds the two programs that a rig runs.
+pub fn build() -> Result<Binaries> {
+    build_only(root(), Profile::Dev, &["acme-manager", "fakecloud"])
+}
+
 /// The shipped components file, with its variables at their defaults.
 pub fn components() -> Result<Vec<Manifest>> {
     Ok(manifest::read(
-        crate::root().join("deploy/infrastructure-components.yaml"),
+        root().join("deploy/infrastructure-components.yaml"),
         &Variables::strict(),
     )?)
 }
@@ -35,7 +50,7 @@ impl Rig {
     }
 
     pub async fn on(bed: Testbed) -> Result<Self> {
-        let binaries = build_binaries(crate::root(), Profile::Dev)?;
+        let binaries = build()?;
         let provider = bed.install(&components()?).await?;
         Ok(Self {
             bed,

@@ -1,21 +1,32 @@
 //! The whole system on a laptop. Each line of the story is checked against the API server and the cloud.
+//! All of this is internal: the product is `cargo dev demo`.
+#![doc(hidden)]
 
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use acme_e2e::rig::{PATIENCE, Pair, Rig, World, instance_id};
+use acme_rig::{PATIENCE, Pair, Rig, World, instance_id};
 use anyhow::{Context, Result, ensure};
-use capi_provider_tools::demo::quoted;
-use capi_testbed::{Core, Manager, Options, Profile, build_binaries, builders, wait_for};
+use capi_testbed::{Core, Manager, builders, quoted, wait_for};
 use fakecloud_guest::sample::SampleCluster;
 use fakecloud_sdk::{Effect, Fault, Operation};
 use serde_json::{Value, json};
 
-/// With `once`, or with no terminal, it ends after the story.
-pub async fn run(once: bool) -> Result<()> {
-    build_binaries(acme_e2e::root(), Profile::Dev)?;
-    let stay = !once && std::io::stdout().is_terminal();
+/// Run the whole system on this machine, and tell what happens
+#[derive(clap::Parser)]
+#[command(bin_name = "cargo dev demo")]
+pub struct Options {
+    /// End after the story, even on a terminal
+    #[arg(long)]
+    once: bool,
+}
+
+/// With no terminal, it ends after the story.
+pub async fn run(options: &Options) -> Result<()> {
+    // Before the story's clock starts.
+    acme_rig::build()?;
+    let stay = !options.once && std::io::stdout().is_terminal();
     // Whichever way this ends, dropping the demo ends its processes.
     let demo = async {
         let demo = Demo::start().await?;
@@ -55,9 +66,9 @@ fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
 impl Demo {
     async fn start() -> Result<Self> {
         let started = Instant::now();
-        let rig = Rig::start(Options {
+        let rig = Rig::start(capi_testbed::Options {
             core: Core::StandIn,
-            ..Options::default()
+            ..Default::default()
         })
         .await?;
         say(
