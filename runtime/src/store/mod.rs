@@ -178,8 +178,9 @@ impl<K: Kind> Store<K> {
     }
 
     async fn send(&self, request: Request) -> Result<Arc<Stored<K>>, Error> {
-        let object: Box<RawValue> = self.0.shared.api.request(request).await?;
-        Ok(Arc::new(Stored::parse(object.get())?))
+        let body = self.0.shared.api.send(request).await?;
+        let json = str::from_utf8(&body).map_err(|error| Error::Failed(error.to_string()))?;
+        Ok(Arc::new(Stored::parse(json)?))
     }
 }
 
