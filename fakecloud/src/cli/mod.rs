@@ -134,12 +134,8 @@ pub fn command() -> clap::Command {
 /// Runs the program. The first argument is its name. It starts a runtime, so call it outside of one. Internal.
 pub fn main(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> ExitCode {
     let cli = Cli::parse_from(args);
-    let mut runtime = match cli.command {
-        Command::Serve(_) => tokio::runtime::Builder::new_multi_thread(),
-        _ => tokio::runtime::Builder::new_current_thread(),
-    };
-    let runtime = runtime
-        .worker_threads(2)
+    // The model has one lock, so a second thread would add little but wake-ups and a heap of its own.
+    let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()
         .context("cannot start threads");
