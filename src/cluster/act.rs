@@ -41,8 +41,13 @@ pub async fn act(
             seen.network.set(Vec::new());
             seen.balancer.set(None);
             seen.absence_is_final.forget();
+            // The guard before a create needs a read from after the finalizer was stored.
+            seen.confirmed_by_api_server.forget();
         }
-        Step::Adopt { account } => adopt(inputs, seen, account).await?,
+        Step::Adopt { account } => {
+            adopt(inputs, seen, account).await?;
+            seen.confirmed_by_api_server.forget();
+        }
         Step::RewriteRecord(record) => {
             seen.cluster = record.store(store, &seen.cluster).await?;
             seen.account.set(Ok(record.account));

@@ -106,14 +106,16 @@ pub async fn observe(
     Ok(())
 }
 
-/// While the periodic list of the recorded account works, there is no need to ask.
+/// While the periodic list of the recorded account works, there is no need to ask. A session that
+/// does not open is a reason to ask: the Secret may now be for another account.
 async fn account(
     inputs: &Inputs,
     seen: &Observation,
 ) -> Result<std::result::Result<String, Report>> {
     let mut access = seen.credentials().current;
     if let Some(recorded) = access.account.take()
-        && inputs.cloud(seen).await?.is_listed()
+        && let Ok(cloud) = inputs.cloud(seen).await
+        && cloud.is_listed()
     {
         return Ok(Ok(recorded));
     }

@@ -183,6 +183,10 @@ fn begin(seen: &Observation, owner: &Cluster) -> Plan {
         }
     }
 
+    // The cache may not show the Cluster's endpoint yet. If we took a new token now, we would make
+    // a second network, and could never take the old one and its balancer back.
+    seen.confirmed_by_api_server.need()?;
+
     // [own-endpoint] Core never overwrites an endpoint that the Cluster has, so nobody would ever
     // use a balancer that we made beside one.
     let has_endpoint = owner.endpoint().is_some() || cluster.endpoint().is_some();

@@ -180,6 +180,12 @@ fn an_externally_managed_cluster_only_ever_loses_our_finalizer() {
 }
 
 #[test]
+fn a_new_token_is_taken_only_once_the_api_server_has_shown_the_cluster() {
+    let unconfirmed = new().with(|it| it.seen.confirmed_by_api_server.forget());
+    assert_eq!(unconfirmed.plan(), Err(Need::Confirmation));
+}
+
+#[test]
 fn a_new_cluster_stores_its_record_before_it_makes_a_balancer() {
     let refused = |it: &mut Case| {
         it.seen
