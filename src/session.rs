@@ -210,6 +210,11 @@ impl Session {
         (inventory.is_listed::<Balancer>() || !known.is_empty()).then_some(known)
     }
 
+    /// Those that we have made or changed so lately that a read may lack them.
+    pub fn recent_balancers(&self) -> Vec<Balancer> {
+        self.0.inventory().recent(self.0.consistency_window())
+    }
+
     pub async fn balancers(&self, filter: Filter<'_>) -> Result<Vec<Balancer>> {
         self.0
             .list("find_balancers", |page| {

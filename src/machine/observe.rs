@@ -307,12 +307,16 @@ async fn balancer(inputs: &Inputs, seen: &Observation) -> Result<Option<Balancer
     {
         return Ok(known.into_iter().next());
     }
-    let found = cloud
+    let mut found = cloud
         .balancers(Filter::Cluster {
             namespace,
             cluster: name,
         })
         .await?;
+    // A list that lags may lack a new balancer, and a machine that is going will not look again.
+    if is_deleting {
+        found.extend(cloud.recent_balancers());
+    }
     Ok(found.into_iter().find(is_the_clusters))
 }
 
