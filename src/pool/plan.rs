@@ -413,8 +413,9 @@ fn candidates(
             zone: member.zone.clone(),
             is_outdated: is_misplaced
                 || stamp::revision(&member.stamp) != stamp::revision(&group.stamp),
-            // A member that is shown as pending has run, if its Node has joined: the read lags.
-            is_available: matches!(member.state, State::Running | State::Pending)
+            // The Node knows best, unless the instance has stopped. "Pending" may be a read that
+            // lags, and a state that is new to us says nothing.
+            is_available: member.state != State::Stopped
                 && machine.is_some_and(|it| it.status.is_available),
             is_marked: machine.is_some_and(|it| it.annotation(DELETE_MACHINE_ANNOTATION).is_some()),
         });
