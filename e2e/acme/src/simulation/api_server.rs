@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 
+use super::cloud::OTHER_ACCOUNT;
 use super::ledger::{Acting, POOL_LIFE, life_of};
 use super::objects::{self, finalizers, is_deleting};
 use super::pool::is_member;
@@ -206,6 +207,14 @@ impl World {
                 .any(|finalizer| !finalizers(&old).contains(finalizer))
         {
             return Err(422);
+        }
+        // As in `Link::call`: what begins in the other account rightly stays there. The cloud need not
+        // be asked for that, if the cluster has just asked it whose the token is.
+        if kind != Kind::AcmeCluster
+            && objects::record(&old).is_none()
+            && objects::recorded(&new, "account").as_deref() == Some(OTHER_ACCOUNT)
+        {
+            return Err(500);
         }
         self.trace(format_args!(
             "{} writes {kind:?} {name}: {}",

@@ -355,9 +355,16 @@ impl World {
 
     /// Two sorts of machine may read once in each period, since the period's list does not answer for them: one that
     /// names an instance with no mark, and one that has a token but no instance, and waits for its cluster.
-    /// So may a pool that has a token but no group, and waits for the same.
+    /// So may a pool that has a token but no group, and waits for the same. If the record of either
+    /// names an operation, that is read first.
     fn is_periodic_look(&mut self, life: usize, operation: Operation) -> bool {
         let now = self.now();
+        if operation == Operation::GetOperation {
+            let name = &self.ledger.lives[life].name;
+            let mut objects = [Kind::AcmeMachine, Kind::AcmeMachinePool].into_iter();
+            let object = objects.find_map(|kind| self.get(kind, name));
+            return object.is_some_and(|it| reason(&it) == "WaitingForClusterInfrastructure");
+        }
         let is_due = self.ledger.lives[life]
             .called_at
             .replace(now)

@@ -135,7 +135,11 @@ impl World {
         }
         let has_infrastructure = match self.setup.network {
             true => reason(&cluster) == "Ready",
-            false => is_provisioned(&cluster) || core["status"].is_object(),
+            // One that was made again, and lost its balancer at once, is never provisioned.
+            false => {
+                is_provisioned(&cluster)
+                    || (core["status"].is_object() && reason(&cluster) != "Gone")
+            }
         };
         for machine in &machines {
             let expected = self.expect(machine, has_infrastructure, balancer.as_ref());

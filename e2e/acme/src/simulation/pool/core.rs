@@ -13,9 +13,9 @@ use super::POOL;
 
 pub const FINALIZER: &str = "core";
 
-/// It ends once there is nothing left of the pool.
+/// It goes on after the pool is gone, since a manager that has lost its lease may yet create a member.
 pub async fn play_core(world: Shared) {
-    while world.lock().has_pool_objects() {
+    while world.lock().setup.pool.is_some() {
         let wait = world.lock().dice.random_range(20..700);
         sleep(ms(wait)).await;
         world.lock().tend_pool();
@@ -45,10 +45,6 @@ fn status(is_available: bool, is_condemned: bool) -> Value {
 }
 
 impl World {
-    fn has_pool_objects(&self) -> bool {
-        self.get(Kind::MachinePool, POOL).is_some() || !self.members(Kind::Machine).is_empty()
-    }
-
     fn tend_pool(&mut self) {
         let cluster = self.get(Kind::Cluster, CLUSTER);
         if cluster.is_some_and(|cluster| cluster["spec"]["paused"] == true) {
@@ -72,10 +68,23 @@ impl World {
             _ if self.get(Kind::AcmeMachinePool, POOL).is_some() => {
                 self.delete(store, Kind::AcmeMachinePool, POOL);
             }
-            _ => self.force_delete(store, Kind::MachinePool, POOL),
+            Some(_) => self.force_delete(store, Kind::MachinePool, POOL),
+            None => self.collect_late_members(),
         }
         if self.stores[store].version != before {
             self.ledger.last_activity = self.now();
+        }
+    }
+
+    /// The garbage collector deletes an AcmeMachine whose one owner is a pool that is gone. No create
+    /// can depend on another object, so two managers cannot avoid that. One alone must leave it no work.
+    fn collect_late_members(&mut self) {
+        for member in self.members(Kind::AcmeMachine) {
+            let owners = member["metadata"]["ownerReferences"].as_array();
+            let is_the_pools = |owners: &Vec<Value>| matches!(&owners[..], [owner] if owner["kind"] == "AcmeMachinePool");
+            if self.ledger.overlapped && owners.is_some_and(is_the_pools) && !is_deleting(&member) {
+                self.delete(self.current(), Kind::AcmeMachine, objects::name(&member));
+            }
         }
     }
 

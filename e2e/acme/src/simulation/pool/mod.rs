@@ -66,6 +66,8 @@ pub struct PoolLedger {
     disturbed_at: Time,
     /// It has been rolled or scaled, so members that are well may have to go.
     may_shrink: bool,
+    /// It has been scaled, so there may be a surplus.
+    was_scaled: bool,
     /// The cloud never gives user data back, so it is kept here by the stamp that it was sent with.
     user_data: BTreeMap<String, Vec<u8>>,
     /// What the bootstrap Secret holds, once it has been changed.
@@ -113,11 +115,13 @@ impl World {
             PoolEvent::Scale(replicas) => {
                 self.count("pools scaled");
                 self.ledger.pool.may_shrink = true;
+                self.ledger.pool.was_scaled = true;
                 let patch = json!({"spec": {"replicas": replicas}});
                 self.edit(store, Kind::MachinePool, POOL, &patch);
             }
             PoolEvent::Autoscale(size) => {
                 self.ledger.pool.may_shrink = true;
+                self.ledger.pool.was_scaled = true;
                 let patch =
                     json!({"metadata": {"annotations": {REPLICAS_MANAGED_BY_ANNOTATION: "cloud"}}});
                 self.edit(store, Kind::MachinePool, POOL, &patch);

@@ -4,7 +4,7 @@ use fakecloud::model::{Call, Time};
 use fakecloud_sdk::{Group, State};
 use serde_json::{Value, json};
 
-use capi_provider_runtime::capi::REPLICAS_MANAGED_BY_ANNOTATION;
+use capi_provider_runtime::capi::{DELETE_MACHINE_ANNOTATION, REPLICAS_MANAGED_BY_ANNOTATION};
 
 use super::super::api_server::Kind;
 use super::super::cloud::ACCOUNT;
@@ -101,9 +101,12 @@ impl World {
         // A Node may join between the reconcile's read and its delete, and no manager can prevent that.
         let joined_at = self.ledger.pool.joined_at.get(&id);
         let had_joined = joined_at.is_some_and(|at| *at < acting.since);
+        // In a scale-down the user's mark decides who goes, even if others have yet to join.
+        let is_marked = object["metadata"]["annotations"][DELETE_MACHINE_ANNOTATION].is_string();
         if let Some(wishes) = self.wishes_unchanged_since(acting.since)
             && is_available(object)
             && had_joined
+            && !(is_marked && self.ledger.pool.was_scaled)
         {
             self.count("available members retired");
             let machines = self.members(Kind::Machine);
