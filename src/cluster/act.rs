@@ -26,6 +26,9 @@ pub async fn act(
     let store = &inputs.infra_clusters;
     // After any step, a wait that began before it proves nothing.
     memory.reset(ABSENT);
+    // Nor does an earlier read. A step can take long, and another manager may have gone on to a new
+    // attempt meanwhile: a create with the old key would then make a second balancer.
+    seen.confirmed_by_api_server.forget();
     match step {
         Step::AddFinalizer => seen.cluster = store.add_finalizer(&seen.cluster).await?,
         Step::RemoveFinalizer => seen.cluster = store.remove_finalizer(&seen.cluster).await?,
@@ -41,13 +44,8 @@ pub async fn act(
             seen.network.set(Vec::new());
             seen.balancer.set(None);
             seen.absence_is_final.forget();
-            // The guard before a create needs a read from after the finalizer was stored.
-            seen.confirmed_by_api_server.forget();
         }
-        Step::Adopt { account } => {
-            adopt(inputs, seen, account).await?;
-            seen.confirmed_by_api_server.forget();
-        }
+        Step::Adopt { account } => adopt(inputs, seen, account).await?,
         Step::RewriteRecord(record) => {
             seen.cluster = record.store(store, &seen.cluster).await?;
             seen.account.set(Ok(record.account));

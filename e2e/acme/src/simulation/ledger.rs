@@ -78,6 +78,8 @@ pub struct Life {
     record: Option<String>,
     /// Every token that it has stored. A create may still be on its way when a user removes the object by force.
     tokens: BTreeSet<String>,
+    /// An operation has failed, and its key has changed.
+    has_retried: bool,
     /// It has a providerID, or an endpoint.
     is_named: bool,
     /// What was made for it since the cloud last started.
@@ -157,6 +159,7 @@ impl World {
             life.tokens
                 .extend(super::objects::recorded(object, "token"));
         }
+        life.has_retried |= record(object).is_some_and(|it| it.contains("attempt"));
         life.is_named = instance_id(object).is_some()
             || object["spec"]["controlPlaneEndpoint"]["host"].is_string();
         life.deleted_at = life
@@ -491,14 +494,15 @@ impl World {
         let landing_time = self.landing_time();
         let (overlapped, life) = (self.ledger.overlapped, &mut self.ledger.lives[index]);
         let earlier = life.made.replace(id.clone());
-        life.excused = overlapped
-            && life
-                .deleted_at
-                .is_some_and(|deleted| is_forgotten || at > deleted + landing_time);
+        // The key of an attempt that failed stops a late create only while the cloud remembers it.
+        let is_old_attempt =
+            overlapped && life.has_retried && earlier.is_some() && self.ledger.cloud_restarts > 0;
+        let is_too_late = |deleted| is_forgotten || at > deleted + landing_time;
+        life.excused = is_old_attempt || (overlapped && life.deleted_at.is_some_and(is_too_late));
         let (name, is_named, is_gone, excused) =
             (life.name.clone(), life.is_named, life.is_gone, life.excused);
         self.require(
-            earlier.is_none(),
+            earlier.is_none() || is_old_attempt,
             ONCE,
             format_args!("{name} has {} and {id}", earlier.as_deref().unwrap_or("")),
         );
