@@ -70,8 +70,8 @@ fn a_side_helper_that_exits_ends_the_run_after_the_clean_up() {
 
 #[test]
 fn a_second_interrupt_ends_a_run_whose_list_hangs_and_leaves_no_child() {
-    // It answers until there is an instance. Then it hangs, in a child of its own.
-    let list = r#"  list: [sh, -c, '[ -z "$$(ls "$0")" ] || { sleep 900 & echo $! >> "$0/.hung"; wait; }', "${CLOUD}"] #"#;
+    // It answers until there is an instance. Then it hangs, in a child of its own, even if the clean-up removes the instance.
+    let list = r#"  list: [sh, -c, '[ -z "$$(ls "$0")" ] && [ ! -e "$0/.hung" ] || { sleep 900 & echo $! >> "$0/.hung"; wait; }', "${CLOUD}"] #"#;
     let (mut trial, _folder) = edited(
         "  list: [sh,",
         list,
@@ -90,7 +90,11 @@ fn a_second_interrupt_ends_a_run_whose_list_hangs_and_leaves_no_child() {
     assert!(ended.is_some(), "{}", trial.progress());
     let output = trial.finish();
     assert_refused(&output, "interrupted");
-    assert!(output.out.contains("instances: they could not be listed"));
+    assert!(
+        output.out.contains("instances: they could not be listed"),
+        "{}",
+        output.out
+    );
     for pid in fs::read_to_string(hung).unwrap().lines() {
         let state = || {
             Command::new("ps")
