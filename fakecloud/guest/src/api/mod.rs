@@ -14,6 +14,7 @@ mod write;
 
 use std::collections::HashMap;
 use std::convert::Infallible;
+use std::pin::Pin;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -56,7 +57,9 @@ pub struct Link {
 
 impl Link {
     /// Runs `work` until the machine stops or the balancer drops it.
-    async fn while_up(&self, work: impl Future) {
+    ///
+    /// It takes a box because each layer of `async` here would set aside room for another copy of the future.
+    async fn while_up(&self, work: Pin<Box<impl Future>>) {
         let Backend {
             machine,
             registration,
@@ -87,7 +90,7 @@ pub fn serve(
     link: Arc<Link>,
 ) -> BoxFuture<'static, ()> {
     Box::pin(async move {
-        link.while_up(converse(Box::new(stream), link.clone()))
+        link.while_up(Box::pin(converse(Box::new(stream), link.clone())))
             .await
     })
 }

@@ -59,7 +59,7 @@ pub fn start(
                 format!("connection refused: nothing is simulated on port {port} of this Pod")
             })
         };
-        link.while_up(spdy::forward(TokioIo::new(connection), connect))
+        link.while_up(Box::pin(spdy::forward(TokioIo::new(connection), connect)))
             .await;
     });
     let headers = [(CONNECTION, "Upgrade"), (UPGRADE, SPDY)];

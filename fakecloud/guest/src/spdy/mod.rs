@@ -3,6 +3,7 @@
 mod dictionary;
 mod session;
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::io;
 
@@ -26,6 +27,14 @@ const PING: u16 = 6;
 const GOAWAY: u16 = 7;
 const HEADERS: u16 = 8;
 const REFUSED_STREAM: u32 = 3;
+/// Deflate, with no preset dictionary.
+const ZLIB_HEADER: [u8; 2] = [0x78, 0x01];
+
+thread_local! {
+    /// It takes 370 KiB. One for each port-forward would be a third of the cloud's heap, and one for each block of
+    /// headers fragments that heap.
+    static COMPRESSOR: RefCell<Compress> = RefCell::new(Compress::new(Compression::fast(), false));
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Frame {
@@ -53,17 +62,15 @@ pub enum Frame {
 pub struct FrameReader(Decompress);
 
 /// Writes one direction of a connection.
-pub struct FrameWriter(Compress);
+#[derive(Default)]
+pub struct FrameWriter {
+    /// Whether `ZLIB_HEADER` has been written.
+    started: bool,
+}
 
 impl Default for FrameReader {
     fn default() -> Self {
         Self(Decompress::new(true))
-    }
-}
-
-impl Default for FrameWriter {
-    fn default() -> Self {
-        Self(Compress::new(Compression::fast(), true))
     }
 }
 
@@ -197,10 +204,8 @@ impl Encoder<Frame> for FrameWriter {
 }
 
 impl FrameWriter {
+    /// Each block is compressed afresh. The reader still sees one stream, because a flush ends on a whole byte.
     fn headers(&mut self, headers: &BTreeMap<String, String>) -> io::Result<Vec<u8>> {
-        if self.0.total_in() == 0 {
-            self.0.set_dictionary(&dictionary::bytes())?;
-        }
         let mut plain = Vec::new();
         plain.put_u32(headers.len() as u32);
         for text in headers.iter().flat_map(|(name, value)| [name, value]) {
@@ -208,8 +213,14 @@ impl FrameWriter {
             plain.put(text.as_bytes());
         }
         let mut compressed = Vec::with_capacity(2 * plain.len() + 64);
-        self.0
-            .compress_vec(&plain, &mut compressed, FlushCompress::Sync)?;
+        if !self.started {
+            compressed.extend(ZLIB_HEADER);
+            self.started = true;
+        }
+        COMPRESSOR.with_borrow_mut(|compressor| {
+            compressor.reset();
+            compressor.compress_vec(&plain, &mut compressed, FlushCompress::Sync)
+        })?;
         Ok(compressed)
     }
 }
