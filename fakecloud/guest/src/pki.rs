@@ -60,7 +60,8 @@ impl Authority {
         &self,
         params: &CertificateParams,
     ) -> Result<(rcgen::Certificate, KeyPair), rcgen::Error> {
-        let key = KeyPair::generate()?;
+        // The library's default is P-384, which makes each handshake dearer for both sides.
+        let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
         Ok((params.signed_by(&key, &self.issuer)?, key))
     }
 
