@@ -30,6 +30,13 @@ fn rsa_authority() -> Pem {
     }
 }
 
+#[test]
+fn issued_keys_are_p256_whatever_key_the_ca_has() {
+    let issued = rsa_authority().client("admin", "system:masters").unwrap();
+    let key = KeyPair::from_pem(&issued.key).unwrap();
+    assert_eq!(key.algorithm(), &rcgen::PKCS_ECDSA_P256_SHA256);
+}
+
 #[tokio::test]
 async fn init_honours_templates_encodings_rsa_and_kubeadms_settings() {
     let mut site = Site::empty();
