@@ -108,15 +108,18 @@ fn acme_is_compared_with_the_floor_of_its_own_round_less_the_drivers_writing() -
 
 #[test]
 fn the_published_tables_and_chart_are_those_of_the_stored_runs() -> Result<()> {
-    let results = Results::read(&root().join("docs/performance.json"))?;
+    let stored = |name| Results::read(&root().join("docs").join(name));
     let read = |name| {
         fs::read_to_string(root().join("docs").join(name)).map(|text| text.replace("\r\n", "\n"))
     };
-    let tables = bench::tables(&results);
-    assert!(
-        tables.contains("CAPD") && read("performance.md")?.contains(&tables),
-        "the page should hold:\n{tables}"
-    );
+    let results = stored("performance.json")?;
+    for results in [&results, &stored("performance-clusters.json")?] {
+        let tables = bench::tables(results);
+        assert!(
+            tables.contains("CAPD") && read("performance.md")?.contains(&tables),
+            "the page should hold:\n{tables}"
+        );
+    }
     assert_eq!(read("performance.svg")?, bench::chart(&results));
     Ok(())
 }
