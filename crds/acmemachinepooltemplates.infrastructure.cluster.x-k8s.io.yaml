@@ -87,8 +87,8 @@ spec:
                           rule: self.?maxSurge.orValue(1) > 0 || self.?maxUnavailable.orValue(1) > 0
                       template:
                         description: >-
-                          Each member, in a machine's fields. A change replaces the members, a few at a
-                          time.
+                          Each member, in a machine's fields. A change to the tags reaches the members in
+                          place. Any other replaces them, a few at a time.
                         properties:
                           diskGiB:
                             description: The size of the boot disk, in GiB. The default is 20.

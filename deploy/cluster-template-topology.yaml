@@ -32,3 +32,18 @@ spec:
         value: ${ACME_CONTROL_PLANE_INSTANCE_TYPE:=medium}
       - name: workerInstanceType
         value: ${ACME_WORKER_INSTANCE_TYPE:=small}
+---
+# A ClusterClass cannot give a pool a health check, so this one serves every pool that the topology gets.
+apiVersion: cluster.x-k8s.io/v1beta2
+kind: MachineHealthCheck
+metadata:
+  name: ${CLUSTER_NAME}-pools
+spec:
+  clusterName: ${CLUSTER_NAME}
+  selector:
+    matchExpressions:
+      - {key: cluster.x-k8s.io/pool-name, operator: Exists}
+  checks:
+    unhealthyNodeConditions:
+      - {type: Ready, status: Unknown, timeoutSeconds: 300}
+      - {type: Ready, status: "False", timeoutSeconds: 300}

@@ -27,14 +27,12 @@ spec:
             unhealthyNodeConditions:
               - {type: Ready, status: Unknown, timeoutSeconds: 300}
               - {type: Ready, status: "False", timeoutSeconds: 300}
-    # pools: begin
     machinePools:
       - class: worker
         bootstrap:
           templateRef: {apiVersion: bootstrap.cluster.x-k8s.io/v1beta2, kind: KubeadmConfigTemplate, name: acme-pool}
         infrastructure:
           templateRef: {apiVersion: infrastructure.cluster.x-k8s.io/v1alpha1, kind: AcmeMachinePoolTemplate, name: acme-worker}
-    # pools: end
   variables:
     - name: credentialsSecret
       required: true
@@ -89,7 +87,6 @@ spec:
               machineDeploymentClass: {names: [worker]}
           jsonPatches:
             - {op: replace, path: /spec/template/spec/instanceType, valueFrom: {variable: workerInstanceType}}
-        # pools: begin
         - selector:
             apiVersion: infrastructure.cluster.x-k8s.io/v1alpha1
             kind: AcmeMachinePoolTemplate
@@ -97,7 +94,6 @@ spec:
               machinePoolClass: {names: [worker]}
           jsonPatches:
             - {op: replace, path: /spec/template/spec/template/instanceType, valueFrom: {variable: workerInstanceType}}
-        # pools: end
     # One patch for both tags, since the template has no clusterConfiguration to add either to.
     - name: imageTags
       enabledIf: "{{ if or .etcdImageTag .coreDNSImageTag }}true{{ end }}"
@@ -140,28 +136,6 @@ spec:
   template:
     spec:
       instanceType: small
-# pools: begin
----
-apiVersion: infrastructure.cluster.x-k8s.io/v1alpha1
-kind: AcmeMachinePoolTemplate
-metadata:
-  name: acme-worker
-spec:
-  template:
-    spec:
-      template:
-        instanceType: small
----
-# Each class has its own. Whatever copies a ClusterClass's templates, as upstream's specs do, would make a shared one twice.
-apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
-kind: KubeadmConfigTemplate
-metadata:
-  name: acme-pool
-spec:
-  template:
-    spec:
-      format: cloud-config
-# pools: end
 ---
 apiVersion: controlplane.cluster.x-k8s.io/v1beta2
 kind: KubeadmControlPlaneTemplate
@@ -178,6 +152,26 @@ apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
 kind: KubeadmConfigTemplate
 metadata:
   name: acme
+spec:
+  template:
+    spec:
+      format: cloud-config
+---
+apiVersion: infrastructure.cluster.x-k8s.io/v1alpha1
+kind: AcmeMachinePoolTemplate
+metadata:
+  name: acme-worker
+spec:
+  template:
+    spec:
+      template:
+        instanceType: small
+---
+# Each class has its own. Whatever copies a ClusterClass's templates, as upstream's specs do, would make a shared one twice.
+apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
+kind: KubeadmConfigTemplate
+metadata:
+  name: acme-pool
 spec:
   template:
     spec:

@@ -33,23 +33,6 @@ rules:
   - apiGroups: [cluster.x-k8s.io]
     resources: [clusters, machines]
     verbs: [get, list, watch]
-  - apiGroups: [infrastructure.cluster.x-k8s.io]
-    resources: [acmemachinepools]
-    verbs: [get, list, watch, patch]
-  - apiGroups: [infrastructure.cluster.x-k8s.io]
-    resources: [acmemachinepools/status]
-    verbs: [patch]
-  # A pool makes an InfraMachine for each member, and deletes the Machine of one that is to go.
-  - apiGroups: [infrastructure.cluster.x-k8s.io]
-    resources: [acmemachines]
-    verbs: [create, delete]
-  - apiGroups: [cluster.x-k8s.io]
-    resources: [machines]
-    verbs: [delete]
-  # The replicas of an autoscaled pool follow the cloud.
-  - apiGroups: [cluster.x-k8s.io]
-    resources: [machinepools]
-    verbs: [get, list, watch, patch]
   # Bootstrap data is read. Credentials are watched by label, and get a finalizer.
   - apiGroups: [""]
     resources: [secrets]
@@ -108,10 +91,7 @@ spec:
       - apiGroups: [infrastructure.cluster.x-k8s.io]
         apiVersions: ["*"]
         operations: [UPDATE]
-        resources:
-          - acmeclustertemplates
-          - acmemachinetemplates
-          - acmemachinepooltemplates
+        resources: [acmeclustertemplates, acmemachinepooltemplates, acmemachinetemplates]
   validations:
     - expression: >-
         object.spec.template.spec == oldObject.spec.template.spec ||
@@ -126,6 +106,53 @@ metadata:
   labels: {cluster.x-k8s.io/provider: infrastructure-acme}
 spec:
   policyName: acme-system-immutable-templates
+  validationActions: [Deny]
+---
+# A role cannot say which part of a Secret may be patched.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: acme-system-limit-secrets
+  labels: {cluster.x-k8s.io/provider: infrastructure-acme}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: ["*"], operations: [UPDATE], resources: [secrets]}
+  matchConditions:
+    # clusterctl may install the manager in any namespace, and does not rewrite an expression.
+    # So the manager is known by its name, and told from a namesake by a right that its role gives.
+    - name: is-the-manager
+      expression: >-
+        request.userInfo.username.matches('^system:serviceaccount:[^:]+:acme-manager$') &&
+        authorizer.group('infrastructure.cluster.x-k8s.io').resource('acmemachines').subresource('status')
+        .namespace(request.namespace).check('patch').allowed()
+  variables:
+    - {name: finalizer, expression: "'acme.infrastructure.cluster.x-k8s.io/cleanup'"}
+    - {name: labels, expression: "['acme.infrastructure.cluster.x-k8s.io/credentials', 'clusterctl.cluster.x-k8s.io/move']"}
+    - {name: before, expression: "oldObject.metadata.?labels.orValue({})"}
+    - {name: after, expression: "object.metadata.?labels.orValue({})"}
+  validations:
+    - expression: >-
+        object.?data == oldObject.?data &&
+        object.?immutable == oldObject.?immutable &&
+        object.metadata.?generateName == oldObject.metadata.?generateName &&
+        object.metadata.?annotations == oldObject.metadata.?annotations &&
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+        object.metadata.?finalizers.orValue([]).filter(it, it != variables.finalizer) ==
+        oldObject.metadata.?finalizers.orValue([]).filter(it, it != variables.finalizer) &&
+        variables.before.all(key, key in variables.labels || key in variables.after) &&
+        variables.after.all(key, key in variables.labels || variables.before[?key] == variables.after[?key])
+      reason: Forbidden
+      message: acme-manager may change only its own finalizer and its two labels on a Secret
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: acme-system-limit-secrets
+  labels: {cluster.x-k8s.io/provider: infrastructure-acme}
+spec:
+  policyName: acme-system-limit-secrets
   validationActions: [Deny]
 ---
 apiVersion: apps/v1
@@ -162,7 +189,8 @@ spec:
             - --health-addr=:9440
             - --diagnostics-address=${CAPI_DIAGNOSTICS_ADDRESS:=:8443}
             - --insecure-diagnostics=${CAPI_INSECURE_DIAGNOSTICS:=false}
-            - --cloud-endpoint=${ACME_CLOUD_ENDPOINT:=http://fakecloud.fakecloud.svc:8080}
+            # No default: `clusterctl upgrade` reads its variables again, and would send every token to the default.
+            - --cloud-endpoint=${ACME_CLOUD_ENDPOINT}
           env:
             - name: POD_NAMESPACE
               valueFrom:
@@ -181,6 +209,116 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           terminationMessagePolicy: FallbackToLogsOnError
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: acme-system-pools
+  labels: {cluster.x-k8s.io/provider: infrastructure-acme}
+rules:
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources: [acmemachinepools]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources: [acmemachinepools/status]
+    verbs: [patch]
+  # A pool makes an InfraMachine for each member, and deletes the Machine of one that is to go.
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources: [acmemachines]
+    verbs: [create, delete]
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machines]
+    verbs: [delete]
+  # The replicas of an autoscaled pool follow the cloud.
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machinepools]
+    verbs: [get, list, watch, patch]
+  # A ClusterClass changes a pool's bootstrap config in place, and nothing else shows that.
+  - apiGroups: [bootstrap.cluster.x-k8s.io]
+    resources: [kubeadmconfigs]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: acme-system-pools
+  labels: {cluster.x-k8s.io/provider: infrastructure-acme}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: acme-system-pools}
+subjects:
+  - {kind: ServiceAccount, name: acme-manager, namespace: acme-system}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: acme-system-limit-machines
+  labels: {cluster.x-k8s.io/provider: infrastructure-acme}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [cluster.x-k8s.io], apiVersions: ["*"], operations: [DELETE], resources: [machines]}
+  matchConditions:
+    - name: is-the-manager
+      expression: >-
+        request.userInfo.username.matches('^system:serviceaccount:[^:]+:acme-manager$') &&
+        authorizer.group('infrastructure.cluster.x-k8s.io').resource('acmemachines').subresource('status')
+        .namespace(request.namespace).check('patch').allowed()
+  validations:
+    # A MachinePool that is deleted with --cascade=orphan leaves its Machines with only the label.
+    - expression: >-
+        oldObject.spec.infrastructureRef.?apiGroup.orValue('') == 'infrastructure.cluster.x-k8s.io' &&
+        oldObject.spec.infrastructureRef.kind == 'AcmeMachine' &&
+        (oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+        owner.kind == 'MachinePool' && owner.apiVersion.startsWith('cluster.x-k8s.io/')) ||
+        (size(oldObject.metadata.?ownerReferences.orValue([])) == 0 &&
+        'cluster.x-k8s.io/pool-name' in oldObject.metadata.?labels.orValue({})))
+      reason: Forbidden
+      message: acme-manager may delete only a Machine that a MachinePool owns, and whose infrastructureRef has the kind AcmeMachine
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: acme-system-limit-machines
+  labels: {cluster.x-k8s.io/provider: infrastructure-acme}
+spec:
+  policyName: acme-system-limit-machines
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: acme-system-limit-machine-pools
+  labels: {cluster.x-k8s.io/provider: infrastructure-acme}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [cluster.x-k8s.io], apiVersions: ["*"], operations: [UPDATE], resources: [machinepools]}
+  matchConditions:
+    - name: is-the-manager
+      expression: >-
+        request.userInfo.username.matches('^system:serviceaccount:[^:]+:acme-manager$') &&
+        authorizer.group('infrastructure.cluster.x-k8s.io').resource('acmemachines').subresource('status')
+        .namespace(request.namespace).check('patch').allowed()
+  validations:
+    - expression: >-
+        oldObject.spec.template.spec.infrastructureRef.?apiGroup.orValue('') == 'infrastructure.cluster.x-k8s.io' &&
+        oldObject.spec.template.spec.infrastructureRef.kind == 'AcmeMachinePool' &&
+        oldObject.spec.all(key, key == 'replicas' || key in object.spec) &&
+        object.spec.all(key, key == 'replicas' || object.spec[?key] == oldObject.spec[?key]) &&
+        ['annotations', 'finalizers', 'generateName', 'labels', 'ownerReferences'].all(key,
+        object.metadata[?key] == oldObject.metadata[?key])
+      reason: Forbidden
+      message: acme-manager may change only spec.replicas, and only of a MachinePool whose infrastructureRef has the kind AcmeMachinePool
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: acme-system-limit-machine-pools
+  labels: {cluster.x-k8s.io/provider: infrastructure-acme}
+spec:
+  policyName: acme-system-limit-machine-pools
+  validationActions: [Deny]
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -1067,8 +1205,8 @@ spec:
                   rule: self.?maxSurge.orValue(1) > 0 || self.?maxUnavailable.orValue(1) > 0
               template:
                 description: >-
-                  Each member, in a machine's fields. A change replaces the members, a few at a
-                  time.
+                  Each member, in a machine's fields. A change to the tags reaches the members in
+                  place. Any other replaces them, a few at a time.
                 properties:
                   diskGiB:
                     description: The size of the boot disk, in GiB. The default is 20.
@@ -1128,6 +1266,49 @@ spec:
           status:
             description: What the provider last saw. All of it can be rebuilt from the cloud.
             properties:
+              capacity:
+                additionalProperties:
+                  description: |-
+                    Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors.
+
+                    The serialization format is:
+
+                    ``` <quantity>        ::= <signedNumber><suffix>
+
+                    	(Note that <suffix> may be empty, from the "" case in <decimalSI>.)
+
+                    <digit>           ::= 0 | 1 | ... | 9 <digits>          ::= <digit> | <digit><digits> <number>          ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign>            ::= "+" | "-" <signedNumber>    ::= <number> | <sign><number> <suffix>          ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI>        ::= Ki | Mi | Gi | Ti | Pi | Ei
+
+                    	(International System of units; See: http://physics.nist.gov/cuu/Units/binary.html)
+
+                    <decimalSI>       ::= m | "" | k | M | G | T | P | E
+
+                    	(Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.)
+
+                    <decimalExponent> ::= "e" <signedNumber> | "E" <signedNumber> ```
+
+                    No matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities.
+
+                    When a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized.
+
+                    Before serializing, Quantity will be put in "canonical form". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that:
+
+                    - No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible.
+
+                    The sign will be omitted unless the number is negative.
+
+                    Examples:
+
+                    - 1.5 will be serialized as "1500m" - 1.5Gi will be serialized as "1536Mi"
+
+                    Note that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise.
+
+                    Non-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)
+
+                    This format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation.
+                  x-kubernetes-int-or-string: true
+                description: The resources of a new member's Node, so that an autoscaler can scale from zero.
+                type: object
               conditions:
                 description: "`Ready` says what the pool waits for, or what is wrong. `Paused` says whether it is left alone."
                 items:
@@ -1193,6 +1374,16 @@ spec:
                   provisioned:
                     description: True once provisioning is complete. It never goes back to false.
                     type: boolean
+                type: object
+              nodeInfo:
+                description: That Node's platform.
+                properties:
+                  architecture:
+                    description: The CPU architecture, such as `amd64` or `arm64`.
+                    type: string
+                  operatingSystem:
+                    description: The operating system, such as `linux`.
+                    type: string
                 type: object
               ready:
                 description: >-
@@ -1301,8 +1492,8 @@ spec:
                           rule: self.?maxSurge.orValue(1) > 0 || self.?maxUnavailable.orValue(1) > 0
                       template:
                         description: >-
-                          Each member, in a machine's fields. A change replaces the members, a few at a
-                          time.
+                          Each member, in a machine's fields. A change to the tags reaches the members in
+                          place. Any other replaces them, a few at a time.
                         properties:
                           diskGiB:
                             description: The size of the boot disk, in GiB. The default is 20.

@@ -1,4 +1,4 @@
-# All of the provider but its CRDs. `cargo dev generate` joins the two in infrastructure-components.yaml.
+# `cargo dev generate` joins each manager*.yaml of this folder, and the CRDs, in infrastructure-components.yaml.
 # Cluster roles and their bindings have names that start with our namespace: `clusterctl delete` leaves any other behind.
 apiVersion: v1
 kind: Namespace
@@ -34,25 +34,6 @@ rules:
   - apiGroups: [cluster.x-k8s.io]
     resources: [clusters, machines]
     verbs: [get, list, watch]
-  # pools: begin
-  - apiGroups: [infrastructure.cluster.x-k8s.io]
-    resources: [acmemachinepools]
-    verbs: [get, list, watch, patch]
-  - apiGroups: [infrastructure.cluster.x-k8s.io]
-    resources: [acmemachinepools/status]
-    verbs: [patch]
-  # A pool makes an InfraMachine for each member, and deletes the Machine of one that is to go.
-  - apiGroups: [infrastructure.cluster.x-k8s.io]
-    resources: [acmemachines]
-    verbs: [create, delete]
-  - apiGroups: [cluster.x-k8s.io]
-    resources: [machines]
-    verbs: [delete]
-  # The replicas of an autoscaled pool follow the cloud.
-  - apiGroups: [cluster.x-k8s.io]
-    resources: [machinepools]
-    verbs: [get, list, watch, patch]
-  # pools: end
   # Bootstrap data is read. Credentials are watched by label, and get a finalizer.
   - apiGroups: [""]
     resources: [secrets]
@@ -111,12 +92,7 @@ spec:
       - apiGroups: [infrastructure.cluster.x-k8s.io]
         apiVersions: ["*"]
         operations: [UPDATE]
-        resources:
-          - acmeclustertemplates
-          - acmemachinetemplates
-          # pools: begin
-          - acmemachinepooltemplates
-          # pools: end
+        resources: [acmeclustertemplates, acmemachinepooltemplates, acmemachinetemplates]
   validations:
     - expression: >-
         object.spec.template.spec == oldObject.spec.template.spec ||
@@ -131,6 +107,53 @@ metadata:
   labels: {cluster.x-k8s.io/provider: infrastructure-acme}
 spec:
   policyName: acme-system-immutable-templates
+  validationActions: [Deny]
+---
+# A role cannot say which part of a Secret may be patched.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: acme-system-limit-secrets
+  labels: {cluster.x-k8s.io/provider: infrastructure-acme}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: ["*"], operations: [UPDATE], resources: [secrets]}
+  matchConditions:
+    # clusterctl may install the manager in any namespace, and does not rewrite an expression.
+    # So the manager is known by its name, and told from a namesake by a right that its role gives.
+    - name: is-the-manager
+      expression: >-
+        request.userInfo.username.matches('^system:serviceaccount:[^:]+:acme-manager$') &&
+        authorizer.group('infrastructure.cluster.x-k8s.io').resource('acmemachines').subresource('status')
+        .namespace(request.namespace).check('patch').allowed()
+  variables:
+    - {name: finalizer, expression: "'acme.infrastructure.cluster.x-k8s.io/cleanup'"}
+    - {name: labels, expression: "['acme.infrastructure.cluster.x-k8s.io/credentials', 'clusterctl.cluster.x-k8s.io/move']"}
+    - {name: before, expression: "oldObject.metadata.?labels.orValue({})"}
+    - {name: after, expression: "object.metadata.?labels.orValue({})"}
+  validations:
+    - expression: >-
+        object.?data == oldObject.?data &&
+        object.?immutable == oldObject.?immutable &&
+        object.metadata.?generateName == oldObject.metadata.?generateName &&
+        object.metadata.?annotations == oldObject.metadata.?annotations &&
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+        object.metadata.?finalizers.orValue([]).filter(it, it != variables.finalizer) ==
+        oldObject.metadata.?finalizers.orValue([]).filter(it, it != variables.finalizer) &&
+        variables.before.all(key, key in variables.labels || key in variables.after) &&
+        variables.after.all(key, key in variables.labels || variables.before[?key] == variables.after[?key])
+      reason: Forbidden
+      message: acme-manager may change only its own finalizer and its two labels on a Secret
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: acme-system-limit-secrets
+  labels: {cluster.x-k8s.io/provider: infrastructure-acme}
+spec:
+  policyName: acme-system-limit-secrets
   validationActions: [Deny]
 ---
 apiVersion: apps/v1
@@ -168,7 +191,8 @@ spec:
             - --health-addr=:9440
             - --diagnostics-address=${CAPI_DIAGNOSTICS_ADDRESS:=:8443}
             - --insecure-diagnostics=${CAPI_INSECURE_DIAGNOSTICS:=false}
-            - --cloud-endpoint=${ACME_CLOUD_ENDPOINT:=http://fakecloud.fakecloud.svc:8080}
+            # No default: `clusterctl upgrade` reads its variables again, and would send every token to the default.
+            - --cloud-endpoint=${ACME_CLOUD_ENDPOINT}
           env:
             - name: POD_NAMESPACE
               valueFrom:

@@ -1,26 +1,18 @@
-//! A Cluster API infrastructure provider. Start reading at `machine/plan.rs`.
-//!
-//! `api/` and `cloud/` describe one cloud, and are the two folders that an author edits. The rest
-//! speaks only the contract's words, and is the same for every cloud.
-//!
-//! This library is internal: it serves the manager, and this workspace's own tools and tests.
-#![doc(hidden)]
+//! A Cluster API infrastructure provider. `api/` says what users can ask for, and `cloud/` says how
+//! to get it. The library `capi-provider-contract` decides when.
 
 pub mod api;
 pub mod cloud;
-pub mod reasons;
-pub mod session;
-pub mod wiring;
 
-mod bootstrap;
-mod cluster;
-mod credentials;
-mod flags;
-mod machine;
-mod membership;
-mod pool;
-mod template;
-#[cfg(test)]
-mod test_specs;
+use capi_provider_runtime::manager;
 
-pub use flags::Flags;
+/// The manager's command line.
+#[derive(Clone, Debug, clap::Parser)]
+#[command(name = api::NAMES.manager, version, args_override_self = true)]
+#[command(about = api::ABOUT, long_about = None, after_help = cloud::EXAMPLES)]
+pub struct Flags {
+    #[command(flatten)]
+    pub cloud: cloud::Settings,
+    #[command(flatten)]
+    pub manager: manager::Flags,
+}

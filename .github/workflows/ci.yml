@@ -19,21 +19,36 @@ env:
 jobs:
   checks:
     runs-on: ubuntu-24.04
-    timeout-minutes: 60
+    # Above the sum of the limits in .ci/run and its builds, so that a step which hangs is named.
+    timeout-minutes: 180
     steps:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component rustfmt,clippy
       - uses: mamba-org/setup-micromamba@v2
-      - name: Let Chromium make its sandbox
+      - name: Let Chromium and the libvirt host make their namespaces
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
+
+  go-vet:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-go@v6
+        with:
+          go-version-file: e2e/upstream/go.mod
+          cache-dependency-path: e2e/upstream/go.sum
+      - run: go vet -tags=e2e ./...
+        working-directory: e2e/upstream
 
   kind:
     # The runner's image has Docker, kind and kubectl.
     runs-on: ubuntu-24.04
-    timeout-minutes: 60
+    timeout-minutes: 120
     steps:
       - uses: actions/checkout@v5
         with:

@@ -14,9 +14,10 @@ jobs:
   build:
     strategy:
       matrix:
-        # The oldest Ubuntu on offer, so that the programs ask for an old glibc.
-        runner: [ubuntu-22.04, ubuntu-22.04-arm, macos-15, macos-15-intel]
+        runner: [ubuntu-24.04, ubuntu-24.04-arm, macos-15, macos-15-intel]
     runs-on: ${{ matrix.runner }}
+    # The Dockerfile's image, so that the programs ask for an old glibc however new the runner is.
+    container: ${{ startsWith(matrix.runner, 'ubuntu') && 'rust:1.95-bookworm' || '' }}
     timeout-minutes: 90
     steps:
       - uses: actions/checkout@v5
@@ -53,7 +54,7 @@ jobs:
       # Every runner writes the same manifests.
       - run: >-
           gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --verify-tag --generate-notes
-          built/*/acme-* built/ubuntu-22.04/infrastructure-acme/*/*
+          built/*/acme-* built/ubuntu-24.04/infrastructure-acme/*/*
         env:
           GH_TOKEN: ${{ github.token }}
 

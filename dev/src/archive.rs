@@ -3,14 +3,14 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use capi_testbed::{Scratch, cargo_in};
+use anyhow::{Context, Result};
+use capi_provider_tools::{dist, generate};
+use capi_testbed::Scratch;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use sha2::{Digest, Sha256};
 
-use crate::dist::{self, PROVIDER, VERSION};
-use crate::notices;
+use crate::{PROVIDER, VERSION, acme, notices};
 
 /// The folders of the three programs' packages.
 const PACKAGES: [&str; 3] = [".", "fakecloud", "e2e/conformance"];
@@ -32,15 +32,12 @@ pub struct Options {
 }
 
 pub fn run(root: &Path, options: &Options) -> Result<()> {
-    let read =
-        |path| fs::read_to_string(root.join(path)).with_context(|| format!("cannot read {path}"));
-    let cloud = dist::with_image(
-        &read("deploy/fakecloud.yaml")?,
-        options.fakecloud_image.as_deref(),
-    )?;
+    let cloud = generate::read(root, "deploy/fakecloud.yaml")?;
+    let cloud = dist::with_image(&cloud, options.fakecloud_image.as_deref(), VERSION)?;
     // In a release, the files that it names lie beside it.
-    let conformance = read("e2e/acme/conformance.yaml")?.replace("../../deploy", ".");
-    let release = dist::repository(root, &options.out, options.image.as_deref())?;
+    let conformance =
+        generate::read(root, "e2e/acme/conformance.yaml")?.replace("../../deploy", ".");
+    let release = dist::repository(&acme(), &options.out, options.image.as_deref())?;
     fs::write(release.join("fakecloud.yaml"), cloud)?;
     fs::write(release.join("conformance.yaml"), conformance)?;
     println!(
@@ -55,7 +52,7 @@ pub fn run(root: &Path, options: &Options) -> Result<()> {
     let programs = Scratch::new()?;
     PACKAGES
         .iter()
-        .try_for_each(|package| install(&root.join(package), programs.path()))?;
+        .try_for_each(|package| dist::install(&root.join(package), programs.path()))?;
     let mut files = vec![
         root.join("LICENSE"),
         programs.write("THIRD-PARTY-NOTICES", notices::third_party(root)?)?,
@@ -64,26 +61,6 @@ pub fn run(root: &Path, options: &Options) -> Result<()> {
         files.push(entry?.path());
     }
     println!("wrote {}", pack(files, &options.out)?.display());
-    Ok(())
-}
-
-/// Alone, as users install it: a build of the whole workspace would turn on the features that its tests need.
-fn install(package: &Path, into: &Path) -> Result<()> {
-    let mut cargo = cargo_in(package);
-    cargo
-        .args(["install", "--locked", "--no-track", "--path", ".", "--root"])
-        .arg(into);
-    // On PATH, or cargo would advise adding it.
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    cargo.env(
-        "PATH",
-        std::env::join_paths(std::env::split_paths(&path).chain([into.join("bin")]))?,
-    );
-    ensure!(
-        cargo.status().context("cannot run cargo")?.success(),
-        "cannot build {}",
-        package.display()
-    );
     Ok(())
 }
 

@@ -6,9 +6,8 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use capi_provider_tools::generate::{self, File};
 use regex::Regex;
-
-use crate::generate::{self, File};
 
 const GUIDE: &str = "docs/guide.md";
 

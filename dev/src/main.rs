@@ -1,9 +1,8 @@
-use std::path::PathBuf;
 use std::process::ExitCode;
 
-use acme_dev::{archive, example, excerpts, generate, kind, new_provider, reference, upstream};
-use acme_e2e::{bench, root, simulation, soak};
-use capi_provider_tools::update;
+use acme_dev::{IMAGES, acme, archive, example, excerpts, kind, new_provider, reference};
+use acme_e2e::{bench, root, simulation};
+use capi_provider_tools::{generate, images, upstream};
 use clap::{CommandFactory, Parser};
 
 /// The project's own tools.
@@ -13,14 +12,6 @@ enum Command {
     Demo(acme_demo::Options),
     /// Start a provider of your own, from this one
     NewProvider(new_provider::Args),
-    /// Merge this template's later changes into a provider that has no `cargo dev update` of its own yet
-    Update {
-        /// The provider's folder
-        #[arg(value_name = "DIR")]
-        provider: PathBuf,
-        #[command(flatten)]
-        options: update::Options,
-    },
     /// Build a provider for another cloud from examples/, and run the harness on it against a mock
     Example(example::Options),
     /// Write the CRDs, the components file, the reference pages and the guide's code from the source
@@ -34,6 +25,11 @@ enum Command {
         after_help = "Examples:\n  cargo dev dist\n  cargo dev dist --no-archive --image example.com/team/acme-manager:v1"
     )]
     Dist(archive::Options),
+    /// Build the manager's and the cloud's images, and print their names
+    #[command(
+        after_help = "Examples:\n  cargo dev images\n  cargo dev images --base-image debian:bookworm-slim --debug"
+    )]
+    Images(images::Args),
     /// Run the provider and the cloud in a kind cluster of its own, under real Cluster API
     #[command(
         after_help = "Examples:\n  cargo dev kind --dry-run\n  cargo dev kind\n  cargo dev kind --delete"
@@ -48,8 +44,6 @@ enum Command {
     Simulate(simulation::Options),
     /// Measure Acme beside the API server's floor, and beside other providers
     Bench(bench::Options),
-    /// Churn machines under faults, kills and a restart; fail if an instance is doubled, leaked or wrongly deleted
-    Soak(soak::Options),
 }
 
 #[tokio::main]
@@ -67,24 +61,23 @@ async fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Demo(options) => acme_demo::run(&options).await,
         Command::NewProvider(args) => new_provider::run(root(), &args),
-        Command::Update { provider, options } => update::run(&provider, &options),
         Command::Example(options) => example::run(root(), &options),
         Command::Generate { check } => {
             let files = [
-                generate::manifests(root())?,
-                reference::pages(Command::command()),
+                generate::manifests(&acme())?,
+                reference::pages(Command::command())?,
                 vec![excerpts::guide(root())?],
             ]
             .concat();
             generate::write(root(), &files, check)
         }
         Command::Dist(options) => archive::run(root(), &options),
+        Command::Images(args) => images::run(root(), &IMAGES, &args),
         Command::Kind(options) => kind::run(root(), &options),
-        Command::Upstream(options) => upstream::run(root(), &options, &["fakecloud"]).await,
+        Command::Upstream(options) => upstream::run(&acme(), &options, &["fakecloud"]).await,
         Command::Simulate(options) => {
             tokio::task::spawn_blocking(move || simulation::main(&options)).await?
         }
         Command::Bench(options) => bench::run(&options).await,
-        Command::Soak(options) => soak::run(&options).await,
     }
 }

@@ -1,8 +1,10 @@
 # capi-conformance run conformance.yaml
 # Programs are found beside capi-conformance or on PATH. Add `--var DEPLOY=.` if the components file is in this folder.
+cloud: mock # or `real`, once the manager calls a real one
 components: ${DEPLOY:=../../deploy}/infrastructure-components.yaml
 
 variables:
+  ACME_CLOUD_ENDPOINT: http://127.0.0.1:${PROXY_PORT}
   CLOUD: http://127.0.0.1:${CLOUD_PORT}
   CLOUD_TOKEN: a-token-for-the-fake-cloud
 files:
@@ -26,12 +28,10 @@ machine:
   kind: AcmeMachine
   spec: {}
 machineChange: {instanceType: medium}
-# pools: begin
 machinePool:
   apiVersion: infrastructure.cluster.x-k8s.io/v1alpha1
   kind: AcmeMachinePool
   spec: {}
-# pools: end
 
 instances:
   list: [fakecloud, "--endpoint=${CLOUD}", "--token-file=${TOKEN_FILE}", instances, list, -o, json]
@@ -43,9 +43,7 @@ resources:
   list:
   - [fakecloud, "--endpoint=${CLOUD}", "--token-file=${TOKEN_FILE}", load-balancers, list, --live, -o, id]
   - [fakecloud, "--endpoint=${CLOUD}", "--token-file=${TOKEN_FILE}", networks, list, --live, -o, id]
-  # pools: begin
   - [fakecloud, "--endpoint=${CLOUD}", "--token-file=${TOKEN_FILE}", groups, list, --live, -o, id]
-  # pools: end
 endpoint:
   targets: [fakecloud, "--endpoint=${CLOUD}", "--token-file=${TOKEN_FILE}", load-balancers, targets,
     "--host=${ENDPOINT_HOST}", "--port=${ENDPOINT_PORT}"]

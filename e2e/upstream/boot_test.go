@@ -81,7 +81,7 @@ func relaySignal(ctx context.Context, kube client.Client, namespace, tag string)
 	return nil
 }
 
-// publishClusterInfo writes what kubeadm would have. The spec reads the address there, for its script.
+// publishClusterInfo writes what kubeadm would have. Specs read the management cluster's address there.
 func publishClusterInfo(ctx context.Context, cluster framework.ClusterProxy) error {
 	config, err := clientcmd.Write(clientcmdapi.Config{
 		Clusters: map[string]*clientcmdapi.Cluster{"": {Server: cluster.GetRESTConfig().Host}},

@@ -6,6 +6,7 @@ variables:
   KUBERNETES_VERSION_UPGRADE_TO: v1.36.1
   ETCD_VERSION_UPGRADE_TO: 3.6.6-0
   COREDNS_VERSION_UPGRADE_TO: v1.12.1
+  AUTOSCALER_WORKLOAD: autoscaler.yaml
 
 # How long to wait, and how often to look.
 # EDIT: a real cloud needs longer than the fake one.
@@ -24,6 +25,10 @@ intervals:
   # Five polls in a row must agree.
   default/wait-resource-versions-become-stable: [4m, 10s]
   default/wait-resource-versions-remain-stable: [1m, 10s]
+  autoscaler/wait-autoscaler: [5m, 2s]
+  autoscaler/wait-controllers: [5m, 2s]
+  node-drain/wait-deployment-available: [3m, 2s]
+  node-drain/wait-machine-deleted: [4m, 2s]
   kcp-remediation/wait-machines: [5m, 2s]
   kcp-remediation/check-machines-stable: [10s, 2s]
   kcp-remediation/wait-machine-provisioned: [5m, 2s]

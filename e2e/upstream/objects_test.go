@@ -60,9 +60,7 @@ func ourOwners(hasTopology bool) ownerRules {
 		"AcmeMachine":         theirs["DevMachine"],
 		"AcmeMachineTemplate": theirs["DevMachineTemplate"],
 
-		// pools: begin
 		"AcmeMachinePoolTemplate": theirs["DevMachinePoolTemplate"],
-		// pools: end
 
 		"ConfigMap": framework.KubernetesReferenceAssertions["ConfigMap"],
 		"Secret": func(secret types.NamespacedName, owners []metav1.OwnerReference) error {

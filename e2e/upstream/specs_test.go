@@ -31,10 +31,17 @@ var specs = []spec{
 	{"ClusterDeletion", clusterDeletion},
 	{"MachineDeploymentRemediation", machineDeploymentRemediation},
 	{"MachineDeploymentScale", machineDeploymentScale},
-	// pools: begin
 	{"MachinePool", machinePool},
-	// pools: end
 	{"KCPAdoption", kcpAdoption},
+	{"NodeDrainTimeout", nodeDrainTimeout},
+	{"Autoscaler", autoscaler},
+}
+
+// What `cargo dev upstream` must know of a spec. With "pods", the fake cloud gives its clusters real Kubernetes.
+// With "on-request", it runs only when it is named, since it needs a program of its own.
+var marks = map[string]string{
+	"NodeDrainTimeout": "pods",
+	"Autoscaler":       "pods on-request",
 }
 
 func quickStart(s *suite, flavour string) {

@@ -22,7 +22,7 @@ import (
 
 // The arguments after these flags are the command of the fake cloud's client, if there is one.
 var (
-	listSpecs        = flag.Bool("e2e.list", false, "print the specs' names, and run none")
+	listSpecs        = flag.Bool("e2e.list", false, "print the specs' names and marks, and run none")
 	specName         = flag.String("e2e.spec", "", "the spec to run")
 	kubeconfig       = flag.String("e2e.kubeconfig", "", "the management cluster, with the provider installed")
 	clusterctlConfig = flag.String("e2e.clusterctl-config", "", "a config that names the release")
@@ -42,7 +42,7 @@ func TestMain(m *testing.M) {
 	flag.Parse()
 	if *listSpecs {
 		for _, spec := range specs {
-			fmt.Println(spec.name)
+			fmt.Println(spec.name, marks[spec.name])
 		}
 		return
 	}

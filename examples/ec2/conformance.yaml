@@ -1,4 +1,5 @@
-# `cargo dev example ec2` runs this, and sets MOTO. Everything is on loopback, and the keys are dummies.
+# `cargo dev example ec2` runs this, and sets MOTO_PYTHON. Everything is on loopback, and the keys are dummies.
+cloud: mock
 components: deploy/infrastructure-components.yaml
 
 variables:
@@ -8,11 +9,12 @@ variables:
 helpers:
 - ports: [MOTO_PORT]
   proxies: {PROXY_PORT: MOTO_PORT}
-  command: ["${MOTO}", --host=127.0.0.1, "--port=${MOTO_PORT}"]
+  command: ["${MOTO_PYTHON}", tools/serve_moto.py, "${MOTO_PORT}"]
   env: {AWS_EC2_METADATA_DISABLED: "true"}
+# A deleted cluster waits out --cloud-timeout twice, for its balancer and for its network.
 manager:
   command: [ec2-manager, "--cloud-endpoint=http://127.0.0.1:${PROXY_PORT}", "--default-region=${REGION}",
-    --consistency-window=200ms, --cloud-timeout=10s, --sync-period=5s]
+    --consistency-window=200ms, --cloud-timeout=4s, --sync-period=5s, --cloud-qps=500, --concurrency=32]
 
 objects:
 - apiVersion: v1
@@ -43,4 +45,4 @@ endpoint:
 
 timeouts: {start: 3m, provision: 5m, delete: 5m, react: 3m, quiet: 1s}
 # moto is one Python process, and falls behind if many scenarios run at once.
-maxMachines: 8
+maxMachines: 14

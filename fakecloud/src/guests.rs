@@ -5,7 +5,7 @@
 use std::io::ErrorKind;
 use std::net::IpAddr;
 
-use fakecloud_guest::{Stage, descriptors};
+use fakecloud_guest::{Kubernetes, Stage, descriptors};
 use fakecloud_sdk::{
     AddressKind, Code, CreateLoadBalancer, Instance, NodeReport, NodeState, State,
 };
@@ -22,6 +22,20 @@ pub struct Options {
     /// The host that load balancers advertise [default: the address that they listen on]
     #[arg(long, value_name = "HOST")]
     balancer_host: Option<String>,
+    /// What workload clusters run
+    #[arg(long, value_name = "KIND", default_value = "simulated")]
+    kubernetes: Kind,
+    /// The most clusters that may run real Kubernetes at once. Each takes about 500 MiB
+    #[arg(long, value_name = "N", default_value_t = 8, value_parser = clap::value_parser!(u16).range(1..))]
+    max_real_clusters: u16,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum Kind {
+    /// A light imitation, inside the cloud's process, in which no workload runs
+    Simulated,
+    /// Kubernetes' own etcd, API server, controller manager and scheduler, with simulated kubelets
+    Real,
 }
 
 pub struct Host {
@@ -31,7 +45,7 @@ pub struct Host {
 }
 
 impl Host {
-    pub fn new(options: Options) -> anyhow::Result<Self> {
+    pub async fn new(options: Options) -> anyhow::Result<Self> {
         let bind = options.balancer_bind;
         anyhow::ensure!(
             options.balancer_host.is_some() || !bind.is_unspecified(),
@@ -46,9 +60,13 @@ impl Host {
             is_name || advertised.parse::<IpAddr>().is_ok(),
             "--balancer-host takes a DNS name or an IP address, with no scheme or port; {advertised:?} is neither"
         );
+        let real = match options.kubernetes {
+            Kind::Simulated => None,
+            Kind::Real => Some(Kubernetes::find(options.max_real_clusters).await?),
+        };
         Ok(Self {
             bind,
-            guests: fakecloud_guest::Guests::new(bind, &advertised),
+            guests: fakecloud_guest::Guests::new(bind, &advertised, real),
             advertised,
         })
     }

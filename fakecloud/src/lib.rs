@@ -12,3 +12,5 @@ mod server;
 
 #[doc(hidden)]
 pub use cli::{command, main};
+#[doc(hidden)]
+pub use server::{openapi::document as openapi, wire};

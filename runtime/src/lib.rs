@@ -1,6 +1,6 @@
-//! What a Cluster API infrastructure provider depends on, and never copies.
+//! What runs a Cluster API infrastructure provider's plans.
 //!
-//! A provider decides what the contract means for each of its objects, in a *plan*. This library
+//! `capi-provider-contract` decides what the contract means for each object, in a *plan*. This library
 //! does the rest: it watches the objects, queues them, runs the plans, limits calls to the cloud,
 //! holds the Lease and serves health and metrics. It knows no cloud.
 //!

@@ -1,5 +1,6 @@
+use capi_provider_contract::api::{ClusterStatus, InfraCluster};
 use capi_provider_runtime::Names;
-use capi_provider_runtime::capi::{Conditions, Endpoint, FailureDomain, Initialization};
+use capi_provider_runtime::capi::Endpoint;
 use capi_provider_runtime::crd::Crd;
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -26,7 +27,7 @@ pub fn crd(names: &Names) -> Crd {
     namespaced
 )]
 #[kube(
-    status = "AcmeClusterStatus",
+    status = "ClusterStatus",
     derive = "Default",
     doc = "The endpoint, zones and credentials of one Cluster."
 )]
@@ -100,74 +101,16 @@ pub struct IdentityRef {
     pub name: String,
 }
 
-/// What the provider last saw. All of it can be rebuilt from the cloud.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct AcmeClusterStatus {
-    /// Tells Cluster API that the cluster's infrastructure has been provisioned.
-    pub initialization: Option<Initialization>,
+impl InfraCluster for AcmeCluster {
+    fn control_plane_endpoint(&self) -> Option<&Endpoint> {
+        self.spec.control_plane_endpoint.as_ref()
+    }
 
-    /// `Ready` says what the cluster waits for, or what is wrong. `Paused` says whether it is left alone.
-    pub conditions: Option<Conditions>,
+    fn secret(&self) -> Option<&str> {
+        Some(&self.spec.identity_ref.as_ref()?.name)
+    }
 
-    /// The cloud's zones, over which Cluster API spreads machines.
-    #[schemars(length(min = 1, max = 100))]
-    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
-    pub failure_domains: Option<Vec<FailureDomain>>,
-
-    /// The parts of the cluster's own network, once all of them are in place. Machines are launched into it.
-    #[schemars(length(max = 256))]
-    pub network: Option<Vec<NetworkPart>>,
-
-    /// True while the endpoint is in place. Contracts before v1beta2 read this field.
-    pub ready: Option<bool>,
-}
-
-/// One part of a cluster's network.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-pub struct NetworkPart {
-    /// What it is, such as `network` or `subnet`.
-    pub kind: String,
-    /// The zone that it is in, if it is in only one.
-    pub zone: Option<String>,
-    /// Its id at the cloud.
-    pub id: String,
-}
-
-impl AcmeCluster {
-    /// False if the user has asked for no load balancer.
-    pub fn allows_balancer(&self) -> bool {
+    fn allows_balancer(&self) -> bool {
         self.spec.load_balancer != Some(false)
-    }
-
-    /// True once it has been ready, in this management cluster.
-    pub fn was_provisioned(&self) -> bool {
-        self.status
-            .as_ref()
-            .is_some_and(|status| status.initialization == Initialization::DONE)
-    }
-
-    /// The network that the status shows.
-    pub fn network(&self) -> &[NetworkPart] {
-        self.status
-            .as_ref()
-            .and_then(|status| status.network.as_deref())
-            .unwrap_or_default()
-    }
-
-    /// The Secret that `identityRef` names.
-    pub fn secret(&self) -> Option<&str> {
-        self.spec
-            .identity_ref
-            .as_ref()
-            .map(|identity| identity.name.as_str())
-    }
-
-    /// The endpoint, once it has a host.
-    pub fn endpoint(&self) -> Option<&Endpoint> {
-        self.spec
-            .control_plane_endpoint
-            .as_ref()
-            .filter(|endpoint| endpoint.has_host())
     }
 }

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
+use capi_provider_contract::api::{InfraMachine, MachineStatus};
 use capi_provider_runtime::Names;
-use capi_provider_runtime::capi::{Address, Conditions, Initialization};
 use capi_provider_runtime::crd::Crd;
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -24,7 +24,7 @@ pub fn crd(names: &Names) -> Crd {
     namespaced
 )]
 #[kube(
-    status = "AcmeMachineStatus",
+    status = "MachineStatus",
     derive = "Default",
     doc = "One instance at the Acme cloud, for one Machine."
 )]
@@ -98,33 +98,8 @@ pub struct AcmeMachineSpec {
     pub tags: Option<BTreeMap<String, String>>,
 }
 
-/// What the provider last saw. All of it can be rebuilt from the cloud.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct AcmeMachineStatus {
-    /// Tells Cluster API that the instance has been provisioned.
-    pub initialization: Option<Initialization>,
-
-    /// `Ready` says what the machine waits for, or what is wrong. `Paused` says whether it is left alone.
-    pub conditions: Option<Conditions>,
-
-    /// The instance's addresses, the internal one first.
-    #[schemars(length(max = 256))]
-    pub addresses: Option<Vec<Address>>,
-
-    /// The zone that the instance is in.
-    #[schemars(length(min = 1, max = 256))]
-    pub failure_domain: Option<String>,
-
-    /// True if the cloud may take the instance back.
-    pub interruptible: Option<bool>,
-
-    /// True while the instance runs. Contracts before v1beta2 read this field.
-    pub ready: Option<bool>,
-
-    /// Set if the machine has failed for good and must be replaced: `InvalidConfiguration` or `UpdateError`.
-    pub failure_reason: Option<String>,
-
-    /// Explains `failureReason`.
-    pub failure_message: Option<String>,
+impl InfraMachine for AcmeMachine {
+    fn provider_id(&self) -> Option<&str> {
+        self.spec.provider_id.as_deref()
+    }
 }

@@ -8,32 +8,17 @@
 
 mod cluster;
 mod machine;
-// pools: begin
 mod pool;
-// pools: end
 mod template;
 
 use capi_provider_runtime::Names;
 use capi_provider_runtime::crd::Crd;
 
-// The rest of the provider knows our kinds only by the contract's words.
-pub use self::cluster::{
-    AcmeCluster as InfraCluster, AcmeClusterSpec as InfraClusterSpec,
-    AcmeClusterStatus as InfraClusterStatus, NetworkPart,
-};
-pub use self::machine::{
-    AcmeMachine as InfraMachine, AcmeMachineSpec as InfraMachineSpec,
-    AcmeMachineStatus as InfraMachineStatus,
-};
-// pools: begin
-pub use self::pool::{
-    AcmeMachinePool as InfraMachinePool, AcmeMachinePoolStatus as InfraMachinePoolStatus,
-};
-// pools: end
-pub use self::template::{
-    AcmeMachineTemplate as InfraMachineTemplate,
-    AcmeMachineTemplateStatus as InfraMachineTemplateStatus,
-};
+// The adapter knows our kinds by the contract's words.
+pub use self::cluster::{AcmeCluster as InfraCluster, AcmeClusterSpec as InfraClusterSpec};
+pub use self::machine::{AcmeMachine as InfraMachine, AcmeMachineSpec as InfraMachineSpec};
+pub use self::pool::AcmeMachinePool as InfraMachinePool;
+pub use self::template::AcmeMachineTemplate as InfraMachineTemplate;
 
 pub const ABOUT: &str = "The Cluster API infrastructure provider for the Acme cloud";
 
@@ -54,9 +39,7 @@ pub fn crds() -> Vec<Crd> {
         template::cluster_template_crd(&NAMES),
         machine::crd(&NAMES),
         template::machine_template_crd(&NAMES),
-        // pools: begin
         pool::crd(&NAMES),
         pool::template_crd(&NAMES),
-        // pools: end
     ]
 }

@@ -1,7 +1,8 @@
 //! The pool and its template. Your cloud's fields are the machine's, so there is nothing to edit here.
 
+use capi_provider_contract::api::{InfraMachinePool, PoolStatus, Rollout};
 use capi_provider_runtime::Names;
-use capi_provider_runtime::capi::{Conditions, Initialization, Template};
+use capi_provider_runtime::capi::Template;
 use capi_provider_runtime::crd::Crd;
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -36,7 +37,7 @@ pub fn template_crd(names: &Names) -> Crd {
     namespaced
 )]
 #[kube(
-    status = "AcmeMachinePoolStatus",
+    status = "PoolStatus",
     derive = "Default",
     doc = "One group of instances at the Acme cloud, for one MachinePool."
 )]
@@ -71,48 +72,29 @@ pub struct AcmeMachinePoolSpec {
     #[schemars(inner(length(min = 1, max = 512)), extend("x-kubernetes-list-type" = "atomic"))]
     pub provider_id_list: Option<Vec<String>>,
 
-    /// Each member, in a machine's fields. A change replaces the members, a few at a time.
+    /// Each member, in a machine's fields. A change to the tags reaches the members in place. Any other replaces them, a few at a time.
     pub template: Option<AcmeMachineSpec>,
 
     /// How many members are replaced at a time.
     pub rollout: Option<Rollout>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "self.?maxSurge.orValue(1) > 0 || self.?maxUnavailable.orValue(1) > 0",
-    "message": "with both at 0, no member could ever be replaced: raise maxSurge or maxUnavailable"
-}]))]
-pub struct Rollout {
-    /// How many more members than the MachinePool's replicas may run during a roll. The default is 1.
-    #[schemars(range(min = 0, max = 10000))]
-    pub max_surge: Option<i32>,
+impl InfraMachinePool<AcmeMachineSpec> for AcmeMachinePool {
+    fn provider_id(&self) -> Option<&str> {
+        self.spec.provider_id.as_deref()
+    }
 
-    /// How many fewer members than that may be available during a roll. The default is 0, or 1 if there is no surge.
-    #[schemars(range(min = 0, max = 10000))]
-    pub max_unavailable: Option<i32>,
-}
+    fn provider_id_list(&self) -> &[String] {
+        self.spec.provider_id_list.as_deref().unwrap_or_default()
+    }
 
-/// What the provider last saw. All of it can be rebuilt from the cloud.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct AcmeMachinePoolStatus {
-    /// Tells Cluster API that the pool has been provisioned.
-    pub initialization: Option<Initialization>,
+    fn member_spec(&self) -> AcmeMachineSpec {
+        self.spec.template.clone().unwrap_or_default()
+    }
 
-    /// `Ready` says what the pool waits for, or what is wrong. `Paused` says whether it is left alone.
-    pub conditions: Option<Conditions>,
-
-    /// True once the pool has been provisioned, whatever goes wrong later. Cluster API follows the members only while it is true.
-    pub ready: Option<bool>,
-
-    /// The number of members.
-    pub replicas: Option<i32>,
-
-    /// The kind that stands for each member. It has Cluster API make a Machine for each.
-    #[schemars(length(min = 1, max = 63))]
-    pub infrastructure_machine_kind: Option<String>,
+    fn rollout(&self) -> Rollout {
+        self.spec.rollout.clone().unwrap_or_default()
+    }
 }
 
 /// The pools to make. It cannot change: make a new template, and point to that.

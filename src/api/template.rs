@@ -1,12 +1,10 @@
 //! Templates are immutable through an admission policy (`deploy/manager.yaml`), not through a rule in the schema:
 //! a rule cannot tell a real change from the dry run that ClusterClass depends on.
 
-use std::collections::BTreeMap;
-
+use capi_provider_contract::api::{InfraMachineTemplate, TemplateStatus};
 use capi_provider_runtime::Names;
-use capi_provider_runtime::capi::{Conditions, NodeInfo, Template};
+use capi_provider_runtime::capi::Template;
 use capi_provider_runtime::crd::Crd;
-use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -33,25 +31,17 @@ pub fn cluster_template_crd(names: &Names) -> Crd {
     kind = "AcmeMachineTemplate",
     namespaced
 )]
-#[kube(status = "AcmeMachineTemplateStatus", derive = "Default")]
+#[kube(status = "TemplateStatus", derive = "Default")]
 #[kube(doc = "The AcmeMachines of a MachineDeployment or a control plane.")]
 pub struct AcmeMachineTemplateSpec {
     /// What each AcmeMachine is made from.
     pub template: Template<AcmeMachineSpec>,
 }
 
-/// What a Node made from this template will offer, so that an autoscaler can scale from zero.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct AcmeMachineTemplateStatus {
-    /// The Node's resources.
-    pub capacity: Option<BTreeMap<String, Quantity>>,
-
-    /// The Node's platform.
-    pub node_info: Option<NodeInfo>,
-
-    /// `Ready` says why the capacity is not known, if it is not.
-    pub conditions: Option<Conditions>,
+impl InfraMachineTemplate<AcmeMachineSpec> for AcmeMachineTemplate {
+    fn machine_spec(&self) -> &AcmeMachineSpec {
+        &self.spec.template.spec
+    }
 }
 
 /// The clusters to make. It cannot change: make a new template, and point to that.

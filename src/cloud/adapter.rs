@@ -2,98 +2,43 @@
 // EDIT: this file is where your cloud's SDK goes.
 
 use std::collections::BTreeMap;
-use std::path::Path;
-use std::time::Duration;
+use std::num::NonZero;
 
-use anyhow::Context;
 use async_trait::async_trait;
-use capi_provider_runtime::account::{Error, ErrorKind, Identity, Page};
-use capi_provider_runtime::launch::{Created, Operation};
-use fakecloud_sdk::{self as sdk, Code};
-use k8s_openapi::ByteString;
-use secrecy::{ExposeSecret, SecretString};
-
-use super::convert::{self, classify};
-use super::network::{self, Change};
-use super::seam::{Cloud, Connect, Conventions, Result};
-use super::tags;
-use super::types::{
-    Balancer, BootstrapData, Capacity, Filter, Id, Instance, Launch, NetworkChange, NewBalancer,
-    Part, ProviderId, State, Zone,
+use capi_provider_contract::api::NetworkPart;
+use capi_provider_contract::cloud::{
+    Balancer, BootstrapData, Capacity, Cloud, Conventions, Created, Error, ErrorKind, Filter, Id,
+    Identity, Instance, Launch, Limits, NetworkChange, NewBalancer, Operation, Page, Part,
+    ProviderId, Result, State, Zone,
 };
-// pools: begin
-use super::{Group, GroupTemplate, groups};
-// pools: end
-use crate::api::{InfraClusterSpec, InfraMachineSpec, NAMES};
+use capi_provider_runtime::Names;
+use fakecloud_sdk as sdk;
+use secrecy::ExposeSecret;
 
-pub const EXAMPLES: &str = "Examples:
-  acme-manager --cloud-endpoint http://127.0.0.1:8080 --cloud-token-file token
-  acme-manager --cloud-endpoint http://127.0.0.1:8080 --leader-elect --namespace team-a";
+use super::convert::{self, classify, unless_not_found};
+use super::network::{self, Change};
+use super::{Connector, tags};
+use crate::api::{self, InfraClusterSpec, InfraMachineSpec};
 
-/// This cloud's own flags.
-#[derive(Clone, Debug, clap::Args)]
-pub struct Settings {
-    /// The cloud's URL. Objects cannot change it, so they cannot have a token sent elsewhere.
-    #[arg(long, value_name = "URL")]
-    cloud_endpoint: String,
-}
-
-#[derive(Clone)]
-pub struct Credentials(SecretString);
-
-impl Credentials {
-    pub fn from_secret(data: &BTreeMap<String, ByteString>) -> anyhow::Result<Self> {
-        let token = data.get("token").context("it has no key `token`")?;
-        Ok(Self(sdk::parse_token(&token.0)?))
-    }
-
-    pub fn from_file(path: &Path) -> anyhow::Result<Self> {
-        Ok(Self(sdk::read_token_file(path)?))
-    }
-}
-
-impl PartialEq for Credentials {
-    fn eq(&self, other: &Self) -> bool {
-        self.0.expose_secret() == other.0.expose_secret()
-    }
-}
-
-pub struct Connector(sdk::Client);
-
-impl Connector {
-    pub fn new(settings: &Settings) -> anyhow::Result<Self> {
-        // Each call gets its deadline from the caller, so the SDK's own must never come first.
-        let client = sdk::Client::new(&settings.cloud_endpoint)?
-            .with_timeout(Duration::from_secs(7 * 24 * 3600))
-            .with_user_agent(NAMES.user_agent());
-        Ok(Self(client))
-    }
-}
-
-impl Connect for Connector {
-    fn connect(
-        &self,
-        credentials: &Credentials,
-        region: Option<&str>,
-        account: Option<&str>,
-    ) -> Box<dyn Cloud> {
-        let mut client = self.0.clone().with_token(credentials.0.clone());
-        // This cloud checks the account for us. With one that cannot, ask who the credentials
-        // belong to before you report that anything is not found.
-        if let Some(account) = account {
-            client = client.with_account(account);
-        }
-        if let Some(region) = region {
-            client = client.in_region(region);
-        }
-        Box::new(Adapter(client))
-    }
-}
-
-pub struct Adapter(sdk::Client);
+/// One account, in one region.
+pub struct Adapter(pub(super) sdk::Client);
 
 impl Conventions for Adapter {
+    type Machine = api::InfraMachine;
+    type Cluster = api::InfraCluster;
+    type MachineTemplate = api::InfraMachineTemplate;
+    type Connector = Connector;
     type Change = Change;
+
+    const NAMES: Names = api::NAMES;
+
+    // EDIT: what your cloud allows one account. Its users have other programs that need a share.
+    const LIMITS: Limits = Limits {
+        calls_per_second: NonZero::new(500).unwrap(),
+        reconciles_at_once: NonZero::new(32).unwrap(),
+    };
+
+    const DEFAULT_SCOPE: Option<&str> = Some("region-1");
 
     const HAS_LOAD_BALANCERS: bool = true;
 
@@ -147,30 +92,10 @@ impl Conventions for Adapter {
     }
 }
 
-impl Adapter {
-    /// A client whose creates go into this network, if there is one.
-    fn client_in(&self, network: Option<&str>) -> sdk::Client {
-        match network {
-            Some(id) => self.0.clone().in_network(id),
-            None => self.0.clone(),
-        }
-    }
-
-    fn client_for(&self, launch: &Launch<'_>) -> sdk::Client {
-        let network = launch
-            .network
-            .iter()
-            .find(|part| part.kind == network::NETWORK);
-        self.client_in(network.map(|part| part.id.as_str()))
-    }
-}
-
 #[async_trait]
 impl Cloud for Adapter {
     async fn identity(&self) -> Result<Identity> {
-        Ok(convert::identity(
-            self.0.account_details().await.map_err(classify)?,
-        ))
+        Ok(convert::identity(self.0.account().await.map_err(classify)?))
     }
 
     async fn zones(&self) -> Result<Vec<Zone>> {
@@ -193,44 +118,44 @@ impl Cloud for Adapter {
         })
     }
 
-    async fn launch(&self, launch: &Launch<'_>) -> Result<Created<Instance>> {
-        let request = convert::instance_request(launch);
-        let client = self.client_for(launch);
-        Ok(convert::created(
-            client
-                .request_instance(&launch.key, &request)
+    async fn launch(&self, launch: &Launch<'_, Self>) -> Result<Created<Instance>> {
+        // This cloud may make an instance in two calls, of which the second starts it.
+        if let Some(unfinished) = launch.unfinished {
+            let started = self
+                .0
+                .start_instance(&unfinished.id)
                 .await
-                .map_err(classify)?,
+                .map_err(classify)?;
+            return Ok(Created::Resource(convert::instance(started)));
+        }
+        let request = convert::instance_request(launch);
+        let created = self.0.create_instance(&launch.key, &request).await;
+        Ok(convert::created(
+            created.map_err(classify)?,
+            convert::instance,
         ))
     }
 
     async fn operation(&self, id: &str) -> Result<Operation> {
-        match self.0.operation(id).await {
-            Ok(operation) => Ok(convert::operation(operation)),
-            Err(error) if error.code() == Some(Code::NotFound) => Ok(Operation::Unknown),
-            Err(error) => Err(classify(error)),
-        }
+        let operation = unless_not_found(self.0.operation(id).await)?;
+        Ok(operation.map_or(Operation::Unknown, convert::operation))
     }
 
     async fn instance(&self, id: &Id<Instance>) -> Result<Option<Instance>> {
-        match self.0.instance(id).await {
-            Ok(found) => Ok(Some(found.into())),
-            Err(error) if error.code() == Some(Code::NotFound) => Ok(None),
-            Err(error) => Err(classify(error)),
-        }
+        Ok(unless_not_found(self.0.instance(id).await)?.map(convert::instance))
     }
 
     async fn instances(&self, filter: Filter<'_>, page: Option<String>) -> Result<Page<Instance>> {
         let tags = tags::of_filter(filter);
-        let page = self
-            .0
-            .instances_page(&tags, page.as_deref())
-            .await
-            .map_err(classify)?;
-        Ok(convert::page(page))
+        let page = self.0.instances_page(&tags, page.as_deref()).await;
+        Ok(convert::page(page.map_err(classify)?, convert::instance))
     }
 
-    async fn update(&self, instance: &Instance, spec: &InfraMachineSpec) -> Result<Instance> {
+    async fn update(
+        &self,
+        instance: &Instance,
+        spec: &InfraMachineSpec,
+    ) -> Result<Created<Instance>> {
         let set = tags::of_spec(spec);
         let dropped = instance
             .settings
@@ -238,161 +163,76 @@ impl Cloud for Adapter {
             .filter(|key| !set.contains_key(*key));
         let remove = dropped.cloned().collect();
         let change = sdk::UpdateTags { set, remove };
-        Ok(self
-            .0
-            .update_tags(&instance.id, &change)
-            .await
-            .map_err(classify)?
-            .into())
+        let updated = self.0.update_tags(&instance.id, &change).await;
+        Ok(Created::Resource(convert::instance(
+            updated.map_err(classify)?,
+        )))
     }
 
     async fn terminate(&self, id: &Id<Instance>) -> Result<State> {
-        Ok(self
-            .0
-            .terminate_instance(id)
-            .await
-            .map_err(classify)?
-            .state
-            .into())
+        let ending = self.0.terminate_instance(id).await.map_err(classify)?;
+        Ok(convert::state(ending.state))
     }
 
     async fn balancers(&self, filter: Filter<'_>, page: Option<String>) -> Result<Page<Balancer>> {
         let tags = tags::of_filter(filter);
-        let page = self
-            .0
-            .load_balancers_page(&tags, page.as_deref())
-            .await
-            .map_err(classify)?;
-        Ok(convert::page(page))
+        let page = self.0.load_balancers_page(&tags, page.as_deref()).await;
+        Ok(convert::page(page.map_err(classify)?, convert::balancer))
     }
 
     /// This cloud's balancers find the API server on any port, so `api_server_port` is not needed.
     async fn create_balancer(&self, new: &NewBalancer<'_>) -> Result<Created<Balancer>> {
-        let request = sdk::CreateLoadBalancer {
-            name: new.mark.name.clone(),
-            port: new.port,
-            tags: tags::of_mark(&new.mark),
-        };
-        let network = new
-            .network
-            .iter()
-            .find(|part| part.kind == network::NETWORK);
-        let client = self.client_in(network.map(|part| &*part.id));
+        let request = convert::balancer_request(new);
+        let created = self.0.create_load_balancer(&new.key, &request).await;
         Ok(convert::created(
-            client
-                .request_load_balancer(&new.key, &request)
-                .await
-                .map_err(classify)?,
+            created.map_err(classify)?,
+            convert::balancer,
         ))
     }
 
     async fn delete_balancer(&self, balancer: &Balancer) -> Result<()> {
-        self.0
-            .delete_load_balancer(&balancer.id)
-            .await
-            .map_err(classify)?;
-        Ok(())
+        let deleted = self.0.delete_load_balancer(&balancer.id).await;
+        deleted.map(drop).map_err(classify)
     }
 
     async fn register(&self, balancer: &Balancer, instance: &Id<Instance>) -> Result<()> {
-        self.0
-            .register(&balancer.id, instance)
-            .await
-            .map_err(classify)?;
-        Ok(())
+        let changed = self.0.register(&balancer.id, instance).await;
+        changed.map(drop).map_err(classify)
     }
 
     async fn deregister(&self, balancer: &Balancer, instance: &Id<Instance>) -> Result<()> {
-        self.0
-            .deregister(&balancer.id, instance)
-            .await
-            .map_err(classify)?;
-        Ok(())
+        let changed = self.0.deregister(&balancer.id, instance).await;
+        changed.map(drop).map_err(classify)
     }
 
     async fn network(&self, filter: Filter<'_>, page: Option<String>) -> Result<Page<Part>> {
-        match self
-            .0
-            .networks_page(&tags::of_filter(filter), page.as_deref())
-            .await
-        {
-            Ok(page) => Ok(convert::page(page)),
-            // A cloud that is older than the manager has no networks.
-            Err(error) if error.code() == Some(Code::UnknownRoute) => Ok(Page::last(Vec::new())),
-            Err(error) => Err(classify(error)),
-        }
+        let tags = tags::of_filter(filter);
+        let page = self.0.networks_page(&tags, page.as_deref()).await;
+        Ok(convert::page(page.map_err(classify)?, convert::part))
+    }
+
+    /// This cloud reads networks only as a list.
+    async fn part(&self, named: &NetworkPart) -> Result<Option<Part>> {
+        let mut all = self.0.networks(&[]).await.map_err(classify)?.into_iter();
+        Ok(all.find(|it| it.id == named.id).map(convert::part))
     }
 
     async fn change_network(&self, change: &NetworkChange<'_, Change>) -> Result<Created<Part>> {
         let (key, request) = convert::network_request(change);
-        Ok(convert::created(
-            self.0
-                .create_network(&key, &request)
-                .await
-                .map_err(classify)?,
-        ))
+        let created = self.0.create_network(&key, &request).await;
+        Ok(convert::created(created.map_err(classify)?, convert::part))
     }
 
     async fn remove_part(&self, part: &Part) -> Result<()> {
-        match self.0.delete_network(&part.id).await {
-            Err(error) if error.code() != Some(Code::NotFound) => Err(classify(error)),
-            _ => Ok(()),
-        }
+        unless_not_found(self.0.delete_network(&part.id).await).map(drop)
     }
-    // pools: begin
+}
 
-    async fn groups(&self, filter: Filter<'_>, page: Option<String>) -> Result<Page<Group>> {
-        match self
-            .0
-            .groups_page(&tags::of_filter(filter), page.as_deref())
-            .await
-        {
-            Ok(page) => Ok(convert::page(page)),
-            // A cloud that is older than the manager has no groups.
-            Err(error) if error.code() == Some(Code::UnknownRoute) => Ok(Page::last(Vec::new())),
-            Err(error) => Err(classify(error)),
-        }
-    }
-
-    async fn create_group(
-        &self,
-        template: &GroupTemplate<'_>,
-        size: u32,
-    ) -> Result<Created<Group>> {
-        let client = self.client_for(&template.member);
-        let request = groups::request(template, size);
-        let created = client.create_group(&template.member.key, &request).await;
-        Ok(convert::created(created.map_err(groups::classify)?))
-    }
-
-    async fn set_template(&self, group: &Group, template: &GroupTemplate<'_>) -> Result<()> {
-        let template = groups::launch_template(template);
-        self.0
-            .set_group_template(&group.id, &template)
-            .await
-            .map_err(groups::classify)?;
-        Ok(())
-    }
-
-    async fn resize_group(&self, group: &Group, size: u32) -> Result<()> {
-        self.0
-            .resize_group(&group.id, size)
-            .await
-            .map_err(classify)?;
-        Ok(())
-    }
-
-    async fn remove_member(&self, group: &Id<Group>, member: &Id<Instance>) -> Result<()> {
-        self.0
-            .remove_member(group, member)
-            .await
-            .map_err(classify)?;
-        Ok(())
-    }
-
-    async fn delete_group(&self, group: &Group) -> Result<()> {
-        self.0.delete_group(&group.id).await.map_err(classify)?;
-        Ok(())
-    }
-    // pools: end
+#[test]
+fn a_provider_id_reads_back_as_the_instance_that_it_was_made_for() -> anyhow::Result<()> {
+    capi_provider_contract::cloud::check_provider_id::<Adapter>(&Instance {
+        id: Id::new("i-1"),
+        zone: "zone-a".into(),
+        ..Instance::default()
+    })
 }

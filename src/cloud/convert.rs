@@ -3,17 +3,18 @@
 
 use std::time::Duration;
 
-use capi_provider_runtime::account::{Error, ErrorKind, Identity, Page};
+use capi_provider_contract::cloud::{
+    Balancer, Created, Error, ErrorKind, Id, Identity, Instance, Launch, NetworkChange,
+    NewBalancer, Operation, Page, Part, State,
+};
 use capi_provider_runtime::capi::{Address, AddressKind, Endpoint};
-use capi_provider_runtime::launch::{Created, Operation};
 use fakecloud_sdk::{self as sdk, Code};
 use ipnet::Ipv4Net;
 use secrecy::ExposeSecret;
 use serde::Serialize;
 
 use super::network::{self, Change};
-use super::tags;
-use super::types::{Balancer, Id, Instance, Launch, NetworkChange, Part, State};
+use super::{Adapter, tags};
 use crate::api::InfraMachineSpec;
 
 /// Sorts the SDK's errors by what the caller should do.
@@ -53,17 +54,32 @@ pub fn classify(error: sdk::Error) -> Error {
     error
 }
 
-pub fn page<Theirs: Serialize, Ours: From<Theirs>>(page: sdk::Page<Theirs>) -> Page<Ours> {
+/// `None` only for the cloud's own "no such thing", and never for a proxy's 404.
+pub fn unless_not_found<T>(reply: Result<T, sdk::Error>) -> Result<Option<T>, Error> {
+    match reply {
+        Ok(found) => Ok(Some(found)),
+        Err(error) if error.code() == Some(Code::NotFound) => Ok(None),
+        Err(error) => Err(classify(error)),
+    }
+}
+
+pub fn page<Theirs: Serialize, Ours>(
+    page: sdk::Page<Theirs>,
+    convert: fn(Theirs) -> Ours,
+) -> Page<Ours> {
     Page {
         bytes: serde_json::to_vec(&page.items).map_or(0, |json| json.len()),
-        items: page.items.into_iter().map(Ours::from).collect(),
+        items: page.items.into_iter().map(convert).collect(),
         next: page.next_page_token,
     }
 }
 
-pub fn created<Theirs, Ours: From<Theirs>>(created: sdk::Created<Theirs>) -> Created<Ours> {
+pub fn created<Theirs, Ours>(
+    created: sdk::Created<Theirs>,
+    convert: fn(Theirs) -> Ours,
+) -> Created<Ours> {
     match created {
-        sdk::Created::Now(resource) => Created::Resource(resource.into()),
+        sdk::Created::Now(resource) => Created::Resource(convert(resource)),
         sdk::Created::Later { operation } => Created::Operation(operation.id),
     }
 }
@@ -78,23 +94,32 @@ pub fn operation(operation: sdk::LongOperation) -> Operation {
     }
 }
 
-pub fn identity(details: sdk::AccountDetails) -> Identity {
-    let window = Duration::from_millis(details.account.consistency_window_ms);
-    Identity::new(details.account.id, window)
-        .with_operations(Duration::from_millis(details.longest_operation_ms))
+pub fn identity(account: sdk::Account) -> Identity {
+    Identity {
+        account: account.id,
+        // EDIT: this cloud states both times. If yours does not, allow minutes.
+        consistency_window: Duration::from_millis(account.consistency_window_ms),
+        longest_operation: Duration::from_millis(account.longest_operation_ms),
+    }
 }
 
-pub fn instance_request(launch: &Launch<'_>) -> sdk::CreateInstance {
+pub fn instance_request(launch: &Launch<'_, Adapter>) -> sdk::CreateInstance {
     let mut tags = tags::of_spec(launch.spec);
     tags.extend(tags::of_mark(&launch.mark));
     sdk::CreateInstance {
         name: launch.mark.name.clone(),
         zone: launch.zone.map(Into::into),
+        network: network_of(launch),
         kubernetes_version: launch.kubernetes_version.map(Into::into),
         user_data: sdk::UserData(launch.bootstrap_data.bytes.expose_secret().into()),
         tags,
         ..shape(launch.spec)
     }
+}
+
+pub fn network_of(launch: &Launch<'_, Adapter>) -> Option<String> {
+    let network = launch.network.iter().find(|it| it.kind == network::NETWORK);
+    network.map(|it| it.id.clone())
 }
 
 /// The spec's immutable fields, with their defaults.
@@ -116,6 +141,16 @@ pub fn shape(spec: &InfraMachineSpec) -> sdk::CreateInstance {
         public_ip: public_ip.unwrap_or(false),
         spot: spot.unwrap_or(false),
         ..Default::default()
+    }
+}
+
+pub fn balancer_request(new: &NewBalancer<'_>) -> sdk::CreateLoadBalancer {
+    let network = new.network.iter().find(|it| it.kind == network::NETWORK);
+    sdk::CreateLoadBalancer {
+        name: new.mark.name.clone(),
+        port: new.port,
+        network: network.map(|it| it.id.to_string()),
+        tags: tags::of_mark(&new.mark),
     }
 }
 
@@ -141,69 +176,65 @@ pub fn network_request(request: &NetworkChange<'_, Change>) -> (String, sdk::Cre
     }
 }
 
-impl From<sdk::Network> for Part {
-    fn from(theirs: sdk::Network) -> Self {
-        Self {
-            kind: if theirs.subnet.is_some() {
-                network::SUBNET
-            } else {
-                network::NETWORK
-            },
-            id: Id::new(theirs.id),
-            zone: theirs.subnet.map(|subnet| subnet.zone),
-            state: theirs.state.into(),
-            mark: tags::to_mark(&theirs.tags),
-            details: [(network::CIDR, theirs.cidr)].into(),
-        }
+pub fn part(theirs: sdk::Network) -> Part {
+    Part {
+        kind: if theirs.subnet.is_some() {
+            network::SUBNET
+        } else {
+            network::NETWORK
+        },
+        id: Id::new(theirs.id),
+        zone: theirs.subnet.map(|subnet| subnet.zone),
+        state: state(theirs.state),
+        mark: tags::to_mark(&theirs.tags),
+        details: [(network::CIDR, theirs.cidr)].into(),
     }
 }
 
-impl From<sdk::State> for State {
-    fn from(state: sdk::State) -> Self {
-        match state {
-            sdk::State::Pending => Self::Pending,
-            sdk::State::Running => Self::Running,
-            sdk::State::Stopped => Self::Stopped,
-            sdk::State::Terminating => Self::Terminating,
-            sdk::State::Terminated => Self::Terminated,
-            other => Self::Other(other.to_string()),
-        }
+pub fn state(state: sdk::State) -> State {
+    match state {
+        sdk::State::Pending => State::Pending,
+        sdk::State::Running => State::Running,
+        sdk::State::Stopped => State::Stopped,
+        sdk::State::Terminating => State::Terminating,
+        sdk::State::Terminated => State::Terminated,
+        other => State::Other(other.to_string()),
     }
 }
 
-impl From<sdk::Instance> for Instance {
-    fn from(instance: sdk::Instance) -> Self {
-        let address = |theirs: sdk::Address| Address {
-            kind: match theirs.kind {
-                sdk::AddressKind::Private => AddressKind::InternalIP,
-                sdk::AddressKind::Public => AddressKind::ExternalIP,
-            },
-            address: theirs.address,
-        };
-        Self {
-            id: Id::new(instance.id),
-            zone: instance.zone,
-            state: instance.state.into(),
-            state_reason: instance.state_reason,
-            addresses: instance.addresses.into_iter().map(address).collect(),
-            interruptible: instance.spot,
-            mark: tags::to_mark(&instance.tags),
-            settings: tags::from_spec(&instance.tags),
-        }
+pub fn instance(instance: sdk::Instance) -> Instance {
+    let address = |theirs: sdk::Address| Address {
+        kind: match theirs.kind {
+            sdk::AddressKind::Private => AddressKind::InternalIP,
+            sdk::AddressKind::Public => AddressKind::ExternalIP,
+        },
+        address: theirs.address,
+    };
+    Instance {
+        id: Id::new(instance.id),
+        zone: instance.zone,
+        state: if instance.never_started {
+            State::Unfinished
+        } else {
+            state(instance.state)
+        },
+        state_reason: instance.state_reason,
+        addresses: instance.addresses.into_iter().map(address).collect(),
+        interruptible: instance.spot,
+        mark: tags::to_mark(&instance.tags),
+        settings: tags::from_spec(&instance.tags),
     }
 }
 
-impl From<sdk::LoadBalancer> for Balancer {
-    fn from(balancer: sdk::LoadBalancer) -> Self {
-        Self {
-            id: Id::new(balancer.id),
-            state: balancer.state.into(),
-            endpoint: Endpoint {
-                host: Some(balancer.host),
-                port: Some(balancer.port.into()),
-            },
-            targets: balancer.targets.into_iter().map(Id::new).collect(),
-            mark: tags::to_mark(&balancer.tags),
-        }
+pub fn balancer(balancer: sdk::LoadBalancer) -> Balancer {
+    Balancer {
+        id: Id::new(balancer.id),
+        state: state(balancer.state),
+        endpoint: Endpoint {
+            host: Some(balancer.host),
+            port: Some(balancer.port.into()),
+        },
+        targets: balancer.targets.into_iter().map(Id::new).collect(),
+        mark: tags::to_mark(&balancer.tags),
     }
 }

@@ -1,9 +1,9 @@
 //! A cluster's own network at the Acme cloud: one network, and a subnet of it in each zone.
 // EDIT: the parts of a network at your cloud. If it has none, delete this file.
 
+use capi_provider_contract::cloud::{Id, Part, Zone};
 use ipnet::Ipv4Net;
 
-use super::types::{Id, Part, Zone};
 use crate::api::InfraClusterSpec;
 
 pub const NETWORK: &str = "network";

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use capi_provider_runtime::launch::Mark;
+use capi_provider_contract::cloud::{Filter, Mark};
 
-use super::types::Filter;
 use crate::api::{InfraMachineSpec, NAMES};
 
 type Tags = BTreeMap<String, String>;

@@ -2,6 +2,10 @@
 //! All of this is internal: the product is `cargo dev demo`.
 #![doc(hidden)]
 
+mod cluster_api;
+mod private;
+
+use std::cell::Cell;
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
@@ -12,37 +16,68 @@ use capi_testbed::{Core, Manager, builders, quoted, wait_for};
 use fakecloud_guest::sample::SampleCluster;
 use fakecloud_sdk::{Effect, Fault, Operation};
 use serde_json::{Value, json};
+use tokio::process::Command;
 
-/// Run the whole system on this machine, and tell what happens
+use crate::cluster_api::Clusterctl;
+
+/// Run the whole system on this machine, and tell what happens. With CAPI_PROGRAMS, it runs real Cluster API
 #[derive(clap::Parser)]
 #[command(bin_name = "cargo dev demo")]
 pub struct Options {
     /// End after the story, even on a terminal
     #[arg(long)]
     once: bool,
+    /// Stay up after the story, even with no terminal
+    #[arg(long, conflicts_with = "once")]
+    stay: bool,
+    /// What workload clusters run: a light simulation, or Kubernetes' own programs
+    #[arg(long, value_name = "KIND", default_value = "simulated", value_parser = ["simulated", "real"])]
+    kubernetes: String,
+    /// How the demo tells itself that it runs in its private network
+    #[arg(long, hide = true)]
+    sockets: Option<PathBuf>,
 }
 
 /// With no terminal, it ends after the story.
 pub async fn run(options: &Options) -> Result<()> {
+    let core = Core::from_env();
+    if let Core::Real { folder, .. } = &core
+        && options.sockets.is_none()
+    {
+        Clusterctl::find(folder)?;
+        return private::enter().await;
+    }
     // Before the story's clock starts.
     acme_rig::build()?;
-    let stay = !options.once && std::io::stdout().is_terminal();
+    let is_told = Cell::new(false);
     // Whichever way this ends, dropping the demo ends its processes.
     let demo = async {
-        let demo = Demo::start().await?;
-        demo.story().await?;
-        let workload = demo.finale().await?;
-        if stay {
-            demo.invite(&workload)?;
-            tokio::signal::ctrl_c().await?;
+        let demo = Demo::start(core, &options.kubernetes).await?;
+        let tell = async {
+            let (workload, clusterctl) = demo.tell().await?;
+            is_told.set(true);
+            if options.stay || !options.once && std::io::stdout().is_terminal() {
+                demo.invite(&workload, clusterctl.as_ref())?;
+                std::future::pending::<()>().await;
+            }
+            Ok(())
+        };
+        match &options.sockets {
+            Some(sockets) => tokio::select! {
+                told = tell => told,
+                failure = private::publish(sockets, async || demo.ports().await) => failure,
+            },
+            None => tell.await,
         }
-        Ok(())
     };
     tokio::select! {
         biased;
-        told = demo => told,
-        _ = tokio::signal::ctrl_c() => anyhow::bail!("interrupted"),
+        told = demo => return told,
+        _ = tokio::signal::ctrl_c() => {}
+        _ = private::outer_ends(), if options.sockets.is_some() => {}
     }
+    ensure!(is_told.get(), "interrupted");
+    Ok(())
 }
 
 struct Demo {
@@ -64,10 +99,10 @@ fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
 }
 
 impl Demo {
-    async fn start() -> Result<Self> {
+    async fn start(core: Core, kubernetes: &str) -> Result<Self> {
         let started = Instant::now();
         let rig = Rig::start(capi_testbed::Options {
-            core: Core::StandIn,
+            core,
             ..Default::default()
         })
         .await?;
@@ -81,8 +116,15 @@ impl Demo {
         let world = rig
             .world(
                 "default",
-                rig.cloud(&["--boot-time", "1s", "--terminate-time", "500ms"])
-                    .await?,
+                rig.cloud(&[
+                    "--boot-time",
+                    "1s",
+                    "--terminate-time",
+                    "500ms",
+                    "--kubernetes",
+                    kubernetes,
+                ])
+                .await?,
             )
             .await?;
         say(
@@ -112,6 +154,35 @@ impl Demo {
 
     fn say(&self, line: impl AsRef<str>) {
         say(self.started, line.as_ref());
+    }
+
+    /// Gives the kubeconfig of the cluster that stays up.
+    async fn tell(&self) -> Result<(PathBuf, Option<Clusterctl>)> {
+        let (workload, clusterctl) = if let Core::Real { folder, .. } = self.rig.bed.core() {
+            let clusterctl = Clusterctl::new(folder, self)?;
+            (clusterctl.make_cluster(self).await?, Some(clusterctl))
+        } else {
+            self.story().await?;
+            (self.finale().await?, None)
+        };
+        self.show(self.rig.bed.kubeconfig(), "acmemachines").await?;
+        self.show(&workload, "nodes").await?;
+        Ok((workload, clusterctl))
+    }
+
+    /// Those that the user's tools connect to.
+    async fn ports(&self) -> Result<Vec<u16>> {
+        let cloud = &self.world.cloud;
+        let mut ports: Vec<_> = cloud.balancers().await?.iter().map(|it| it.port).collect();
+        ports.extend(self.rig.bed.config()?.cluster_url.port_u16());
+        ports.extend(
+            cloud
+                .url
+                .rsplit(':')
+                .next()
+                .and_then(|port| port.parse::<u16>().ok()),
+        );
+        Ok(ports)
     }
 
     async fn story(&self) -> Result<()> {
@@ -241,14 +312,11 @@ impl Demo {
                 })
                 .await?;
         }
-        self.say("A new cluster is up. Its instances booted a simulated Kubernetes, and its Machines are Running.");
-        self.kubectl(self.rig.bed.kubeconfig(), "acmemachines")
-            .await?;
-        self.kubectl(&kubeconfig, "nodes").await?;
+        self.say("A new cluster is up. Its instances have booted Kubernetes, and its Machines are Running.");
         Ok(kubeconfig)
     }
 
-    fn invite(&self, workload: &Path) -> Result<()> {
+    fn invite(&self, workload: &Path, clusterctl: Option<&Clusterctl>) -> Result<()> {
         let cloud = &self.world.cloud;
         let (kubectl, management) = (
             quoted(self.kubectl_path()?),
@@ -277,8 +345,11 @@ impl Demo {
             quoted(workload)
         );
         println!("  fakecloud instances list");
+        match clusterctl {
+            Some(clusterctl) => clusterctl.invite(),
+            None => println!("  kubectl delete machine demo-worker-2"),
+        }
         println!("  fakecloud faults add error --probability 0.3");
-        println!("  kubectl delete machine demo-worker-2");
         println!("  tail {}", quoted(self.manager.log_path()));
         Ok(())
     }
@@ -365,22 +436,38 @@ impl Demo {
             .context("the demo needs kubectl; put it in KUBEBUILDER_ASSETS")
     }
 
-    async fn kubectl(&self, kubeconfig: &Path, kind: &str) -> Result<()> {
-        let mut command = tokio::process::Command::new(self.kubectl_path()?);
+    async fn kubectl(&self, kubeconfig: &Path, words: &[&str]) -> Result<String> {
+        let mut command = Command::new(self.kubectl_path()?);
         command
             .arg("--kubeconfig")
             .arg(kubeconfig)
             .arg("--cache-dir")
-            .arg(self.rig.bed.folder())
-            .args(["get", kind]);
-        let output = command.kill_on_drop(true).output().await?;
-        let table = String::from_utf8_lossy(&output.stdout);
+            .arg(self.rig.bed.folder());
+        output(command.args(words)).await
+    }
+
+    async fn show(&self, kubeconfig: &Path, kind: &str) -> Result<()> {
+        let table = self.kubectl(kubeconfig, &["get", kind]).await?;
         ensure!(
             table.lines().count() == 4,
-            "kubectl shows no three {kind}: {table}{}",
-            String::from_utf8_lossy(&output.stderr)
+            "kubectl shows no three {kind}: {table}"
         );
         print!("\n$ kubectl get {kind}\n{table}");
         Ok(())
     }
+}
+
+async fn output(command: &mut Command) -> Result<String> {
+    let program = command.as_std().get_program().display().to_string();
+    let output = command
+        .kill_on_drop(true)
+        .output()
+        .await
+        .with_context(|| format!("cannot run {program}"))?;
+    ensure!(
+        output.status.success(),
+        "{program} failed: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(String::from_utf8(output.stdout)?)
 }

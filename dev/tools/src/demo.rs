@@ -81,6 +81,9 @@ async fn provision(config: &Config, objects: &Objects) -> Result<()> {
     let data = data.unwrap_or("#cloud-config\n");
     let secret = builders::bootstrap_secret(NAMESPACE, BOOTSTRAP_SECRET, CLUSTER, data);
     objects.create(&secret).await?;
+    for object in config.cluster_objects(NAMESPACE, CLUSTER) {
+        objects.create(&object).await?;
+    }
     let cluster = config.cluster(NAMESPACE, CLUSTER);
     let machine = config.machine(NAMESPACE, MACHINE, CLUSTER, Some(BOOTSTRAP_SECRET));
     for object in [&cluster.infra, &cluster.core, &machine.infra, &machine.core] {

@@ -1,9 +1,8 @@
-//! What puts Acme to the test: the rig, the simulation, the soak and the benchmark. All of this is internal.
+//! What puts Acme to the test: the rig, the simulation and the benchmark. All of this is internal.
 #![doc(hidden)]
 
 pub mod bench;
 pub mod simulation;
-pub mod soak;
 
 use std::time::Duration;
 

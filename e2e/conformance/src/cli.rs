@@ -30,9 +30,9 @@ Examples:
   capi-conformance rules machine-finalizer
 
 Exit codes:
-  0  no MUST rule failed
-  1  a MUST rule failed (with --strict: any rule, or a MUST rule was skipped)
-  2  it could not run";
+  0  every MUST rule that applies passed, or was skipped or waived by name
+  1  a MUST rule failed (with --strict: any rule)
+  2  it could not run, or could not check a MUST rule";
 
 /// Checks a Cluster API infrastructure provider against the contract.
 #[derive(Parser)]
@@ -81,7 +81,7 @@ enum Command {
         /// Use this cluster, where the provider is installed, in place of a local testbed
         #[arg(long, value_name = "FILE")]
         kubeconfig: Option<PathBuf>,
-        /// Set a variable, over the environment and the config; may be repeated
+        /// Set a variable, over the config and the environment; may be repeated
         #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
         var: Vec<(String, String)>,
         /// Keep the logs of the manager and the helpers, and the objects, in this folder, with secrets hidden
@@ -139,7 +139,7 @@ struct Reporting {
     /// Accept a known failure, which stays in the report; may be repeated
     #[arg(long, value_name = "ID=REASON", value_parser = waiver)]
     waive: Vec<(String, String)>,
-    /// Exit with 1 when a rule of any level fails, or a MUST rule could not be checked
+    /// Exit with 1 when a rule of any level fails
     #[arg(long)]
     strict: bool,
 }

@@ -11,14 +11,15 @@
 //! manager.restart().await?;
 //! ```
 
+use std::path::{Path, PathBuf};
+
 use anyhow::{Context, Result, ensure};
 use capi_testbed::{
     ManagerOptions, Objects, Options, Process, Program, Provider, Testbed,
     proxy::{CloudProxy, Writes},
 };
-use serde_json::Value;
 
-use crate::config::Config;
+use crate::config::{Config, Helper};
 
 /// A testbed with the provider installed and its helpers running. The caller starts the manager.
 pub struct Launched {
@@ -66,14 +67,19 @@ impl Launched {
             "{}: `components` must name the provider's components file",
             config.place("/components")
         );
+        let manifests = config.manifests()?;
         let programs = helper_programs(config)?;
 
         let bed = Testbed::start_as_usual_cluster(options).await?;
+        bed.install(&manifests).await?;
         let provider = bed.install(&components).await?;
         let mut helpers = Vec::new();
         let mut faults = CloudFaults::default();
         for (helper, program) in config.file.helpers.iter().zip(programs) {
-            let process = bed.spawn("helper", program)?;
+            let process = bed.spawn(
+                "helper",
+                helper_program(config, helper, program, bed.kubeconfig()),
+            )?;
             for port in helper
                 .ports
                 .iter()
@@ -105,38 +111,50 @@ impl Launched {
     }
 }
 
-/// Creates a namespace with the config's `objects`, and gives those.
-pub async fn create_namespace(
-    config: &Config,
-    objects: &Objects,
-    name: &str,
-) -> Result<Vec<Value>> {
-    objects.create_namespace(name).await?;
-    let mut made = Vec::new();
-    for object in config.namespace_objects(name) {
-        made.push(objects.create(&object).await?);
+/// Creates the `objects` of the whole run. The manager must be up, since its webhooks may be asked about them.
+pub async fn create_run_objects(config: &Config, objects: &Objects) -> Result<()> {
+    for (index, object) in config.file.objects.run.iter().enumerate() {
+        let applied = objects.apply(object).await;
+        applied.with_context(|| config.place(&format!("/objects/run/{index}")))?;
     }
-    Ok(made)
+    Ok(())
 }
 
-fn helper_programs(config: &Config) -> Result<Vec<Program>> {
-    let helpers = config
-        .file
-        .helpers
-        .iter()
-        .enumerate()
+/// For those who use one namespace: creates it, and the `objects` that it and the run need.
+pub async fn create_namespace(config: &Config, objects: &Objects, name: &str) -> Result<()> {
+    create_run_objects(config, objects).await?;
+    objects.create_namespace(name).await?;
+    for object in config.namespace_objects(name) {
+        objects.create(&object).await?;
+    }
+    Ok(())
+}
+
+fn helper_programs(config: &Config) -> Result<Vec<PathBuf>> {
+    let helpers = config.file.helpers.iter().enumerate();
+    helpers
         .map(|(index, helper)| {
-            let program = Program::new(
-                config.program(&helper.command, &format!("/helpers/{index}/command"))?,
-            );
-            let program = program
-                .args(&helper.command.arguments)
-                .current_dir(&config.folder);
-            Ok(helper.env.iter().fold(program, |program, (name, value)| {
-                program.env(name, &value.0)
-            }))
-        });
-    helpers.collect()
+            config.program(&helper.command, &format!("/helpers/{index}/command"))
+        })
+        .collect()
+}
+
+/// It gets the administrator's kubeconfig, so that it can play another controller.
+fn helper_program(config: &Config, helper: &Helper, path: PathBuf, kubeconfig: &Path) -> Program {
+    let fill = |text: &String| text.replace("{kubeconfig}", &kubeconfig.to_string_lossy());
+    let program = Program::new(path)
+        .args(helper.command.arguments.iter().map(fill))
+        .current_dir(&config.folder)
+        .env_clear();
+    let mut env = config.environment(Some(kubeconfig));
+    env.extend(
+        helper
+            .env
+            .iter()
+            .map(|(name, value)| (name.clone(), fill(&value.0))),
+    );
+    env.iter()
+        .fold(program, |program, (name, value)| program.env(name, value))
 }
 
 fn manager_options(config: &Config) -> Result<ManagerOptions> {
@@ -168,7 +186,16 @@ fn manager_options(config: &Config) -> Result<ManagerOptions> {
     options = flags
         .iter()
         .fold(options.leading_args(leading), ManagerOptions::arg);
-    Ok(manager.env.iter().fold(options, |options, (name, value)| {
-        options.env(name, &value.0)
-    }))
+    let mut env = config.environment(None);
+    env.extend(
+        manager
+            .env
+            .iter()
+            .map(|(name, value)| (name.clone(), value.0.clone())),
+    );
+    Ok(env
+        .into_iter()
+        .fold(options.env_clear(), |options, (name, value)| {
+            options.env(name, value)
+        }))
 }

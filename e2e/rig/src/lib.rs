@@ -36,11 +36,11 @@ pub fn build() -> Result<Binaries> {
     build_only(root(), Profile::Dev, &["acme-manager", "fakecloud"])
 }
 
-/// The shipped components file, with its variables at their defaults.
+/// The shipped components file, with its variables at their defaults. Each manager is told of its own cloud.
 pub fn components() -> Result<Vec<Manifest>> {
     Ok(manifest::read(
         root().join("deploy/infrastructure-components.yaml"),
-        &Variables::strict(),
+        &Variables::strict().set("ACME_CLOUD_ENDPOINT", "http://cloud.invalid"),
     )?)
 }
 

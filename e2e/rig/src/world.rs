@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use capi_testbed::{Objects, builders, wait_for};
+use kube::api::DeleteParams;
 use serde_json::{Value, json};
 
 use super::{Cloud, PATIENCE};
@@ -155,6 +156,23 @@ impl World {
         self.kube.delete(&pair.core).await?;
         self.gone(&pair.infra).await?;
         self.gone(&pair.core).await
+    }
+
+    /// Deletes it as Argo CD does: the garbage collector deletes all that it owns at once. It does not wait.
+    pub async fn delete_in_foreground(&self, object: &Value) -> Result<()> {
+        let text = |pointer| {
+            object
+                .pointer(pointer)
+                .and_then(Value::as_str)
+                .unwrap_or_default()
+        };
+        let api = self
+            .kube
+            .api(text("/apiVersion"), text("/kind"), &self.ns)
+            .await?;
+        api.delete(text("/metadata/name"), &DeleteParams::foreground())
+            .await?;
+        Ok(())
     }
 
     /// Waits until the cloud holds no instance, group, load balancer or network.

@@ -11,8 +11,10 @@ use serde_json::{Value, json};
 use crate::objects::group;
 
 pub const API_VERSION: &str = "cluster.x-k8s.io/v1beta2";
+pub const IPAM_GROUP: &str = "ipam.cluster.x-k8s.io";
 pub const CLUSTER_NAME_LABEL: &str = "cluster.x-k8s.io/cluster-name";
 pub const CONTROL_PLANE_LABEL: &str = "cluster.x-k8s.io/control-plane";
+pub const PRE_TERMINATE_HOOK_PREFIX: &str = "pre-terminate.delete.hook.machine.cluster.x-k8s.io";
 pub const POOL_NAME_LABEL: &str = "cluster.x-k8s.io/pool-name";
 pub const PAUSED_ANNOTATION: &str = "cluster.x-k8s.io/paused";
 pub const DELETE_FOR_MOVE_ANNOTATION: &str = "clusterctl.cluster.x-k8s.io/delete-for-move";

@@ -11,7 +11,10 @@ use kube::{Api, Client, Config};
 use parking_lot::Mutex;
 use serde_json::json;
 
-use crate::{Objects, Process, Program, Programs, Scratch, free_port, pki::Pki, wait::PATIENCE};
+use crate::{
+    Objects, Options, PATIENCE, Process, Program, Programs, Scratch, free_port, logs::Logs,
+    pki::Pki,
+};
 
 const AUDIT_POLICY: &str = r#"{"apiVersion": "audit.k8s.io/v1", "kind": "Policy",
     "omitStages": ["RequestReceived"], "rules": [{"level": "Metadata"}]}"#;
@@ -38,6 +41,7 @@ pub(crate) struct ControlPlane {
     pub audit_log: Option<PathBuf>,
     pub certificate_folder: PathBuf,
     files: AtomicUsize,
+    pub logs: Logs,
     pub scratch: Scratch,
 }
 
@@ -79,9 +83,15 @@ fn flag(name: &str, path: &Path) -> String {
 
 impl ControlPlane {
     /// Leaves the controller manager to [`Self::restart_controller_manager`].
-    pub async fn start(programs: Programs, audit: bool, admission: Admission) -> Result<Self> {
+    pub async fn start(
+        programs: Programs,
+        options: &Options,
+        admission: Admission,
+    ) -> Result<Self> {
         let scratch = Scratch::new()?;
-        let (etcd, etcd_port) = start_etcd(&programs, &scratch)?;
+        let logs = Logs::new(options.logs.as_deref(), &scratch)?;
+        let etcd_keys = EtcdKeys::write(&scratch)?;
+        let (etcd, etcd_port) = start_etcd(&programs, &scratch, &logs, &etcd_keys)?;
         let admin_token = format!("{:032x}", rand::random::<u128>());
         let access = Access {
             port: free_port()?,
@@ -111,7 +121,10 @@ impl ControlPlane {
         let mut api_server = Program::new(&programs.api_server)
             .env("GOGC", GOGC)
             .args([
-                format!("--etcd-servers=http://127.0.0.1:{etcd_port}"),
+                format!("--etcd-servers=https://127.0.0.1:{etcd_port}"),
+                flag("--etcd-cafile", &etcd_keys.ca),
+                flag("--etcd-certfile", &etcd_keys.certificate),
+                flag("--etcd-keyfile", &etcd_keys.key),
                 format!("--secure-port={}", access.port),
                 flag("--tls-cert-file", &certificate),
                 flag("--tls-private-key-file", &key),
@@ -138,7 +151,7 @@ impl ControlPlane {
             api_server =
                 api_server.arg("--enable-admission-plugins=OwnerReferencesPermissionEnforcement");
         }
-        let audit_log = audit.then(|| scratch.path().join("audit.log"));
+        let audit_log = options.audit.then(|| scratch.path().join("audit.log"));
         if let Some(log) = &audit_log {
             let policy = flag(
                 "--audit-policy-file",
@@ -151,7 +164,7 @@ impl ControlPlane {
             ]);
         }
         etcd.wait_for_port(etcd_port, PATIENCE).await?;
-        let api_server = api_server.spawn(scratch.path().join("kube-apiserver.log"))?;
+        let api_server = api_server.spawn(logs.of("kube-apiserver"))?;
         let (controller_manager, files) = Default::default();
         let plane = Self {
             controller_manager,
@@ -163,6 +176,7 @@ impl ControlPlane {
             audit_log,
             certificate_folder,
             files,
+            logs,
             scratch,
         };
         plane.wait_ready().await?;
@@ -206,7 +220,7 @@ impl ControlPlane {
         ]);
         let mut running = self.controller_manager.lock();
         *running = None;
-        *running = Some(program.spawn(self.scratch.path().join("kube-controller-manager.log"))?);
+        *running = Some(program.spawn(self.logs.of("kube-controller-manager"))?);
         Ok(())
     }
 
@@ -249,11 +263,45 @@ impl ControlPlane {
     }
 }
 
-fn start_etcd(programs: &Programs, scratch: &Scratch) -> Result<(Process, u16)> {
+/// Loopback is open to every user of the host, and etcd holds the Secrets. So it takes only callers who have this
+/// certificate, whose authority signs nothing else.
+struct EtcdKeys {
+    ca: PathBuf,
+    certificate: PathBuf,
+    key: PathBuf,
+}
+
+impl EtcdKeys {
+    fn write(scratch: &Scratch) -> Result<Self> {
+        let pki = Pki::generate()?;
+        Ok(Self {
+            ca: scratch.write("etcd-ca.crt", pki.ca.pem())?,
+            certificate: scratch.write("etcd.crt", pki.certificate.pem())?,
+            key: scratch.write("etcd.key", pki.key.serialize_pem())?,
+        })
+    }
+
+    /// `prefix` is that of the flags for clients, or for peers.
+    fn flags(&self, prefix: &str) -> [String; 4] {
+        [
+            flag(&format!("{prefix}trusted-ca-file"), &self.ca),
+            flag(&format!("{prefix}cert-file"), &self.certificate),
+            flag(&format!("{prefix}key-file"), &self.key),
+            format!("{prefix}client-cert-auth"),
+        ]
+    }
+}
+
+fn start_etcd(
+    programs: &Programs,
+    scratch: &Scratch,
+    logs: &Logs,
+    keys: &EtcdKeys,
+) -> Result<(Process, u16)> {
     let port = free_port()?;
     let (clients, peers) = (
-        format!("http://127.0.0.1:{port}"),
-        format!("http://127.0.0.1:{}", free_port()?),
+        format!("https://127.0.0.1:{port}"),
+        format!("https://127.0.0.1:{}", free_port()?),
     );
     let etcd = Program::new(&programs.etcd)
         .args([
@@ -264,11 +312,13 @@ fn start_etcd(programs: &Programs, scratch: &Scratch) -> Result<(Process, u16)> 
             format!("--initial-advertise-peer-urls={peers}"),
             format!("--initial-cluster=default={peers}"),
         ])
+        .args(keys.flags("--"))
+        .args(keys.flags("--peer-"))
         // A lone member has nobody to wait for.
         .args(["--heartbeat-interval=50", "--election-timeout=250"])
         // As variables, since a version that lacks the setting then ignores it.
         .env("ETCD_UNSAFE_NO_FSYNC", "true")
         .env("ETCD_UNSUPPORTED_ARCH", "arm64")
         .env("GOGC", GOGC);
-    Ok((etcd.spawn(scratch.path().join("etcd.log"))?, port))
+    Ok((etcd.spawn(logs.of("etcd"))?, port))
 }

@@ -32,13 +32,11 @@ pub mod builders;
 mod cargo;
 mod control_plane;
 mod listener;
+mod logs;
 pub mod manifest;
 mod moving;
 mod objects;
 mod pki;
-mod ports;
-mod process;
-mod programs;
 mod provider;
 #[doc(hidden)]
 pub mod proxy;
@@ -46,24 +44,21 @@ mod real_core;
 mod shell;
 mod stand_in;
 mod testbed;
-mod wait;
-mod watchdog;
 
 pub use cargo::{Binaries, Profile, build_binaries};
 #[doc(hidden)]
 pub use cargo::{BuildFolders, build_only, cargo_in, cargo_metadata};
+pub use kubernetes_programs::{
+    Archive, Process, Program, Programs, Scratch, Signal, Sources, free_port, wait_for,
+};
+use kubernetes_programs::{PATIENCE, env_path, is_free};
 #[doc(hidden)]
 pub use moving::Move;
 pub use objects::Objects;
-pub use ports::free_port;
-pub use process::{Process, Program, Signal};
-pub use programs::{Archive, Programs, Sources};
 pub use provider::{Manager, ManagerOptions, Provider};
 #[doc(hidden)]
 pub use shell::quoted;
 pub use testbed::{Core, Options, Testbed};
-pub use wait::wait_for;
-pub use watchdog::Scratch;
 
 /// Runs a task on the testbed's own threads, which outlive any one test's runtime. Dropping the handle ends the task.
 fn background<T: Send + 'static>(task: impl Future<Output = T> + Send + 'static) -> Task<T> {

@@ -6,10 +6,9 @@ use anyhow::{Result, ensure};
 use serde_json::{Map, Value, json};
 
 use crate::{
-    Objects,
+    Objects, PATIENCE,
     builders::{API_VERSION, CLUSTERCTL_LABEL, DELETE_FOR_MOVE_ANNOTATION, MOVE_LABEL},
     objects::{group, items, text},
-    wait::PATIENCE,
 };
 
 const HIERARCHY_LABEL: &str = "clusterctl.cluster.x-k8s.io/move-hierarchy";

@@ -1,11 +1,12 @@
 //! Objects of any kind, as JSON.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, path::Path, sync::Arc, time::Duration};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use kube::{
     Api, Client,
     api::{ApiResource, DeleteParams, DynamicObject, Patch, PatchParams, PostParams},
+    config::{Kubeconfig, KubeconfigError},
     core::GroupVersion,
     discovery::{self, Scope},
 };
@@ -68,6 +69,17 @@ impl Objects {
             client,
             kinds: Arc::default(),
         }
+    }
+
+    /// A client for the current context of a kubeconfig file.
+    pub async fn from_kubeconfig(path: &Path) -> Result<Self> {
+        let kubeconfig = Kubeconfig::read_from(path).map_err(|error| match error {
+            KubeconfigError::ReadConfig(cause, _) => cause.into(),
+            // The parser's error would quote the file's credentials.
+            _ => anyhow!("it is not a kubeconfig file"),
+        })?;
+        let config = kube::Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await?;
+        Ok(Self::new(config.try_into()?))
     }
 
     pub fn client(&self) -> Client {

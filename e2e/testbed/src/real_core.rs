@@ -8,11 +8,10 @@ use std::{
 use anyhow::{Result, ensure};
 
 use crate::{
-    Manager, ManagerOptions, Programs, Provider,
+    Manager, ManagerOptions, PATIENCE, Programs, Provider,
     control_plane::ControlPlane,
     manifest::{self, Manifest, Variables},
     objects::items,
-    wait::PATIENCE,
 };
 
 const PARTS: [(&str, &str); 3] = [

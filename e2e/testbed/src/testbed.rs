@@ -11,8 +11,8 @@ use anyhow::{Result, ensure};
 use crate::{
     Manager, Objects, Process, Program, Programs, Provider, Sources, Task,
     control_plane::{Admission, ControlPlane},
+    env_path,
     manifest::{self, Manifest, Variables},
-    programs::env_path,
     provider, real_core, stand_in,
 };
 
@@ -69,6 +69,9 @@ pub struct Options {
     pub audit: bool,
     /// False saves CPU where nothing needs garbage collection, namespace deletion or role aggregation.
     pub controller_manager: bool,
+    /// A folder for the logs, in which they outlast the testbed. Its `.log` files are removed first.
+    /// The path of each log then goes to stderr, which a test shows if it fails.
+    pub logs: Option<PathBuf>,
     pub sources: Sources,
 }
 
@@ -80,6 +83,7 @@ impl Default for Options {
             core_variables: Vec::new(),
             audit: false,
             controller_manager: true,
+            logs: None,
             sources: Sources::from_env(),
         }
     }
@@ -145,7 +149,7 @@ impl Testbed {
             }
             _ => Vec::new(),
         };
-        let plane = Arc::new(ControlPlane::start(programs, options.audit, admission).await?);
+        let plane = Arc::new(ControlPlane::start(programs, &options, admission).await?);
         let mut webhook = None;
         if options.core == Core::StandIn && options.core_crds.is_none() {
             webhook
@@ -184,7 +188,7 @@ impl Testbed {
 
     /// Starts any program, with its log in [`Self::folder`].
     pub fn spawn(&self, name: &str, program: Program) -> Result<Process> {
-        program.spawn(self.plane.new_path(&format!("{name}.log")))
+        program.spawn(self.plane.logs.another(name))
     }
 
     /// A new administrator's client, for the current runtime.

@@ -7,6 +7,7 @@ stringData:
     ${AWS_ACCESS_KEY_ID}
   AWS_SECRET_ACCESS_KEY: |-
     ${AWS_SECRET_ACCESS_KEY}
+  AWS_SESSION_TOKEN: ${AWS_SESSION_TOKEN:=""}
 ---
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: Cluster
@@ -50,14 +51,16 @@ spec:
         name: ${CLUSTER_NAME}-control-plane
   kubeadmConfigSpec:
     format: cloud-config
-    # cloud-init fills these in on the instance, so the Node gets the Machine's providerID.
+    # cloud-init fills these in on the instance, so the Node gets a name of its own, and the Machine's providerID.
     initConfiguration:
       nodeRegistration:
+        name: "{{ ds.meta_data.instance_id }}"
         kubeletExtraArgs:
           - name: provider-id
             value: aws:///{{ ds.meta_data.placement.availability_zone }}/{{ ds.meta_data.instance_id }}
     joinConfiguration:
       nodeRegistration:
+        name: "{{ ds.meta_data.instance_id }}"
         kubeletExtraArgs:
           - name: provider-id
             value: aws:///{{ ds.meta_data.placement.availability_zone }}/{{ ds.meta_data.instance_id }}
@@ -72,6 +75,8 @@ spec:
       ami: ${EC2_AMI}
       instanceType: ${EC2_CONTROL_PLANE_INSTANCE_TYPE:=t3.large}
 ---
+# The health checks replace only a Node that has joined and then gone silent. One that cannot join, or
+# that waits for a network plugin, would be replaced by another like it, for ever and at a price.
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: MachineHealthCheck
 metadata:
@@ -82,12 +87,10 @@ spec:
     matchLabels:
       cluster.x-k8s.io/control-plane: ""
   checks:
+    nodeStartupTimeoutSeconds: 0
     unhealthyNodeConditions:
       - type: Ready
         status: Unknown
-        timeoutSeconds: ${EC2_UNHEALTHY_SECONDS:=300}
-      - type: Ready
-        status: "False"
         timeoutSeconds: ${EC2_UNHEALTHY_SECONDS:=300}
 ---
 apiVersion: cluster.x-k8s.io/v1beta2
@@ -133,6 +136,7 @@ spec:
       format: cloud-config
       joinConfiguration:
         nodeRegistration:
+          name: "{{ ds.meta_data.instance_id }}"
           kubeletExtraArgs:
             - name: provider-id
               value: aws:///{{ ds.meta_data.placement.availability_zone }}/{{ ds.meta_data.instance_id }}
@@ -147,10 +151,8 @@ spec:
     matchLabels:
       cluster.x-k8s.io/deployment-name: ${CLUSTER_NAME}-md-0
   checks:
+    nodeStartupTimeoutSeconds: 0
     unhealthyNodeConditions:
       - type: Ready
         status: Unknown
-        timeoutSeconds: ${EC2_UNHEALTHY_SECONDS:=300}
-      - type: Ready
-        status: "False"
         timeoutSeconds: ${EC2_UNHEALTHY_SECONDS:=300}

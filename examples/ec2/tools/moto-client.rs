@@ -2,12 +2,12 @@
 //!
 //! Its lists ask for no tags, so they also show what the provider has failed to mark.
 
-use capi_provider_runtime::account::Error;
+use capi_provider_contract::cloud::{Balancer, Error};
 use clap::{Parser, Subcommand};
 use cluster_api_provider_ec2::cloud::instances::Reservations;
-use cluster_api_provider_ec2::cloud::network::calls::{DESCRIBE, Parts};
-use cluster_api_provider_ec2::cloud::query::{Client, Done, Request};
-use cluster_api_provider_ec2::cloud::{Balancer, Credentials, balancers};
+use cluster_api_provider_ec2::cloud::network::lists::{LISTS, Parts};
+use cluster_api_provider_ec2::cloud::query::{Client, Request};
+use cluster_api_provider_ec2::cloud::{Credentials, balancers};
 use serde::Deserialize;
 
 #[derive(Parser)]
@@ -65,9 +65,7 @@ async fn run(client: &Client, command: Command) -> Result<(), Error> {
             // moto never forgets a terminated instance, and takes milliseconds to describe each. With
             // those in it, this list, which the harness asks for all the time, would keep moto busy.
             let states = ["pending", "running", "stopping", "stopped", "shutting-down"];
-            let request = Request::ec2("DescribeInstances")
-                .with("Filter.1.Name", "instance-state-name")
-                .with_each("Filter.1.Value.#", states);
+            let request = Request::ec2("DescribeInstances").filter("instance-state-name", states);
             let reply: Reservations = client.call(request).await?;
             for instance in reply.instances() {
                 let state = format!("{:?}", instance.state).to_lowercase();
@@ -75,9 +73,9 @@ async fn run(client: &Client, command: Command) -> Result<(), Error> {
             }
         }
         Command::Resources => {
-            for (kind, action) in DESCRIBE {
+            for (_, action, _) in LISTS {
                 let reply: Parts = client.call(Request::ec2(action)).await?;
-                for part in reply.of_kind(kind) {
+                for part in reply.parts() {
                     println!("{}", part.id);
                 }
             }
@@ -100,8 +98,8 @@ async fn run(client: &Client, command: Command) -> Result<(), Error> {
             println!("{}", reply.user_data.value);
         }
         Command::Act { action, instance } => {
-            let request = Request::ec2(&action).with("InstanceId.1", instance);
-            let Done {} = client.call(request).await?;
+            let request = Request::ec2(action.leak()).with("InstanceId.1", instance);
+            client.send(request).await?;
         }
     }
     Ok(())

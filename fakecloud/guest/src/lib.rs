@@ -1,4 +1,4 @@
-//! What boots on a fake instance: a simulated Kubernetes.
+//! What boots on a fake instance: a simulated Kubernetes, or the real one with simulated kubelets.
 //!
 //! The cloud tells [`Guests`] what happens to its instances and load balancers. Instances run the kubeadm command in
 //! their user data, and the clusters that they form answer at the balancers' ports.
@@ -14,6 +14,7 @@ mod console;
 pub mod descriptors;
 mod etcd;
 mod pki;
+mod real;
 pub mod sample;
 mod socket;
 pub mod spdy;
@@ -27,7 +28,8 @@ use parking_lot::Mutex;
 
 pub use crate::api::selector::Selector;
 use crate::balancer::Balancer;
-use crate::boot::Endpoint;
+use crate::boot::{Command, Endpoint, Plan};
+pub use crate::real::Kubernetes;
 pub use crate::socket::listen;
 use crate::world::World;
 pub use crate::world::{Progress, Stage};
@@ -57,15 +59,18 @@ pub struct Instance {
 pub struct Guests {
     bind: IpAddr,
     host: String,
+    real: Option<Kubernetes>,
     world: Arc<Mutex<World>>,
 }
 
 impl Guests {
     /// Balancers will listen on `bind`. Bootstrap data must name them by `host`.
-    pub fn new(bind: IpAddr, host: &str) -> Self {
+    /// With `real`, clusters run those programs; call every method inside a Tokio runtime then.
+    pub fn new(bind: IpAddr, host: &str, real: Option<Kubernetes>) -> Self {
         Self {
             bind,
             host: host.to_owned(),
+            real,
             world: Arc::default(),
         }
     }
@@ -104,7 +109,20 @@ impl Guests {
     /// Boots an instance for the first time. The user data is not kept.
     pub fn boot(&self, instance: Instance, user_data: &[u8]) {
         let plan = boot::read(user_data, &instance);
-        self.world.lock().boot(instance, plan);
+        let place = match (&self.real, &plan) {
+            (
+                Some(real),
+                Ok(Some(Plan {
+                    command: Command::Init(_),
+                    ..
+                })),
+            ) => Some(real.reserve(Arc::downgrade(&self.world))),
+            _ => None,
+        };
+        match place.transpose() {
+            Ok(place) => self.world.lock().boot(instance, plan, place),
+            Err(problem) => self.world.lock().boot(instance, Err(problem), None),
+        }
     }
 
     /// Keeps kubeadm from running on the instance, before or after it boots. False if it has joined already.

@@ -3,10 +3,12 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use base64::prelude::*;
 use rcgen::{
-    CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, Issuer, KeyPair,
-    PublicKeyData,
+    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
+    Issuer, KeyPair, KeyUsagePurpose, PublicKeyData,
 };
+use serde_json::json;
 use sha2::{Digest, Sha256};
 use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
@@ -26,6 +28,8 @@ pub struct Authority {
     issuer: Issuer<'static, KeyPair>,
     /// As kubeadm's `caCertHashes` has it.
     pub hash: String,
+    /// As it was given.
+    pub pem: Pem,
 }
 
 /// Who may finish a handshake. A certificate from another CA never may.
@@ -39,6 +43,10 @@ impl Authority {
     pub fn from_pem(certificate: &[u8], key: &[u8]) -> Result<Self, &'static str> {
         const BAD_CERTIFICATE: &str = "the certificate is not X.509 in PEM";
         const BAD_KEY: &str = "the key is not RSA, ECDSA or Ed25519 in PEM";
+        let pem = Pem {
+            certificate: String::from_utf8_lossy(certificate).into(),
+            key: String::from_utf8_lossy(key).into(),
+        };
         let certificate = CertificateDer::from_pem_slice(certificate).or(Err(BAD_CERTIFICATE))?;
         let key = KeyPair::try_from(&PrivateKeyDer::from_pem_slice(key).or(Err(BAD_KEY))?)
             .or(Err(BAD_KEY))?;
@@ -52,11 +60,12 @@ impl Authority {
             certificate,
             issuer,
             hash,
+            pem,
         })
     }
 
     /// Signs for a new key.
-    pub fn issue(
+    fn issue(
         &self,
         params: &CertificateParams,
     ) -> Result<(rcgen::Certificate, KeyPair), rcgen::Error> {
@@ -72,11 +81,7 @@ impl Authority {
         hosts: Vec<String>,
         clients: Clients,
     ) -> Result<Arc<ServerConfig>, Failure> {
-        let mut params = subject(name, None, 1);
-        params.subject_alt_names = CertificateParams::new(hosts)?.subject_alt_names;
-        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
-        params.use_authority_key_identifier_extension = true;
-        let (certificate, key) = self.issue(&params)?;
+        let (certificate, key) = self.issue(&serving(name, hosts)?)?;
 
         let provider = Arc::new(aws_lc_rs::default_provider());
         let mut roots = RootCertStore::empty();
@@ -99,8 +104,86 @@ impl Authority {
     }
 }
 
+/// A certificate and its key.
+#[derive(Clone)]
+pub struct Pem {
+    pub certificate: String,
+    pub key: String,
+}
+
+impl Pem {
+    pub(crate) fn new_authority(name: &str) -> Result<Self, Failure> {
+        let mut params = subject(name, None, 10);
+        params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+        params.key_usages = vec![
+            KeyUsagePurpose::DigitalSignature,
+            KeyUsagePurpose::KeyCertSign,
+        ];
+        let key = KeyPair::generate()?;
+        Ok(Self {
+            certificate: params.self_signed(&key)?.pem(),
+            key: key.serialize_pem(),
+        })
+    }
+
+    pub(crate) fn authority(&self) -> Result<Authority, Failure> {
+        Ok(Authority::from_pem(
+            self.certificate.as_bytes(),
+            self.key.as_bytes(),
+        )?)
+    }
+
+    /// A client certificate from this CA.
+    pub fn client(&self, user: &str, group: &str) -> Result<Self, Failure> {
+        let mut params = subject(user, Some(group), 1);
+        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
+        self.issue(&params)
+    }
+
+    /// A serving certificate from this CA. It is good for a client too, since etcd uses its own as both.
+    pub(crate) fn server(&self, name: &str, hosts: Vec<String>) -> Result<Self, Failure> {
+        let mut params = serving(name, hosts)?;
+        params
+            .extended_key_usages
+            .push(ExtendedKeyUsagePurpose::ClientAuth);
+        self.issue(&params)
+    }
+
+    fn issue(&self, params: &CertificateParams) -> Result<Self, Failure> {
+        let (certificate, key) = self.authority()?.issue(params)?;
+        Ok(Self {
+            certificate: certificate.pem(),
+            key: key.serialize_pem(),
+        })
+    }
+}
+
+/// `endpoint` is the server's `HOST:PORT`.
+pub fn kubeconfig(name: &str, endpoint: &str, ca: &Pem, user: &Pem) -> String {
+    let encode = |pem: &str| BASE64_STANDARD.encode(pem);
+    let cluster = json!({"server": format!("https://{endpoint}"), "certificate-authority-data": encode(&ca.certificate)});
+    let user = json!({"client-certificate-data": encode(&user.certificate), "client-key-data": encode(&user.key)});
+    let config = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": name, "cluster": cluster}],
+        "users": [{"name": "admin", "user": user}],
+        "contexts": [{"name": name, "context": {"cluster": name, "user": "admin"}}],
+        "current-context": name,
+    });
+    format!("{config:#}\n")
+}
+
+fn serving(name: &str, hosts: Vec<String>) -> Result<CertificateParams, rcgen::Error> {
+    let mut params = subject(name, None, 1);
+    params.subject_alt_names = CertificateParams::new(hosts)?.subject_alt_names;
+    params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+    params.use_authority_key_identifier_extension = true;
+    Ok(params)
+}
+
 /// A certificate for `name`, valid from now for some years.
-pub fn subject(name: &str, group: Option<&str>, years: u32) -> CertificateParams {
+fn subject(name: &str, group: Option<&str>, years: u32) -> CertificateParams {
     let now = rcgen::date_time_ymd(1970, 1, 1)
         + SystemTime::now()
             .duration_since(UNIX_EPOCH)

@@ -1,10 +1,9 @@
 //! Ready-made bootstrap data, shaped like the kubeadm bootstrap provider's, for demos and tests that run without it.
 
-use base64::prelude::*;
-use rcgen::{BasicConstraints, ExtendedKeyUsagePurpose, IsCa, KeyPair, KeyUsagePurpose};
 use serde_json::{Value, json};
 
-use crate::pki::{self, Authority, Failure};
+pub use crate::pki::Pem;
+use crate::pki::{self, Failure};
 
 const API_VERSION: &str = "kubeadm.k8s.io/v1beta4";
 
@@ -20,46 +19,6 @@ pub struct SampleCluster {
     pub admin: Pem,
     pub etcd_ca: Pem,
     pub etcd_client: Pem,
-}
-
-/// A certificate and its key.
-pub struct Pem {
-    pub certificate: String,
-    pub key: String,
-}
-
-impl Pem {
-    fn new_authority(name: &str) -> Result<Self, Failure> {
-        let mut params = pki::subject(name, None, 10);
-        params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
-        params.key_usages = vec![
-            KeyUsagePurpose::DigitalSignature,
-            KeyUsagePurpose::KeyCertSign,
-        ];
-        let key = KeyPair::generate()?;
-        Ok(Self {
-            certificate: params.self_signed(&key)?.pem(),
-            key: key.serialize_pem(),
-        })
-    }
-
-    fn authority(&self) -> Result<Authority, Failure> {
-        Ok(Authority::from_pem(
-            self.certificate.as_bytes(),
-            self.key.as_bytes(),
-        )?)
-    }
-
-    /// A client certificate from this CA.
-    pub fn client(&self, user: &str, group: &str) -> Result<Self, Failure> {
-        let mut params = pki::subject(user, Some(group), 1);
-        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
-        let (certificate, key) = self.authority()?.issue(&params)?;
-        Ok(Self {
-            certificate: certificate.pem(),
-            key: key.serialize_pem(),
-        })
-    }
 }
 
 impl SampleCluster {
@@ -114,22 +73,7 @@ impl SampleCluster {
 
     /// The administrator's kubeconfig.
     pub fn kubeconfig(&self) -> String {
-        let encode = |pem: &str| BASE64_STANDARD.encode(pem);
-        let server = format!("https://{}", self.endpoint);
-        let cluster =
-            json!({"server": server, "certificate-authority-data": encode(&self.ca.certificate)});
-        let Pem { certificate, key } = &self.admin;
-        let user =
-            json!({"client-certificate-data": encode(certificate), "client-key-data": encode(key)});
-        let config = json!({
-            "apiVersion": "v1",
-            "kind": "Config",
-            "clusters": [{"name": self.name, "cluster": cluster}],
-            "users": [{"name": "admin", "user": user}],
-            "contexts": [{"name": self.name, "context": {"cluster": self.name, "user": "admin"}}],
-            "current-context": self.name,
-        });
-        format!("{config:#}\n")
+        pki::kubeconfig(&self.name, &self.endpoint, &self.ca, &self.admin)
     }
 
     fn join(&self) -> Value {

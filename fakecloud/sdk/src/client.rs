@@ -1,17 +1,20 @@
 //! The HTTP client.
 
 use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
 use std::time::Duration;
 
-use reqwest::{Method, RequestBuilder, Url, header};
+use reqwest::{Method, Request, RequestBuilder, Response, Url, header};
 use secrecy::{ExposeSecret, SecretString};
+use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use crate::pages::Trail;
 use crate::reply::{self, Failure, Reply, root_cause};
 use crate::{
-    Account, Catalogue, CreateInstance, CreateLoadBalancer, Error, Instance, LoadBalancer, Logs,
-    Page, UpdateTags,
+    Account, Catalogue, CreateInstance, CreateLoadBalancer, Created, Error, Instance, LoadBalancer,
+    Logs, Page, UpdateTags,
 };
 
 /// Names the account that the caller expects. A token for another gets `WrongAccount`.
@@ -25,17 +28,20 @@ pub const REQUEST_ID_HEADER: &str = "request-id";
 
 const USER_AGENT: &str = concat!("fakecloud-sdk/", env!("CARGO_PKG_VERSION"));
 
+type Transport =
+    dyn Fn(Request) -> Pin<Box<dyn Future<Output = Option<Response>> + Send>> + Send + Sync;
+
 /// A client for one cloud. Clones are cheap, and share connections.
 ///
 /// What it reads of a reply, and of a list's pages, is bounded: see [`limits`](crate::limits).
 #[derive(Clone)]
 pub struct Client {
     http: reqwest::Client,
+    transport: Option<Arc<Transport>>,
     endpoint: Url,
     token: Option<SecretString>,
     account: Option<String>,
     region: Option<String>,
-    network: Option<String>,
     operator: bool,
     timeout: Duration,
     user_agent: String,
@@ -71,11 +77,11 @@ impl Client {
             .map_err(|error| Error::Usage(format!("cannot set up TLS: {}", root_cause(error))))?;
         Ok(Self {
             http,
+            transport: None,
             endpoint,
             token: None,
             account: None,
             region: None,
-            network: None,
             operator: false,
             timeout: Duration::from_secs(30),
             user_agent: USER_AGENT.into(),
@@ -105,14 +111,6 @@ impl Client {
         }
     }
 
-    /// Puts the instances, groups and load balancers that it creates into this network.
-    pub fn in_network(self, network: impl Into<String>) -> Self {
-        Self {
-            network: Some(network.into()),
-            ..self
-        }
-    }
-
     /// For a test or a person who looks on from outside: no fault, lag or rate limit applies, and no counter
     /// moves. Reads stay out of the journal. Writes are in it, as [`Actor::Operator`](crate::Actor::Operator).
     pub fn as_operator(&self) -> Self {
@@ -131,6 +129,18 @@ impl Client {
     pub fn with_user_agent(self, user_agent: impl Into<String>) -> Self {
         Self {
             user_agent: user_agent.into(),
+            ..self
+        }
+    }
+
+    /// Gives each request to `send`, and none to the network, as a simulation needs. `None` is a lost
+    /// reply. The client's timeout does not apply.
+    pub fn with_transport<F: Future<Output = Option<Response>> + Send + 'static>(
+        self,
+        send: impl Fn(Request) -> F + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            transport: Some(Arc::new(move |request| Box::pin(send(request)))),
             ..self
         }
     }
@@ -154,13 +164,8 @@ impl Client {
         &self,
         key: &str,
         instance: &CreateInstance,
-    ) -> Result<Instance, Error> {
-        self.send(
-            self.request(Method::POST, &["instances"])
-                .header(IDEMPOTENCY_HEADER, key)
-                .json(instance),
-        )
-        .await
+    ) -> Result<Created<Instance>, Error> {
+        self.create("instances", key, instance).await
     }
 
     pub async fn instance(&self, id: &str) -> Result<Instance, Error> {
@@ -215,13 +220,8 @@ impl Client {
         &self,
         key: &str,
         balancer: &CreateLoadBalancer,
-    ) -> Result<LoadBalancer, Error> {
-        self.send(
-            self.request(Method::POST, &["load-balancers"])
-                .header(IDEMPOTENCY_HEADER, key)
-                .json(balancer),
-        )
-        .await
+    ) -> Result<Created<LoadBalancer>, Error> {
+        self.create("load-balancers", key, balancer).await
     }
 
     pub async fn load_balancer(&self, id: &str) -> Result<LoadBalancer, Error> {
@@ -266,6 +266,17 @@ impl Client {
             &["load-balancers", balancer, "targets", instance],
         ))
         .await
+    }
+
+    pub(crate) async fn create<T: DeserializeOwned>(
+        &self,
+        kind: &str,
+        key: &str,
+        body: &impl Serialize,
+    ) -> Result<Created<T>, Error> {
+        let request = self.request(Method::POST, &[kind]);
+        self.send(request.header(IDEMPOTENCY_HEADER, key).json(body))
+            .await
     }
 
     pub(crate) async fn list<T: DeserializeOwned>(
@@ -329,9 +340,6 @@ impl Client {
         if let Some(region) = &self.region {
             request = request.header(crate::REGION_HEADER, region);
         }
-        if let Some(network) = &self.network {
-            request = request.header(crate::NETWORK_HEADER, network);
-        }
         if self.operator {
             request = request.header(OPERATOR_HEADER, "true");
         }
@@ -349,13 +357,16 @@ impl Client {
         &self,
         request: RequestBuilder,
     ) -> Result<Reply<T>, Error> {
-        let response = request
-            .send()
-            .await
-            .map_err(|error| match error.is_builder() {
-                true => Error::Usage(format!("cannot form the request: {}", root_cause(error))),
-                false => self.unusable(root_cause(error)),
-            })?;
+        let failed = |error: reqwest::Error| match error.is_builder() {
+            true => Error::Usage(format!("cannot form the request: {}", root_cause(error))),
+            false => self.unusable(root_cause(error)),
+        };
+        let response = match &self.transport {
+            None => request.send().await.map_err(failed)?,
+            Some(send) => send(request.build().map_err(failed)?)
+                .await
+                .ok_or_else(|| self.unusable("no reply".into()))?,
+        };
         reply::read(response)
             .await
             .map_err(|failure| match failure {

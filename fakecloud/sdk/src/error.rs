@@ -58,8 +58,9 @@ pub enum Code {
     WrongAccount,
     /// A browser sent the request from another site's page.
     CrossSite,
+    /// The account has as many live resources of that kind as it may, or the cloud has no address or file descriptor to spare.
     QuotaExceeded,
-    /// No such instance or load balancer, as far as this read knows.
+    /// No such resource, as far as this read knows.
     NotFound,
     /// No such path or method. It says nothing about any resource.
     UnknownRoute,
@@ -67,13 +68,19 @@ pub enum Code {
     IdempotencyConflict,
     /// The resource's state does not allow this.
     InvalidState,
+    /// The load balancer's port is taken.
     PortInUse,
+    /// The body, or the user data, is over its limit.
     TooLarge,
     /// One field has a value that the cloud does not accept.
     InvalidParameter,
+    /// Too many calls. The reply has `Retry-After`.
     RateLimited,
+    /// The call may have taken effect.
     Internal,
+    /// The call may have taken effect, or may yet.
     Unavailable,
+    /// Nothing was made.
     ZoneOutOfCapacity,
     /// A code that is newer than this SDK.
     #[serde(other)]

@@ -4,9 +4,7 @@ use reqwest::Method;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Client, CreateInstance, Created, Error, IDEMPOTENCY_HEADER, Page, State, Tags, UpdateTags,
-};
+use crate::{Client, CreateInstance, Created, Error, Page, State, Tags, UpdateTags};
 
 /// What a group launches its members from.
 #[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -19,7 +17,7 @@ pub struct LaunchTemplate {
     /// The zones to spread members over. Without any, all of the region's.
     #[serde(default)]
     pub zones: Vec<String>,
-    /// Its name is the start of each member's name, and its tags go on every member. It must name no zone.
+    /// Its name is the start of each member's name, and its tags go on every member. It names no zone or network.
     pub instance: CreateInstance,
 }
 
@@ -48,6 +46,9 @@ pub struct CreateGroup {
     /// With this, lowering the desired size ends no member. The caller chooses which to remove.
     #[serde(default)]
     pub protect_members: bool,
+    /// The id of the network that it and its members go into.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub network: Option<String>,
     /// The group's own. Members get the template's.
     #[serde(default)]
     pub tags: Tags,
@@ -65,6 +66,7 @@ impl CreateGroup {
             template,
             desired_size,
             protect_members: false,
+            network: None,
             tags,
         }
     }
@@ -95,10 +97,18 @@ pub struct Group {
     pub name: String,
     /// It is `running` until it is deleted, and then `terminating` until its members have ended.
     pub state: State,
+    #[serde(default)]
+    pub region: String,
+    /// The id of the network that it is in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub network: Option<String>,
     pub desired_size: u32,
     pub protect_members: bool,
     /// The versions of the template that members still use, and the latest, which is last.
     pub versions: Vec<TemplateVersion>,
+    /// How many versions it keeps, in use or not. They add up until they are pruned.
+    #[serde(default)]
+    pub kept_versions: usize,
     /// Every member that is not yet terminated, oldest first.
     pub members: Vec<Member>,
     /// Why it runs fewer members than desired. The text stays the same for as long as the cause does.
@@ -135,9 +145,7 @@ impl Client {
         key: &str,
         group: &CreateGroup,
     ) -> Result<Created<Group>, Error> {
-        let request = self.request(Method::POST, &["groups"]);
-        self.send(request.header(IDEMPOTENCY_HEADER, key).json(group))
-            .await
+        self.create("groups", key, group).await
     }
 
     pub async fn group(&self, id: &str) -> Result<Group, Error> {
@@ -173,6 +181,12 @@ impl Client {
     ) -> Result<Group, Error> {
         let request = self.request(Method::PUT, &["groups", id, "template"]);
         self.send(request.json(template)).await
+    }
+
+    /// Deletes the versions of the template that no member uses, but never the latest. Safe to repeat.
+    pub async fn prune_group_versions(&self, id: &str) -> Result<Group, Error> {
+        self.send(self.request(Method::DELETE, &["groups", id, "unused-versions"]))
+            .await
     }
 
     /// Changes the group's own tags, and not its members'.

@@ -43,6 +43,7 @@ pub enum Operation {
     ListGroups,
     ResizeGroup,
     SetGroupTemplate,
+    PruneGroupVersions,
     RemoveMember,
     DeleteGroup,
 }
@@ -74,6 +75,7 @@ impl Operation {
         Self::ListGroups,
         Self::ResizeGroup,
         Self::SetGroupTemplate,
+        Self::PruneGroupVersions,
         Self::RemoveMember,
         Self::DeleteGroup,
     ];
@@ -128,7 +130,7 @@ pub struct Counter {
     pub calls: u64,
     /// Calls that changed something. For `create-instance`, the instances ever launched, apart from groups' members.
     pub changes: u64,
-    /// Calls that got an error, or no reply.
+    /// Calls that got an error or no reply, and creates whose operation failed.
     pub failures: u64,
 }
 
@@ -145,15 +147,36 @@ pub struct Entry {
     /// The id that the call named or made. For `register`, `deregister` and `remove-member`, the instance's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resource: Option<String>,
+    /// The resource's name. A create has it even if it was refused.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// The ids of what else a write is about: the group, load balancer, subnet, network or operation.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub related: Vec<String>,
     pub outcome: Outcome,
     /// The error, if there was one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub code: Option<Code>,
+    /// The error's message, or why the cloud ended an instance.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<String>,
     /// Whether the call changed anything, whatever its caller was told.
     pub changed: bool,
     /// The names of the effects that fired.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub faults: Vec<String>,
+}
+
+impl Entry {
+    /// A call that got an error or no reply, an operation that failed, or an instance that a fault ended.
+    pub fn is_failure(&self) -> bool {
+        self.cause.is_some() || matches!(self.outcome, Outcome::Hung | Outcome::Lost)
+    }
+
+    /// Whether it is part of what happened to the resource or operation with this id.
+    pub fn is_about(&self, id: &str) -> bool {
+        self.resource.iter().chain(&self.related).any(|it| it == id)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -176,7 +199,8 @@ pub enum Outcome {
     Error,
     Hung,
     Lost,
-    /// Nothing: an earlier call has landed late, or its operation has ended. It is not counted as a call again.
+    /// Nothing: an earlier call has landed late, or its operation has ended. It has a code if that failed. It is
+    /// not counted as a call again.
     Landed,
 }
 

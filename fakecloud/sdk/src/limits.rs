@@ -23,6 +23,8 @@ pub const PAGE_ITEMS: usize = 500;
 pub const DISK_GIB: std::ops::RangeInclusive<u32> = 8..=4096;
 /// The largest desired size of a group.
 pub const GROUP_SIZE: u32 = 10_000;
+/// Versions of its template that one group keeps.
+pub const TEMPLATE_VERSIONS: usize = 10_000;
 /// Characters in a launch template's description.
 pub const DESCRIPTION_CHARS: usize = 2048;
 /// Faults that one account may have set.

@@ -4,12 +4,10 @@ use reqwest::Method;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Client, Created, Error, IDEMPOTENCY_HEADER, Page, State, Tags};
+use crate::{Client, Created, Error, Page, State, Tags};
 
 /// Names the region that a call is about. Without it, a client's call is about the default region.
 pub const REGION_HEADER: &str = "region";
-/// On a create of an instance, a group or a load balancer, names the network that it goes into.
-pub const NETWORK_HEADER: &str = "network";
 
 /// A private network, or a subnet: the part of a network that is in one zone.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -80,9 +78,7 @@ impl Client {
         key: &str,
         network: &CreateNetwork,
     ) -> Result<Created<Network>, Error> {
-        let request = self.request(Method::POST, &["networks"]);
-        self.send(request.header(IDEMPOTENCY_HEADER, key).json(network))
-            .await
+        self.create("networks", key, network).await
     }
 
     /// Every network and subnet that has all of these tags.

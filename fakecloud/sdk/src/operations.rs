@@ -4,10 +4,7 @@ use reqwest::Method;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Account, Client, CreateInstance, CreateLoadBalancer, Error, IDEMPOTENCY_HEADER, Instance,
-    LoadBalancer,
-};
+use crate::{Client, Error};
 
 /// The answer to a create.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -21,11 +18,29 @@ pub enum Created<T> {
     Now(T),
 }
 
+impl<T> Created<T> {
+    /// The resource, if the cloud made it at once. It always does for an operator.
+    pub fn now(self) -> Option<T> {
+        match self {
+            Self::Now(resource) => Some(resource),
+            Self::Later { .. } => None,
+        }
+    }
+}
+
 /// A create that the cloud has accepted, and works on by itself.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct LongOperation {
     pub id: String,
+    /// The call that began it, such as `create-instance`.
+    #[serde(default)]
+    pub call: String,
+    /// The name of what it is to make.
+    #[serde(default)]
+    pub name: String,
+    #[serde(default)]
+    pub region: String,
     pub progress: Progress,
     /// The id of what it made, once it has succeeded.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -46,48 +61,15 @@ pub enum Progress {
     Failed,
 }
 
-/// The account, with what [`Account`] has no field for.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct AccountDetails {
-    #[serde(flatten)]
-    pub account: Account,
-    /// The longest that an operation runs. It is 0 if creates return none.
-    #[serde(default)]
-    pub longest_operation_ms: u64,
-}
-
 impl Client {
-    pub async fn account_details(&self) -> Result<AccountDetails, Error> {
-        self.send(self.request(Method::GET, &["account"])).await
-    }
-
-    /// As [`Client::create_instance`], for a cloud that may answer with an operation.
-    pub async fn request_instance(
-        &self,
-        key: &str,
-        instance: &CreateInstance,
-    ) -> Result<Created<Instance>, Error> {
-        let request = self.request(Method::POST, &["instances"]);
-        self.send(request.header(IDEMPOTENCY_HEADER, key).json(instance))
-            .await
-    }
-
-    /// As [`Client::create_load_balancer`], for a cloud that may answer with an operation.
-    pub async fn request_load_balancer(
-        &self,
-        key: &str,
-        balancer: &CreateLoadBalancer,
-    ) -> Result<Created<LoadBalancer>, Error> {
-        let request = self.request(Method::POST, &["load-balancers"]);
-        self.send(request.header(IDEMPOTENCY_HEADER, key).json(balancer))
-            .await
-    }
-
     /// It is known for `--retention` after it has ended, and is then `NotFound`.
     pub async fn operation(&self, id: &str) -> Result<LongOperation, Error> {
         self.send(self.request(Method::GET, &["operations", id]))
             .await
+    }
+
+    /// Every operation that the cloud knows, in all regions, oldest first. It is never faulted or journaled.
+    pub async fn operations(&self) -> Result<Vec<LongOperation>, Error> {
+        self.list("operations", &[]).await
     }
 }

@@ -52,9 +52,3 @@ pub fn read_token_file(path: &Path) -> Result<SecretString, TokenError> {
             ))
         })
 }
-
-/// Text by its byte order mark, with what cannot be read replaced. Internal.
-#[doc(hidden)]
-pub fn decode(bytes: &[u8]) -> String {
-    UTF_8.decode(bytes).0.into_owned()
-}

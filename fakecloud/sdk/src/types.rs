@@ -18,13 +18,19 @@ pub struct Account {
     pub consistency_window_ms: u64,
     /// The most instances that may be live at once.
     pub instance_quota: u32,
+    /// The longest that an operation runs. It is 0 if creates return none.
+    #[serde(default)]
+    pub longest_operation_ms: u64,
 }
 
 /// What can be launched, and where.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Catalogue {
-    /// The first is the default.
+    /// All of the cloud's. The first is the default.
+    #[serde(default)]
+    pub regions: Vec<String>,
+    /// Those of the call's region. The first is the default.
     pub zones: Vec<String>,
     pub instance_types: Vec<InstanceType>,
     pub images: Vec<String>,
@@ -79,6 +85,14 @@ pub struct Instance {
     /// Why the cloud itself changed the state: a failed boot, a spot reclaim.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub state_reason: Option<String>,
+    /// It is made, and waits for its first start. Only a cloud with `--create-in-steps` has such instances.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub never_started: bool,
+    #[serde(default)]
+    pub region: String,
+    /// The id of the network that it is in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub network: Option<String>,
     pub zone: String,
     pub instance_type: String,
     pub image: String,
@@ -112,6 +126,9 @@ pub struct CreateInstance {
     pub name: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub zone: Option<String>,
+    /// The id of the network that it goes into.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub network: Option<String>,
     pub instance_type: String,
     pub image: String,
     /// Chooses the build of the image that has this Kubernetes installed, such as `v1.34.0`.
@@ -170,6 +187,11 @@ pub struct LoadBalancer {
     pub id: String,
     pub name: String,
     pub state: State,
+    #[serde(default)]
+    pub region: String,
+    /// The id of the network that it is in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub network: Option<String>,
     pub host: String,
     pub port: u16,
     /// The ids of the registered instances. One that ends stays here until it is deregistered.
@@ -184,6 +206,9 @@ pub struct CreateLoadBalancer {
     /// Without one, the cloud picks a free port.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub port: Option<u16>,
+    /// The id of the network that it goes into.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub network: Option<String>,
     #[serde(default)]
     pub tags: Tags,
 }

@@ -1,12 +1,11 @@
 //! `fakecloud groups`.
 
 use clap::{Args, Subcommand};
-use fakecloud_sdk::{
-    Client, CreateGroup, Created, Group, LaunchTemplate, Member, State, TemplateVersion,
-};
+use fakecloud_sdk::{Client, CreateGroup, Group, LaunchTemplate, Member, State, TemplateVersion};
 
-use super::output::{Format, Row, section, tag_section};
-use super::resources::{Filter, Launch};
+use super::operations::made;
+use super::output::{Format, Row, section, spelled, tag_section};
+use super::resources::{Filter, Label, Launch, New, Retag};
 
 #[derive(Debug, Subcommand)]
 pub enum Groups {
@@ -20,6 +19,18 @@ pub enum Groups {
     Create(NewGroup),
     /// Set a group's desired size. A lower one ends members, unless they are protected
     Resize { id: String, size: u32 },
+    /// Set what later members launch from. It replaces the whole template, and touches no member
+    SetTemplate {
+        id: String,
+        #[command(flatten)]
+        label: Label,
+        #[command(flatten)]
+        template: Template,
+    },
+    /// Delete the older versions of a group's template that no member uses
+    Prune { id: String },
+    /// Set and remove a group's own tags, and not its members'
+    Tag(Retag),
     /// End one member. The desired size stays, so it is replaced if the group is then short
     RemoveMember { group: String, instance: String },
     /// End a group and its members for good
@@ -29,16 +40,30 @@ pub enum Groups {
 #[derive(Debug, Args)]
 pub struct NewGroup {
     #[command(flatten)]
-    launch: Launch,
+    new: New,
+    #[command(flatten)]
+    template: Template,
     /// How many members to keep
     #[arg(long, value_name = "N", default_value_t = 1)]
     size: u32,
-    /// A zone to spread members over. Repeat it for several [default: all]
-    #[arg(long = "zone", value_name = "ZONE")]
-    zones: Vec<String>,
     /// End no member when the size is lowered
     #[arg(long)]
     protect_members: bool,
+    /// The network that it and its members go into
+    #[arg(long, value_name = "ID")]
+    network: Option<String>,
+}
+
+#[derive(Debug, Args)]
+pub struct Template {
+    #[command(flatten)]
+    launch: Launch,
+    /// A zone to spread members over. Repeat it for several [default: all]
+    #[arg(long = "zone", value_name = "ZONE")]
+    zones: Vec<String>,
+    /// A note on this version of the template
+    #[arg(long, value_name = "TEXT")]
+    description: Option<String>,
 }
 
 impl Groups {
@@ -49,23 +74,27 @@ impl Groups {
                 groups.retain(|group| filter.admits(&group.state));
                 return format.many(&groups);
             }
-            Self::Get { id } => {
-                let group = client.group(&id).await?;
-                let sections = [
-                    section(&group.versions),
-                    section(&group.members),
-                    tag_section(&group.tags),
-                ];
-                return format.with_sections(&group, &sections);
-            }
+            Self::Get { id } => return whole(&client.group(&id).await?, format),
             Self::Members { id } => return format.many(&client.group(&id).await?.members),
-            Self::Create(new) => match client
-                .create_group(&new.launch.key(), &new.request()?)
-                .await?
-            {
-                Created::Now(group) => group,
-                Created::Later { operation } => return format.lines(&operation, [&operation.id]),
-            },
+            Self::Create(group) => {
+                let created = client
+                    .create_group(&group.new.key(), &group.request()?)
+                    .await?;
+                made(client, created, Client::group).await?
+            }
+            Self::SetTemplate {
+                id,
+                label,
+                template,
+            } => {
+                let template = template.request(label)?;
+                return whole(&client.set_group_template(&id, &template).await?, format);
+            }
+            Self::Tag(retag) => {
+                let group = client.update_group_tags(&retag.id, &retag.change()).await?;
+                return format.with_sections(&group, &[tag_section(&group.tags)]);
+            }
+            Self::Prune { id } => client.prune_group_versions(&id).await?,
             Self::Resize { id, size } => client.resize_group(&id, size).await?,
             Self::RemoveMember { group, instance } => {
                 client.remove_member(&group, &instance).await?
@@ -76,15 +105,35 @@ impl Groups {
     }
 }
 
+fn whole(group: &Group, format: Format) -> anyhow::Result<String> {
+    let sections = [
+        section(&group.versions),
+        section(&group.members),
+        tag_section(&group.tags),
+    ];
+    format.with_sections(group, &sections)
+}
+
 impl NewGroup {
     fn request(self) -> anyhow::Result<CreateGroup> {
-        let instance = self.launch.request(None)?;
-        let name = instance.name.clone();
-        let tags = instance.tags.clone();
-        let template = LaunchTemplate::new("", self.zones, instance);
+        let template = self.template.request(self.new.label)?;
+        let name = template.instance.name.clone();
+        let tags = template.instance.tags.clone();
         let mut request = CreateGroup::new(name, template, self.size, tags);
         request.protect_members = self.protect_members;
+        request.network = self.network;
         Ok(request)
+    }
+}
+
+impl Template {
+    fn request(self, label: Label) -> anyhow::Result<LaunchTemplate> {
+        let description = self.description.unwrap_or_default();
+        Ok(LaunchTemplate::new(
+            description,
+            self.zones,
+            self.launch.request(label)?,
+        ))
     }
 }
 
@@ -97,6 +146,8 @@ impl Row for Group {
         "MEMBERS",
         "RUNNING",
         "PROTECTED",
+        "REGION",
+        "NETWORK",
         "SHORTFALL",
     ];
 
@@ -110,6 +161,8 @@ impl Row for Group {
             self.members.len().to_string(),
             running.count().to_string(),
             if self.protect_members { "yes" } else { "no" }.into(),
+            self.region.clone(),
+            spelled(&self.network),
             self.shortfall.clone().unwrap_or_default(),
         ]
     }

@@ -1,8 +1,11 @@
 //! The command line: the server, and a client for it.
 
+mod account;
 mod faults;
 mod groups;
+mod journal;
 mod networks;
+mod operations;
 mod output;
 mod resources;
 
@@ -45,6 +48,18 @@ struct Cli {
     #[arg(long, global = true, help_heading = "Connection", value_name = "FILE")]
     #[arg(env = "FAKECLOUD_TOKEN_FILE", hide_env_values = true)]
     token_file: Option<PathBuf>,
+    /// The region of the resources that a command lists, makes or changes [default: all; region-1 for a create or a client]
+    #[arg(long, global = true, help_heading = "Connection")]
+    #[arg(env = "FAKECLOUD_REGION", hide_env_values = true)]
+    region: Option<String>,
+    /// Fail unless the token belongs to this account
+    #[arg(
+        long,
+        global = true,
+        help_heading = "Connection",
+        value_name = "ACCOUNT"
+    )]
+    expected_account: Option<String>,
 }
 
 #[derive(Debug, Subcommand)]
@@ -82,14 +97,28 @@ enum Command {
         #[command(flatten)]
         options: ResourceOptions,
     },
-    /// List and delete networks and their subnets
-    #[command(after_help = "Example:\n  fakecloud networks list --live")]
+    /// List, make and delete networks and their subnets
+    #[command(after_help = networks::EXAMPLES)]
     Networks {
         #[command(subcommand)]
         command: networks::Networks,
         #[command(flatten)]
         options: ResourceOptions,
     },
+    /// Show creates that end later. The cloud has them with `serve --operation-time`
+    #[command(
+        after_help = "Examples:\n  fakecloud operations list\n  fakecloud operations wait ID"
+    )]
+    Operations {
+        #[command(subcommand)]
+        command: operations::Operations,
+        #[command(flatten)]
+        options: ResourceOptions,
+    },
+    /// Show the token's account, and the limits that the cloud states to it
+    Account(ResourceOptions),
+    /// Show the regions, a region's zones, the instance types and the images
+    Catalogue(ResourceOptions),
     /// Make the cloud misbehave for your account
     #[command(after_help = faults::EXAMPLES)]
     Faults {
@@ -100,15 +129,11 @@ enum Command {
     },
     /// Show the calls that your account made, and what they did
     #[command(
-        after_help = "Examples:\n  fakecloud journal --after 120\n  fakecloud journal --counters"
+        after_help = "Examples:\n  fakecloud journal --failed\n  fakecloud journal --resource ID\n  fakecloud journal --counters"
     )]
     Journal {
-        /// Only entries after this sequence number
-        #[arg(long, value_name = "SEQUENCE", default_value_t = 0)]
-        after: u64,
-        /// Show the totals for each operation, and no entries
-        #[arg(long, conflicts_with = "after")]
-        counters: bool,
+        #[command(flatten)]
+        command: journal::Options,
         #[command(flatten)]
         format: Format,
     },
@@ -173,7 +198,14 @@ impl Cli {
                 .context("no token file; give --token-file FILE, or set FAKECLOUD_TOKEN_FILE")
         };
         let client = |as_client: bool| -> anyhow::Result<Client> {
-            let client = Client::new(&self.endpoint)?.with_token(read_token_file(token_file()?)?);
+            let mut client =
+                Client::new(&self.endpoint)?.with_token(read_token_file(token_file()?)?);
+            if let Some(region) = &self.region {
+                client = client.in_region(region);
+            }
+            if let Some(account) = &self.expected_account {
+                client = client.with_account(account);
+            }
             Ok(if as_client {
                 client
             } else {
@@ -208,16 +240,18 @@ impl Cli {
                     .await
             }
             Command::Faults { command, format } => command.run(&client(false)?, format).await,
-            Command::Journal {
-                after,
-                counters: false,
-                format,
-            } => format.many(&client(false)?.journal_after(after).await?.entries),
-            Command::Journal {
-                counters: true,
-                format,
-                ..
-            } => format.counters(&client(false)?.journal_after(u64::MAX).await?),
+            Command::Journal { command, format } => command.run(&client(false)?, format).await,
+            Command::Operations { command, options } => {
+                command
+                    .run(&client(options.as_client)?, options.format)
+                    .await
+            }
+            Command::Account(options) => options
+                .format
+                .one(&client(options.as_client)?.account().await?),
+            Command::Catalogue(options) => {
+                account::catalogue(&client(options.as_client)?, options.format).await
+            }
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut command(), "fakecloud", &mut script);

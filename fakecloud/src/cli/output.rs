@@ -1,9 +1,8 @@
 //! Tables and JSON, in which users' text cannot drive the terminal.
 
 use std::fmt::Write;
-use std::time::{Duration, SystemTime};
 
-use fakecloud_sdk::{ActiveFault, Entry, Instance, Journal, LoadBalancer, NodeReport, Tags};
+use fakecloud_sdk::{ActiveFault, Instance, Journal, LoadBalancer, NodeReport, Tags};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -185,7 +184,7 @@ fn joined(items: impl IntoIterator<Item = impl ToString>) -> String {
 }
 
 /// A value as it is spelled on the wire. For an object, its fields other than `type`.
-fn spelled(value: &impl Serialize) -> String {
+pub fn spelled(value: &impl Serialize) -> String {
     match serde_json::to_value(value).unwrap_or_default() {
         Value::Null => String::new(),
         Value::String(text) => text,
@@ -200,12 +199,22 @@ fn spelled(value: &impl Serialize) -> String {
 }
 
 impl Row for Instance {
-    const HEADINGS: &[&str] = &["ID", "NAME", "STATE", "ZONE", "TYPE", "ADDRESSES"];
+    const HEADINGS: &[&str] = &[
+        "ID",
+        "NAME",
+        "STATE",
+        "ZONE",
+        "TYPE",
+        "ADDRESSES",
+        "REGION",
+        "NETWORK",
+    ];
 
     fn cells(&self) -> Vec<String> {
         let reason = self
             .state_reason
-            .as_ref()
+            .as_deref()
+            .or(self.never_started.then_some("never started"))
             .map(|reason| format!(" ({reason})"))
             .unwrap_or_default();
         vec![
@@ -219,12 +228,16 @@ impl Row for Instance {
                 if self.spot { ",spot" } else { "" }
             ),
             joined(self.addresses.iter().map(|address| &address.address)),
+            self.region.clone(),
+            spelled(&self.network),
         ]
     }
 }
 
 impl Row for LoadBalancer {
-    const HEADINGS: &[&str] = &["ID", "NAME", "STATE", "HOST", "PORT", "TARGETS"];
+    const HEADINGS: &[&str] = &[
+        "ID", "NAME", "STATE", "HOST", "PORT", "TARGETS", "REGION", "NETWORK",
+    ];
 
     fn cells(&self) -> Vec<String> {
         let Self {
@@ -243,6 +256,8 @@ impl Row for LoadBalancer {
             host.clone(),
             port.to_string(),
             joined(targets),
+            self.region.clone(),
+            spelled(&self.network),
         ]
     }
 }
@@ -287,34 +302,6 @@ impl Row for ActiveFault {
             spelled(&fault.count),
             spelled(&fault.probability),
             self.fired.to_string(),
-        ]
-    }
-}
-
-impl Row for Entry {
-    const HEADINGS: &[&str] = &[
-        "SEQUENCE",
-        "TIME",
-        "ACTOR",
-        "OPERATION",
-        "RESOURCE",
-        "OUTCOME",
-        "CHANGED",
-        "FAULTS",
-    ];
-
-    fn cells(&self) -> Vec<String> {
-        let time = SystemTime::UNIX_EPOCH + Duration::from_millis(self.time_ms);
-        vec![
-            self.sequence.to_string(),
-            humantime::format_rfc3339_millis(time).to_string(),
-            spelled(&self.actor),
-            self.operation.to_string(),
-            spelled(&self.resource),
-            self.code
-                .map_or_else(|| spelled(&self.outcome), |code| spelled(&code)),
-            if self.changed { "yes" } else { "no" }.into(),
-            joined(&self.faults),
         ]
     }
 }

@@ -6,8 +6,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use clap::{Args, Subcommand};
-use fakecloud_sdk::{Client, CreateInstance, CreateLoadBalancer, State, UserData, limits};
+use fakecloud_sdk::{
+    Client, CreateInstance, CreateLoadBalancer, State, Tags, UpdateTags, UserData, limits,
+};
 
+use super::operations::made;
 use super::output::{Format, tag_section};
 
 #[derive(Debug, Subcommand)]
@@ -19,10 +22,15 @@ pub enum Instances {
     /// Launch an instance
     Create {
         #[command(flatten)]
+        new: New,
+        #[command(flatten)]
         launch: Launch,
-        /// The zone [default: zone-a]
+        /// The zone [default: the region's first]
         #[arg(long)]
         zone: Option<String>,
+        /// The network that it goes into
+        #[arg(long, value_name = "ID")]
+        network: Option<String>,
     },
     /// Stop an instance. It keeps its id and addresses
     Stop { id: String },
@@ -30,6 +38,8 @@ pub enum Instances {
     Start { id: String },
     /// End an instance for good
     Terminate { id: String },
+    /// Set and remove an instance's tags
+    Tag(Retag),
     /// Print what an instance wrote to its console
     Logs { id: String },
     /// Say whether an instance has a Kubernetes Node, and why not
@@ -46,6 +56,8 @@ pub enum Instances {
 pub enum LoadBalancers {
     /// List load balancers, terminated ones too
     List(Filter),
+    /// Show one load balancer, with its tags
+    Get { id: String },
     /// Open a load balancer
     Create {
         #[command(flatten)]
@@ -53,6 +65,9 @@ pub enum LoadBalancers {
         /// The port to listen on [default: a free one]
         #[arg(long)]
         port: Option<u16>,
+        /// The network that it goes into
+        #[arg(long, value_name = "ID")]
+        network: Option<String>,
     },
     /// Add an instance to a load balancer's targets
     Register { balancer: String, instance: String },
@@ -82,12 +97,29 @@ pub struct Filter {
 }
 
 #[derive(Debug, Args)]
-pub struct New {
+pub struct Retag {
+    pub id: String,
+    /// The tags to set. Others stay
+    #[arg(value_name = "KEY=VALUE", value_parser = tag, required_unless_present = "remove")]
+    set: Vec<(String, String)>,
+    /// A tag to remove. Repeat it for several
+    #[arg(long, value_name = "KEY")]
+    remove: Vec<String>,
+}
+
+#[derive(Debug, Args)]
+pub struct Label {
     /// Names need not be unique
     name: String,
     /// A tag. Repeat it for several
     #[arg(long = "tag", value_name = "KEY=VALUE", value_parser = tag)]
     tags: Vec<(String, String)>,
+}
+
+#[derive(Debug, Args)]
+pub struct New {
+    #[command(flatten)]
+    pub label: Label,
     /// Repeating the command with the same key makes nothing new [default: a random key]
     #[arg(long, value_name = "KEY")]
     idempotency_key: Option<String>,
@@ -95,8 +127,6 @@ pub struct New {
 
 #[derive(Debug, Args)]
 pub struct Launch {
-    #[command(flatten)]
-    new: New,
     /// The instance type
     #[arg(long = "type", value_name = "TYPE", default_value = "small")]
     instance_type: String,
@@ -143,10 +173,24 @@ impl Instances {
                 let instance = client.instance(&id).await?;
                 return format.with_sections(&instance, &[tag_section(&instance.tags)]);
             }
-            Self::Create { launch, zone } => {
-                client
-                    .create_instance(&launch.key(), &launch.request(zone)?)
-                    .await
+            Self::Create {
+                new,
+                launch,
+                zone,
+                network,
+            } => {
+                let key = new.key();
+                let request = CreateInstance {
+                    zone,
+                    network,
+                    ..launch.request(new.label)?
+                };
+                let created = client.create_instance(&key, &request).await?;
+                return format.one(&made(client, created, Client::instance).await?);
+            }
+            Self::Tag(retag) => {
+                let instance = client.update_tags(&retag.id, &retag.change()).await?;
+                return format.with_sections(&instance, &[tag_section(&instance.tags)]);
             }
             Self::Stop { id } => client.stop_instance(&id).await,
             Self::Start { id } => client.start_instance(&id).await,
@@ -177,14 +221,21 @@ impl LoadBalancers {
                     .collect();
                 return format.lines(&targets, &targets);
             }
-            Self::Create { new, port } => {
+            Self::Get { id } => {
+                let balancer = client.load_balancer(&id).await?;
+                return format.with_sections(&balancer, &[tag_section(&balancer.tags)]);
+            }
+            Self::Create { new, port, network } => {
                 let key = new.key();
+                let (name, tags) = new.label.into_parts();
                 let request = CreateLoadBalancer {
-                    name: new.name,
+                    name,
                     port,
-                    tags: new.tags.into_iter().collect(),
+                    network,
+                    tags,
                 };
-                client.create_load_balancer(&key, &request).await
+                let created = client.create_load_balancer(&key, &request).await?;
+                return format.one(&made(client, created, Client::load_balancer).await?);
             }
             Self::Register { balancer, instance } => client.register(&balancer, &instance).await,
             Self::Deregister { balancer, instance } => {
@@ -209,8 +260,23 @@ impl Filter {
     }
 }
 
+impl Retag {
+    pub fn change(&self) -> UpdateTags {
+        UpdateTags {
+            set: self.set.iter().cloned().collect(),
+            remove: self.remove.clone(),
+        }
+    }
+}
+
+impl Label {
+    pub fn into_parts(self) -> (String, Tags) {
+        (self.name, self.tags.into_iter().collect())
+    }
+}
+
 impl New {
-    fn key(&self) -> String {
+    pub fn key(&self) -> String {
         self.idempotency_key
             .clone()
             .unwrap_or_else(|| format!("{:032x}", rand::random::<u128>()))
@@ -218,14 +284,13 @@ impl New {
 }
 
 impl Launch {
-    pub fn key(&self) -> String {
-        self.new.key()
-    }
-
-    pub fn request(self, zone: Option<String>) -> anyhow::Result<CreateInstance> {
+    /// With no zone or network.
+    pub fn request(self, label: Label) -> anyhow::Result<CreateInstance> {
+        let (name, tags) = label.into_parts();
         Ok(CreateInstance {
-            name: self.new.name,
-            zone,
+            name,
+            zone: None,
+            network: None,
             instance_type: self.instance_type,
             image: self.image,
             kubernetes_version: self.kubernetes_version,
@@ -238,7 +303,7 @@ impl Launch {
                 .map(read_user_data)
                 .transpose()?
                 .unwrap_or_default(),
-            tags: self.new.tags.into_iter().collect(),
+            tags,
         })
     }
 }

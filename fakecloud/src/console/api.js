@@ -2,37 +2,38 @@
 
 /**
  * @typedef {Record<string, string>} Tags
- * @typedef {{id: string, name: string, state: string, stateReason?: string, zone: string, instanceType: string,
- *   image: string, diskGiB: number, spot: boolean, addresses: {address: string}[], tags: Tags}} Instance
+ * @typedef {{id: string, kind: string, name: string}} Named
+ * @typedef {{id: string, name: string, state: string, region: string, tags: Tags}} Common
+ * @typedef {Common & {stateReason?: string, zone: string, instanceType: string, image: string, diskGiB: number,
+ *   spot: boolean, neverStarted?: boolean, addresses: {address: string}[]}} Instance
  * @typedef {{state: string, name?: string, controlPlane: boolean, endpoint?: string, reason?: string}} NodeReport
- * @typedef {{id: string, name: string, version: number}} MemberOf
- * @typedef {{instance: Instance, cluster: string, node: NodeReport, group?: MemberOf}} FoundInstance
+ * @typedef {{cluster: string, within: Named[]}} Placed
+ * @typedef {Placed & {instance: Instance, node: NodeReport, group?: {version: number}}} FoundInstance
  * @typedef {{version: number, description: string, zones: string[]}} TemplateVersion
  * @typedef {{protectMembers: boolean, versions: TemplateVersion[], members: {version: number}[]}} Group
- * @typedef {{id: string, name: string, state: string, cluster: string, desiredSize: number, runningMembers: number,
- *   shortfall?: string, tags: Tags}} FoundGroup
- * @typedef {{id: string, name: string, state: string, region: string, cidr: string,
- *   subnet?: {network: string, zone: string}, tags: Tags}} Network
- * @typedef {{id: string, name: string, state: string, targets: string[], tags: Tags}} Balancer
- * @typedef {{loadBalancer: Balancer, endpoint: string, cluster: string, runningTargets: number}} FoundBalancer
+ * @typedef {Common & Placed & {desiredSize: number, runningMembers: number, shortfall?: string}} FoundGroup
+ * @typedef {Common & Placed & {cidr: string, subnet?: {zone: string}, subnets: number}} FoundNetwork
+ * @typedef {Placed & {loadBalancer: Common & {targets: string[]}, endpoint: string, runningTargets: number}} FoundBalancer
  * @typedef {{id: string, name?: string, state?: string, node?: NodeReport}} Target
+ * @typedef {{id: string, call: string, name: string, region: string, progress: string, resource?: string,
+ *   error?: string}} Operation
+ * @typedef {{id: string, longestOperationMs: number}} Account
  * @typedef {{effect: {type: string} & Record<string, unknown>, operations?: string[], skip?: number, count?: number,
  *   probability?: number}} Fault
  * @typedef {{id: string, fault: Fault, fired: number}} ActiveFault
- * @typedef {{sequence: number, timeMs: number, actor: string, operation: string, resource?: string, outcome: string,
- *   code?: string, changed: boolean, faults?: string[]}} Entry
- * @typedef {{entry: Entry, name?: string}} FoundEntry
- * @typedef {{items: FoundEntry[], matching: number, older?: number, newer?: number,
+ * @typedef {{sequence: number, timeMs: number, actor: string, operation: string, resource?: string, name?: string,
+ *   outcome: string, code?: string, cause?: string, changed: boolean, faults?: string[]}} Entry
+ * @typedef {{entry: Entry, related: Named[]}} FoundEntry
+ * @typedef {{items: FoundEntry[], matching: number, older?: number, newer?: number, startedMs: number,
  *   totals: {calls: number, changes: number, failures: number}}} FoundEntries
  * @typedef {Record<string, string | number | undefined>} Query
  */
 
 /**
  * @template T
- * @typedef {{items: T[], offset: number, matching: number, total: number}} Found
+ * @typedef {{items: T[], offset: number, matching: number, total: number, lackingNode?: number,
+ *   clusters?: Record<string, number>}} Found
  */
-
-/** @typedef {Found<FoundInstance> & {lackingNode: number, clusters: Record<string, number>}} FoundInstances */
 
 /** The cloud said no. */
 export class Refusal extends Error {
@@ -86,17 +87,12 @@ export function queryString(query) {
   return new URLSearchParams(given.map(([name, value]) => [name, String(value)])).toString();
 }
 
-/** @type {(query: Query) => Promise<FoundInstances>} */
-export const searchInstances = (query) => call("GET", `search/instances?${queryString(query)}`);
-
-/** @type {(query: Query) => Promise<Found<FoundBalancer>>} */
-export const searchBalancers = (query) => call("GET", `search/load-balancers?${queryString(query)}`);
-
-/** @type {(query: Query) => Promise<Found<FoundGroup>>} */
-export const searchGroups = (query) => call("GET", `search/groups?${queryString(query)}`);
-
-/** @type {(query: Query) => Promise<Found<Network>>} */
-export const searchNetworks = (query) => call("GET", `search/networks?${queryString(query)}`);
-
-/** @type {(query: Query) => Promise<FoundEntries>} */
-export const searchJournal = (query) => call("GET", `search/journal?${queryString(query)}`);
+/**
+ * @template T
+ * @param {string} what Such as "instances" or "journal".
+ * @param {Query} query
+ * @returns {Promise<T>}
+ */
+export function search(what, query) {
+  return call("GET", `search/${what}?${queryString(query)}`);
+}

@@ -3,6 +3,7 @@
 /** @import { Attributes } from "./dom.js" */
 import { Refusal } from "./api.js";
 import { byId, element, onClick, setText } from "./dom.js";
+import { notice } from "./notices.js";
 
 /**
  * @typedef {object} Change
@@ -11,6 +12,8 @@ import { byId, element, onClick, setText } from "./dom.js";
  * @property {string} [question] What to confirm first.
  * @property {() => Promise<unknown>} run
  */
+
+export const SILENCE = "The cloud does not answer, so this page is out of date. Is `fakecloud serve` still running?";
 
 /** A subject is "done" from its reply until the page shows the result. @type {Map<string, "running" | "done">} */
 const busy = new Map();
@@ -27,12 +30,12 @@ export function act(event, { subject, title, question, run }) {
     return;
   }
   busy.set(subject, "running");
-  setText(byId("refusal"), "");
+  notice("refusal", "");
   run()
     .then(() => setText(byId("done"), `${title}: done`))
     .catch((error) => {
       refusalWasSilence = !(error instanceof Refusal);
-      setText(byId("refusal"), `${title}: ${explain(error)}`);
+      notice("refusal", `${title}: ${explain(error)}`);
     })
     .finally(() => {
       busy.set(subject, "done");
@@ -61,13 +64,12 @@ export function isRunning(subject) {
  */
 export function loaded(answered) {
   for (const [subject, stage] of busy) if (stage === "done") busy.delete(subject);
-  if (answered && refusalWasSilence) setText(byId("refusal"), "");
+  if (answered && refusalWasSilence) notice("refusal", "");
 }
 
 /** @param {unknown} error */
 export function explain(error) {
-  if (error instanceof Refusal) return `The cloud refused: ${error.message}.`;
-  return "The cloud does not answer, so this page is out of date. Is `fakecloud serve` still running?";
+  return error instanceof Refusal ? `The cloud refused: ${error.message}.` : SILENCE;
 }
 
 // A key that is held down would click again and again.

@@ -1,6 +1,6 @@
 // A switch for each common fault, and the list of those that are set, from here or from anywhere else.
 
-/** @import { ActiveFault, Fault } from "./api.js" */
+/** @import { Account, ActiveFault, Fault } from "./api.js" */
 /** @import { Draw } from "./dom.js" */
 import { call } from "./api.js";
 import { act, changeButton, isRunning } from "./changes.js";
@@ -18,6 +18,7 @@ const SWITCHES = [
   ["Replies take 3 s", { effect: { type: "latency", ms: 3000 } }],
   ["Reads lag behind writes", { effect: { type: "lag", ms: 60_000 } }],
   ["Creates fail, then land", { effect: { type: "land-late", ms: 5000 }, operations: creates }],
+  ["Operations fail", { effect: { type: "fail-operation" } }],
   ["zone-a has no capacity", { effect: { type: "no-capacity", zone: "zone-a" } }],
   ["New instances fail to boot", { effect: { type: "fail-boot" } }],
   ["New instances wait to boot", { effect: { type: "hold-boot" } }],
@@ -38,11 +39,14 @@ onClick(byId("clear-faults"), (event) =>
   act(event, { subject: "faults", title: "Clear all faults", run: () => call("DELETE", "faults") }),
 );
 
-/** @returns {Promise<Draw>} */
-export async function faults() {
+/**
+ * @param {Account} account
+ * @returns {Promise<Draw>}
+ */
+export async function faults(account) {
   const { items } = await list();
   return () => {
-    show(byId("switches"), ...SWITCHES.map(([label, fault]) => faultSwitch(label, fault, items)));
+    show(byId("switches"), ...SWITCHES.map(([label, fault]) => faultSwitch(label, fault, items, account)));
     show(byId("fault-list"), ...items.map(faultCard));
     const advice = "None: the cloud behaves. Use a switch, or set a fault of your own:";
     show(byId("no-faults"), items.length === 0 && nothingYet(advice, "faults add error --count 3"));
@@ -53,8 +57,9 @@ export async function faults() {
  * @param {string} label
  * @param {Fault} fault
  * @param {ActiveFault[]} active
+ * @param {Account} account
  */
-function faultSwitch(label, fault, active) {
+function faultSwitch(label, fault, active, account) {
   /** @param {ActiveFault} other */
   const isOwn = (other) => meaning(other.fault) === meaning(fault);
   const name = fault.effect.type;
@@ -72,7 +77,9 @@ function faultSwitch(label, fault, active) {
     const { checked } = /** @type {HTMLInputElement} */ (event.target);
     act(event, { subject: label, title: label, run: () => turn(checked) });
   });
-  return element("li", {}, element("label", {}, box, label));
+  const isIdle = name === "fail-operation" && account.longestOperationMs === 0;
+  const hint = isIdle && element("small", { class: "quiet" }, "Needs serve --operation-time");
+  return element("li", {}, element("label", {}, box, element("span", {}, label, hint)));
 }
 
 /**

@@ -1,11 +1,12 @@
-// The journal, newest first. While a resource is open, only its own entries.
+// The journal, newest first. While a resource is open, only what happened to it and to what is in it.
 
-/** @import { FoundEntry } from "./api.js" */
+/** @import { Entry, FoundEntries, FoundEntry } from "./api.js" */
 /** @import { Child, Draw } from "./dom.js" */
 /** @import { Place } from "./place.js" */
-import { searchJournal } from "./api.js";
+import { search } from "./api.js";
 import { byId, element, setText, show } from "./dom.js";
-import { badge, counted, goButton, nothingYet } from "./parts.js";
+import { noticeRestart } from "./notices.js";
+import { badge, counted, goButton, namedLinks, nothingYet, reason } from "./parts.js";
 import { link, linkTo } from "./place.js";
 
 const PER_PAGE = 10;
@@ -16,8 +17,11 @@ const PER_PAGE = 10;
  */
 export async function journal(place) {
   const { open, resource, failed, before } = place;
-  const { items, matching, older, newer, totals } = await searchJournal({ q: open || resource, failed, before, limit: PER_PAGE });
+  /** @type {FoundEntries} */
+  const found = await search("journal", { id: open, q: open ? "" : resource, failed, before, limit: PER_PAGE });
+  const { items, matching, older, newer, totals } = found;
   return () => {
+    noticeRestart(found.startedMs);
     setText(byId("journal-title"), open ? "Its journal" : "Journal");
     byId("resource").hidden = open !== "";
     const calls = `Clients: ${counted(totals.calls, "call")}, ${counted(totals.changes, "change")}, ${totals.failures} failed`;
@@ -48,18 +52,32 @@ function emptiness({ open, resource, failed }) {
 }
 
 /** @param {FoundEntry} found */
-function row({ entry, name }) {
-  const id = entry.resource;
+function row({ entry, related }) {
+  const { resource: id, name } = entry;
   const notes = [entry.changed && "changed", ...(entry.faults ?? []).map((fault) => `fault ${fault}`)];
+  const subject = id ? [name && linkTo(id, name), " ", element("span", { class: "mono quiet" }, id)] : [name];
+  // The resource itself leads to its network, which would be the same in row after row.
+  const links = namedLinks(related.filter(({ kind }) => kind !== "network" && kind !== "subnet"));
+  const context = links.length > 0 && element("p", { class: "quiet" }, ...links);
   return element(
     "tr",
     { "data-key": String(entry.sequence) },
-    element("td", {}, badge(entry.outcome, entry.code)),
+    element("td", {}, outcome(entry)),
     element("td", {}, entry.operation),
-    element("td", { class: "resource" }, id && name && linkTo(id, name), id && " ", id && element("span", { class: "mono quiet" }, id)),
+    element("td", { class: "resource" }, ...subject, context, reason(entry.cause)),
     element("td", {}, entry.actor),
-    element("td", {}, notes.filter(Boolean).join(", ")),
+    element("td", { class: "notes" }, notes.filter(Boolean).join(", ")),
     element("td", { class: "quiet" }, new Date(entry.timeMs).toLocaleTimeString()),
     element("td", { class: "quiet" }, `#${entry.sequence}`),
   );
+}
+
+/**
+ * Green is for what went well, and not for a create that may yet fail or an instance that a fault has ended.
+ * @param {Entry} entry
+ */
+function outcome({ outcome, code, cause, operation, resource }) {
+  if (cause) return badge("error", outcome === "error" ? code : "failed");
+  const hasBegun = outcome === "ok" && operation.startsWith("create-") && resource?.startsWith("op-");
+  return badge(hasBegun ? "accepted" : outcome);
 }

@@ -1,17 +1,20 @@
 // Signing in, and keeping the page live. The cloud has no watch, so the page polls.
 
+/** @import { Account } from "./api.js" */
 /** @import { Draw } from "./dom.js" */
 /** @import { Place } from "./place.js" */
 import { Refusal, call, hasToken, setToken } from "./api.js";
-import { explain, loaded } from "./changes.js";
+import { SILENCE, explain, loaded } from "./changes.js";
 import { details } from "./details.js";
 import { byId, input, setText } from "./dom.js";
 import { faults } from "./faults.js";
 import { journal } from "./journal.js";
-import { go, here } from "./place.js";
+import { FIRST_PAGES, go, here } from "./place.js";
 import { resources } from "./resources.js";
 
 const POLL_MS = 1000;
+/** A load that takes longer goes on, in case the cloud is only slow. But the page says that it is out of date. */
+const PATIENCE_MS = 2500;
 
 let isLoading = false;
 /** Something has changed since the present load began. */
@@ -28,7 +31,9 @@ async function refresh() {
   try {
     while (isOutdated) {
       isOutdated = false;
+      const overdue = setTimeout(() => setText(byId("problem"), SILENCE), PATIENCE_MS);
       const draw = await load().catch((error) => () => drawFailure(error));
+      clearTimeout(overdue);
       // Drawing can move a button, which must not happen between a click's press and its release.
       if (!isOutdated && !isPressed) draw();
     }
@@ -41,9 +46,9 @@ async function refresh() {
 async function load() {
   if (!hasToken()) return () => showSignIn(true);
   const place = here();
-  /** @type {{id: string}} */
+  /** @type {Account} */
   const account = await call("GET", "account");
-  const panels = await Promise.all([place.open ? details(place) : resources(place), journal(place), faults()]);
+  const panels = await Promise.all([place.open ? details(place) : resources(place), journal(place), faults(account)]);
   return () => {
     loaded(true);
     for (const draw of panels) draw();
@@ -75,7 +80,7 @@ function showSignIn(needed) {
 /** @param {string} id */
 function showOpened(id) {
   byId("details").hidden = !id;
-  for (const list of ["instances", "groups", "balancers", "networks"]) byId(list).hidden = Boolean(id);
+  for (const list of ["instances", "lists"]) byId(list).hidden = Boolean(id);
   // The link that was followed is gone, and the keyboard needs a place. Somebody who is typing has one.
   if (opened !== undefined && opened !== id && document.activeElement !== byId("filter")) {
     byId(id ? "details" : "instances").focus({ preventScroll: true });
@@ -124,7 +129,7 @@ function takeTokenFromLink() {
   history.replaceState(null, "", location.pathname + location.search);
 }
 
-const firstPages = { instances: 0, groups: 0, balancers: 0, networks: 0, open: "" };
+const firstPages = { ...FIRST_PAGES, open: "" };
 bind("filter", "q", firstPages);
 bind("live", "live", firstPages);
 bind("lacking-node", "lackingNode", firstPages);

@@ -1,12 +1,12 @@
 // The small parts that several panels show.
 
-/** @import { Found, FoundGroup, FoundInstance, NodeReport, Tags } from "./api.js" */
+/** @import { Found, Instance, Named, NodeReport, Tags } from "./api.js" */
 /** @import { Child } from "./dom.js" */
-/** @import { Place } from "./place.js" */
+/** @import { Offsets, Place } from "./place.js" */
 import { call } from "./api.js";
 import { changeButton } from "./changes.js";
 import { element, onClick } from "./dom.js";
-import { go } from "./place.js";
+import { go, here, linkTo } from "./place.js";
 
 /**
  * @param {string} kind
@@ -14,6 +14,20 @@ import { go } from "./place.js";
  */
 export function badge(kind, text = kind) {
   return element("span", { class: `badge ${kind}` }, text);
+}
+
+/**
+ * What is wrong, if anything.
+ * @param {string | undefined} text
+ * @returns {Child}
+ */
+export function reason(text) {
+  return text && element("p", { class: "reason" }, text);
+}
+
+/** @param {string} text */
+export function capitalized(text) {
+  return text.charAt(0).toUpperCase() + text.slice(1);
 }
 
 /**
@@ -36,7 +50,7 @@ export function goButton(text, change) {
 
 /**
  * @param {Found<unknown>} found
- * @param {"instances" | "groups" | "balancers" | "networks" | "members"} list
+ * @param {keyof Offsets} list
  * @param {number} size
  * @returns {Child[]}
  */
@@ -81,10 +95,17 @@ export function nodeLine({ state, name, controlPlane, reason }) {
   return element("p", { class: "node", "data-key": "node", "data-node": state }, title, " ", text);
 }
 
-/** @param {FoundGroup} group */
-export function groupSize({ state, runningMembers, desiredSize }) {
-  const running = `${counted(runningMembers, "member")} running`;
-  return state === "running" ? `${running}, of ${desiredSize.toLocaleString("en")} desired` : running;
+/**
+ * Leaves out the resource that is open.
+ * @param {Named[]} all
+ * @returns {Child[]}
+ */
+export function namedLinks(all) {
+  const { open } = here();
+  const others = all.filter(({ id }) => id !== open);
+  return others.map(({ id, kind, name }, index) =>
+    element("span", { "data-key": id, "data-kind": kind }, index > 0 && ", ", `${kind} `, linkTo(id, name)),
+  );
 }
 
 /**
@@ -99,10 +120,11 @@ export function tagList(tags) {
 }
 
 /**
- * @param {FoundInstance} found
+ * @param {Instance} instance
+ * @param {NodeReport} node
  * @returns {Child}
  */
-export function instanceActions({ instance: { id, name, state }, node }) {
+export function instanceActions({ id, name, state }, node) {
   if (state === "terminating" || state === "terminated") return false;
   const verb = state === "stopped" ? "Start" : "Stop";
   const toggle = changeButton(

@@ -4,16 +4,17 @@
 import { queryString } from "./api.js";
 import { element, onClick } from "./dom.js";
 
+/** For each list, how many items come before its page. The members are the instances in the open group or network. */
+export const FIRST_PAGES = { instances: 0, groups: 0, balancers: 0, networks: 0, subnets: 0, operations: 0, members: 0 };
+
+/** @typedef {typeof FIRST_PAGES} Offsets */
+/** @typedef {Offsets & Choices} Place */
+
 /**
- * @typedef {object} Place
+ * @typedef {object} Choices
  * @property {string} q The search.
  * @property {string} live "true" hides what is terminated.
  * @property {string} lackingNode "true" shows only the instances that lack their Node.
- * @property {number} instances How many instances come before this page.
- * @property {number} balancers How many load balancers come before this page.
- * @property {number} groups How many groups come before this page.
- * @property {number} networks How many networks come before this page.
- * @property {number} members How many members of the open group come before this page.
  * @property {string} open The id of the resource that is open.
  * @property {string} resource The journal's search.
  * @property {string} failed "true" shows only the journal's failures.
@@ -39,11 +40,7 @@ export function here() {
     q: text("q"),
     live: flag("live"),
     lackingNode: flag("lackingNode"),
-    instances: count("instances"),
-    balancers: count("balancers"),
-    groups: count("groups"),
-    networks: count("networks"),
-    members: count("members"),
+    .../** @type {Offsets} */ (Object.fromEntries(Object.keys(FIRST_PAGES).map((list) => [list, count(list)]))),
     open: text("open"),
     resource: text("resource"),
     failed: flag("failed"),
@@ -87,4 +84,12 @@ export function link(change, attributes, ...children) {
  */
 export function linkTo(id, text) {
   return link({ open: id, before: 0, members: 0 }, { name: "open" }, text);
+}
+
+/**
+ * Leads to all that has this text, such as a region or a cluster.
+ * @param {string} q
+ */
+export function searchLink(q) {
+  return link({ ...FIRST_PAGES, q, lackingNode: "", open: "", before: 0 }, { name: "search" }, q);
 }

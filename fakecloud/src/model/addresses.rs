@@ -20,6 +20,14 @@ pub struct Lease {
     pub public: Option<Ipv4Addr>,
 }
 
+impl Lease {
+    /// For an instance that was never live.
+    pub const NONE: Self = Self {
+        private: Ipv4Addr::UNSPECIFIED,
+        public: None,
+    };
+}
+
 pub struct Addresses {
     private: Pool,
     public: Pool,

@@ -10,17 +10,32 @@ use super::{Guests, Refusal, Scope, catalogue};
 /// One version of a load balancer.
 #[derive(Clone)]
 pub struct Balancer {
-    pub name: String,
+    name: String,
     state: State,
     host: String,
     port: u16,
     pub targets: Vec<String>,
     region: &'static Region,
-    pub network: Option<Serial>,
+    network: Option<String>,
     tags: Packed,
 }
 
 impl Balancer {
+    pub fn remains(request: &CreateLoadBalancer, region: &'static Region) -> Result<Self, Refusal> {
+        catalogue::check_name(&request.name)?;
+        tags::check(&request.tags)?;
+        Ok(Self {
+            name: request.name.clone(),
+            state: State::Terminated,
+            host: String::new(),
+            port: 0,
+            targets: Vec::new(),
+            region,
+            network: None,
+            tags: Packed::new(&request.tags),
+        })
+    }
+
     /// As kubeadm is given it.
     pub fn endpoint(&self) -> String {
         let host = self.host.to_ascii_lowercase();
@@ -35,6 +50,14 @@ impl Resource for Balancer {
     const PREFIX: &str = "lb";
     const NOUN: &str = "load balancer";
     type Wire = LoadBalancer;
+
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn network(&self) -> Option<&str> {
+        self.network.as_deref()
+    }
 
     fn tags(&self) -> &Packed {
         &self.tags
@@ -59,13 +82,16 @@ impl Resource for Balancer {
             host,
             port,
             targets,
+            region,
+            network,
             tags,
-            ..
         } = self.clone();
         LoadBalancer {
             id,
             name,
             state,
+            region: region.name.into(),
+            network,
             host,
             port,
             targets,
@@ -97,10 +123,9 @@ impl<G: Guests> Scope<'_, G> {
         self.account
             .balancers
             .check_quota(self.shared.config.quota)?;
-        let network = match &self.network {
-            Some(id) => Some(self.whole_network(id)?.0),
-            None => None,
-        };
+        if let Some(id) = &request.network {
+            self.whole_network(id)?;
+        }
         let serial = self.next_serial();
         let id = self.account.balancers.id(serial);
         let (host, port) = self
@@ -115,7 +140,7 @@ impl<G: Guests> Scope<'_, G> {
             port,
             targets: Vec::new(),
             region: self.home_region(),
-            network,
+            network: request.network,
             tags,
         };
         self.account
@@ -175,6 +200,14 @@ impl<G: Guests> Scope<'_, G> {
             self.shared.guests.deregistered(id, instance);
         }
         self.account.balancers.reply(serial)
+    }
+
+    /// Before an id is used again. Its next instance must not be born behind a load balancer.
+    pub(super) fn drop_target(&mut self, instance: &str) {
+        let holds = |_, it: &Balancer| it.targets.iter().any(|target| target == instance);
+        while let Some(id) = self.account.balancers.first_live(holds) {
+            _ = self.deregister(&id, instance);
+        }
     }
 
     fn put_balancer(&mut self, serial: Serial, balancer: Balancer) {

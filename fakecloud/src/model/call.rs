@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fakecloud_sdk::{
-    AccountDetails, ApiError, Catalogue, Code, CreateGroup, CreateInstance, CreateLoadBalancer,
+    Account, ApiError, Catalogue, Code, CreateGroup, CreateInstance, CreateLoadBalancer,
     CreateNetwork, Group, Instance, LaunchTemplate, LoadBalancer, Logs, LongOperation, Network,
     Operation, Page, UpdateTags,
 };
@@ -65,49 +65,35 @@ pub enum Call {
     ListGroups(Query),
     ResizeGroup(String, u32),
     SetGroupTemplate(String, LaunchTemplate),
+    PruneGroupVersions(String),
     UpdateGroupTags(String, UpdateTags),
     RemoveMember {
         group: String,
         instance: String,
     },
     DeleteGroup(String),
-    /// A call that names a region or a network.
-    At(Place, Box<Call>),
+    /// A call that names a region.
+    InRegion(String, Box<Call>),
     /// A request that could not be parsed. It is still limited, faulted and journaled.
     Malformed(Operation, Refusal),
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Place {
-    pub region: Option<String>,
-    pub network: Option<String>,
-}
-
 impl Call {
-    pub fn at(self, place: Place) -> Self {
-        if place == Place::default() {
-            self
-        } else {
-            Self::At(place, Box::new(self))
-        }
+    pub fn in_region(self, region: impl Into<String>) -> Self {
+        Self::InRegion(region.into(), Box::new(self))
     }
 
     /// The call itself, wherever it is made.
-    pub fn unplaced(&self) -> &Self {
+    pub(super) fn unplaced(&self) -> &Self {
         match self {
-            Self::At(_, call) => call.unplaced(),
+            Self::InRegion(_, call) => call.unplaced(),
             call => call,
         }
     }
 
     pub(super) fn region(&self) -> Result<&'static Region, Refusal> {
         match self {
-            Self::At(
-                Place {
-                    region: Some(name), ..
-                },
-                _,
-            ) => catalogue::region(name),
+            Self::InRegion(name, _) => catalogue::region(name),
             _ => Ok(catalogue::DEFAULT_REGION),
         }
     }
@@ -140,10 +126,11 @@ impl Call {
             Self::ListGroups(_) => (Operation::ListGroups, None),
             Self::ResizeGroup(id, _) => (Operation::ResizeGroup, Some(id)),
             Self::SetGroupTemplate(id, _) => (Operation::SetGroupTemplate, Some(id)),
+            Self::PruneGroupVersions(id) => (Operation::PruneGroupVersions, Some(id)),
             Self::UpdateGroupTags(id, _) => (Operation::UpdateTags, Some(id)),
             Self::RemoveMember { instance, .. } => (Operation::RemoveMember, Some(instance)),
             Self::DeleteGroup(id) => (Operation::DeleteGroup, Some(id)),
-            Self::At(_, call) => call.subject(),
+            Self::InRegion(_, call) => call.subject(),
             Self::Malformed(operation, _) => (*operation, None),
         }
     }
@@ -163,7 +150,7 @@ pub struct Query {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(untagged)]
 pub enum Reply {
-    Account(AccountDetails),
+    Account(Account),
     Catalogue(Catalogue),
     Group(Group),
     Groups(Page<Group>),

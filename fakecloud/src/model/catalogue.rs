@@ -1,5 +1,7 @@
 //! What can be launched, and the checks on a request's values.
 
+use std::sync::Arc;
+
 use fakecloud_sdk::{Catalogue, Code, CreateInstance, InstanceType, limits};
 use sha2::{Digest, Sha256};
 
@@ -58,14 +60,17 @@ pub struct Region {
 impl Region {
     /// The zone of this name, or the default one.
     pub fn zone(&self, name: Option<&str>) -> Result<&'static str, Refusal> {
-        choose(
-            "zone",
-            "zone",
-            name.unwrap_or(self.zones[0]),
-            self.zones,
-            |zone| zone,
-        )
-        .copied()
+        self.choose_zone("zone", name.unwrap_or(self.zones[0]))
+    }
+
+    fn choose_zone(&self, field: &'static str, name: &str) -> Result<&'static str, Refusal> {
+        let chosen = choose(field, "zone", name, self.zones, |zone| zone);
+        chosen.copied().map_err(|mut refusal| {
+            if let Some(home) = home_of(name) {
+                refusal.message += &format!("; {name} is in {}", home.name);
+            }
+            refusal
+        })
     }
 
     /// The zones of these names, or all.
@@ -75,7 +80,7 @@ impl Region {
         }
         let mut zones = Vec::new();
         for name in names {
-            let zone = *choose("zones", "zone", name, self.zones, |zone| zone)?;
+            let zone = self.choose_zone("zones", name)?;
             if zones.contains(&zone) {
                 return Err(Refusal::invalid("zones", format!("{zone} is named twice")));
             }
@@ -115,6 +120,7 @@ impl Type {
 
 pub fn catalogue(region: &Region) -> Catalogue {
     Catalogue {
+        regions: REGIONS.iter().map(|it| it.name.into()).collect(),
         zones: region.zones.iter().map(|&zone| zone.into()).collect(),
         instance_types: TYPES.iter().map(Type::to_wire).collect(),
         images: IMAGES.map(String::from).into(),
@@ -127,6 +133,7 @@ pub struct Shape {
     pub name: Box<str>,
     pub region: &'static Region,
     pub zone: &'static str,
+    pub network: Option<Arc<str>>,
     pub instance_type: &'static Type,
     pub image: &'static str,
     pub disk_gib: u32,
@@ -185,6 +192,7 @@ impl Shape {
             name: request.name.as_str().into(),
             region,
             zone,
+            network: request.network.as_deref().map(Arc::from),
             instance_type,
             image,
             disk_gib,
@@ -198,8 +206,11 @@ impl Shape {
 
 /// A zone of any region.
 pub fn zone(name: &str) -> Result<&'static str, Refusal> {
-    let home = REGIONS.iter().find(|region| region.zones.contains(&name));
-    home.unwrap_or(DEFAULT_REGION).zone(Some(name))
+    home_of(name).unwrap_or(DEFAULT_REGION).zone(Some(name))
+}
+
+fn home_of(zone: &str) -> Option<&'static Region> {
+    REGIONS.iter().find(|region| region.zones.contains(&zone))
 }
 
 pub fn check_name(name: &str) -> Result<(), Refusal> {

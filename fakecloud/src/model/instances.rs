@@ -11,10 +11,11 @@ use fakecloud_sdk::{
 use super::addresses::Lease;
 use super::catalogue::{Region, Shape};
 use super::groups::member_name;
+use super::journal::Note;
 use super::networks::Seat;
 use super::table::{Claim, Resource, Serial};
 use super::tags::{self, Packed};
-use super::{Boot, Guests, Refusal, Scope, Timer};
+use super::{Boot, Guests, Refusal, Scope, Time, Timer};
 
 /// One version of an instance.
 #[derive(Clone)]
@@ -25,6 +26,8 @@ pub struct Machine {
     lease: Lease,
     /// In a subnet, this is its private address.
     pub seat: Option<Seat>,
+    /// When it was first started.
+    started: Option<Time>,
     reason: Option<&'static str>,
     tags: Packed,
 }
@@ -59,8 +62,31 @@ pub enum Launch {
 }
 
 impl Machine {
+    pub fn remains(request: &CreateInstance, region: &'static Region) -> Result<Self, Refusal> {
+        let shape = Shape {
+            network: None,
+            ..Shape::of(request, region)?
+        };
+        Ok(Self {
+            shape: Arc::new(shape),
+            state: State::Terminated,
+            lease: Lease::NONE,
+            seat: None,
+            started: None,
+            reason: Some("its create failed"),
+            tags: Packed::new(&request.tags),
+        })
+    }
+
     pub fn group(&self) -> Option<Serial> {
         self.shape.membership.as_ref().map(|it| it.group)
+    }
+
+    pub fn addresses(&self) -> impl Iterator<Item = (AddressKind, Ipv4Addr)> {
+        let private = self.seat.map_or(self.lease.private, |seat| seat.address);
+        let public = self.lease.public.map(|it| (AddressKind::Public, it));
+        let all = std::iter::once((AddressKind::Private, private)).chain(public);
+        all.filter(|_| self.is_live())
     }
 
     /// Refuses what makes no sense once an instance is on its way out.
@@ -88,6 +114,14 @@ impl Resource for Machine {
     const NOUN: &str = "instance";
     type Wire = Instance;
 
+    fn name(&self) -> &str {
+        &self.shape.name
+    }
+
+    fn network(&self) -> Option<&str> {
+        self.shape.network.as_deref()
+    }
+
     fn tags(&self) -> &Packed {
         &self.tags
     }
@@ -101,33 +135,24 @@ impl Resource for Machine {
     }
 
     fn to_wire(&self, id: String) -> Instance {
-        let address = |kind, address: Ipv4Addr| Address {
+        let address = |(kind, address): (_, Ipv4Addr)| Address {
             kind,
             address: address.to_string(),
         };
-        let mut addresses = Vec::new();
-        if self.is_live() {
-            addresses.push(address(
-                AddressKind::Private,
-                self.seat.map_or(self.lease.private, |seat| seat.address),
-            ));
-            addresses.extend(
-                self.lease
-                    .public
-                    .map(|public| address(AddressKind::Public, public)),
-            );
-        }
         Instance {
             id,
             name: self.shape.name.to_string(),
             state: self.state.clone(),
             state_reason: self.reason.map(str::to_owned),
+            never_started: self.state == State::Stopped && self.started.is_none(),
+            region: self.region().name.into(),
+            network: self.network().map(Into::into),
             zone: self.shape.zone.into(),
             instance_type: self.shape.instance_type.name.into(),
             image: self.shape.image.into(),
             disk_gib: self.shape.disk_gib,
             spot: self.shape.spot,
-            addresses,
+            addresses: self.addresses().map(address).collect(),
             tags: self.tags.unpack(),
         }
     }
@@ -174,7 +199,7 @@ impl<G: Guests> Scope<'_, G> {
                 format!("{} has no capacity for now", shape.zone),
             ));
         }
-        let seat = match &self.network {
+        let seat = match &shape.network {
             Some(network) => Some(self.free_seat(network, shape.zone, last_seat)?),
             None => None,
         };
@@ -187,15 +212,21 @@ impl<G: Guests> Scope<'_, G> {
                 user_data,
             },
         };
-        let serial = self.next_serial();
+        let serial = self.next_instance_serial();
+        let starts = !self.shared.config.create_in_steps || shape.membership.is_some();
         if shape.membership.is_some() {
             shape.name = member_name(&shape.name, serial);
         }
         let machine = Machine {
             shape: Arc::new(shape),
-            state: State::Pending,
+            state: if starts {
+                State::Pending
+            } else {
+                State::Stopped
+            },
             lease,
             seat,
+            started: starts.then_some(self.now),
             reason: None,
             tags: tags.clone(),
         };
@@ -211,17 +242,35 @@ impl<G: Guests> Scope<'_, G> {
         if self.draw(holds).is_some() {
             self.shared.guests.hold(&self.account.instances.id(serial));
         }
-        match self.shared.config.boot_time {
-            time if time.is_zero() => self.boot(serial),
-            time => self.schedule(time, Timer::Boot(serial)),
+        if starts {
+            self.begin_to_boot(serial);
         }
         Ok(serial)
     }
 
+    pub(super) fn next_instance_serial(&mut self) -> Serial {
+        let free = self.account.free_serials.pop_first();
+        free.unwrap_or_else(|| self.next_serial())
+    }
+
+    fn begin_to_boot(&mut self, serial: Serial) {
+        match self.shared.config.boot_time {
+            time if time.is_zero() => self.boot(serial),
+            time => self.schedule(time, Timer::Boot(serial)),
+        }
+    }
+
     pub(super) fn boot(&mut self, serial: Serial) {
-        let (Some(launch), Some(machine)) =
-            (self.account.launches.remove(&serial), self.machine(serial))
+        // The timer may be that of an earlier instance with this id.
+        let is_due =
+            |started: Time| self.now.saturating_sub(started) >= self.shared.config.boot_time;
+        let Some(machine) = self
+            .machine(serial)
+            .filter(|it| it.started.is_some_and(is_due))
         else {
+            return;
+        };
+        let Some(launch) = self.account.launches.remove(&serial) else {
             return;
         };
         let Launch::Boot {
@@ -247,11 +296,24 @@ impl<G: Guests> Scope<'_, G> {
         });
     }
 
-    /// Stops or starts it, at once.
+    /// Stops or starts it, at once. Only a first start takes the time of a boot.
     pub(super) fn switch(&mut self, id: &str, state: State) -> Result<Instance, Refusal> {
         let (serial, machine) = self.account.instances.find(id)?;
         match (&machine.state, &state) {
             (State::Running, State::Stopped) => self.shared.guests.stopped(id),
+            (State::Stopped, State::Running) if machine.started.is_none() => {
+                let (state, started) = (State::Pending, Some(self.now));
+                self.put_machine(
+                    serial,
+                    Machine {
+                        state,
+                        started,
+                        ..machine
+                    },
+                );
+                self.begin_to_boot(serial);
+                return self.account.instances.reply(serial);
+            }
             (State::Stopped, State::Running) => self.shared.guests.started(id),
             (State::Stopped, State::Stopped)
             | (State::Pending | State::Running, State::Running) => {
@@ -363,19 +425,18 @@ impl<G: Guests> Scope<'_, G> {
                 tags: Packed::new(&tags),
                 ..machine
             };
-            self.as_cloud(
-                Operation::UpdateTags,
-                serial,
-                &Effect::ForeignTags,
-                |cloud| cloud.put_machine(serial, machine),
-            );
+            let note = Note::about(Operation::UpdateTags, shown.id.clone());
+            self.as_cloud(note, &Effect::ForeignTags, |cloud| {
+                cloud.put_machine(serial, machine)
+            });
         }
     }
 
     fn strike(&mut self, serial: Serial, effect: &Effect, reason: &'static str) {
-        self.as_cloud(Operation::TerminateInstance, serial, effect, |cloud| {
-            cloud.end(serial, Some(reason))
-        });
+        let id = self.account.instances.id(serial);
+        let mut note = Note::about(Operation::TerminateInstance, id);
+        note.cause = Some(reason.into());
+        self.as_cloud(note, effect, |cloud| cloud.end(serial, Some(reason)));
     }
 
     fn machine(&self, serial: Serial) -> Option<Machine> {

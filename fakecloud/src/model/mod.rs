@@ -16,6 +16,8 @@ mod journal;
 mod networks;
 mod operations;
 mod pipeline;
+mod relations;
+mod remains;
 pub(crate) mod search;
 mod table;
 mod tags;
@@ -29,7 +31,7 @@ use fakecloud_sdk::{
     ActiveFault, Actor, Fault, Group, Instance, Journal, LoadBalancer, Network, Operation,
 };
 
-pub use call::{Call, Caller, Delivery, Place, Query, Refusal, Reply, Verdict};
+pub use call::{Call, Caller, Delivery, Query, Refusal, Reply, Verdict};
 pub use guests::{Boot, Guests};
 
 use self::addresses::{Addresses, PUBLIC_ADDRESSES};
@@ -70,6 +72,12 @@ pub struct Config {
     pub journal_size: usize,
     /// For all accounts together.
     pub public_addresses: u32,
+    /// A new instance takes the lowest id of those that its account has had, and the cloud has forgotten.
+    pub reuse_ids: bool,
+    /// An operation that fails leaves a terminated resource with its request's name and tags.
+    pub dead_on_failure: bool,
+    /// A new instance stays stopped until it is started. A group starts its own members.
+    pub create_in_steps: bool,
 }
 
 /// A cloud with no delays.
@@ -90,6 +98,9 @@ impl Default for Config {
             rate_limit: None,
             journal_size: 10_000,
             public_addresses: PUBLIC_ADDRESSES,
+            reuse_ids: false,
+            dead_on_failure: false,
+            create_in_steps: false,
         }
     }
 }
@@ -122,9 +133,11 @@ struct Account {
     /// The addresses in subnets that live instances have.
     seats: BTreeSet<Seat>,
     operations: Operations,
-    /// What pending instances will boot from. User data is kept only here, and in groups' latest templates.
+    /// What instances that have not booted will boot from. User data is kept only here, and in groups' latest templates.
     launches: BTreeMap<Serial, Launch>,
     running_spot: BTreeSet<Serial>,
+    /// Those of forgotten instances, if ids are reused.
+    free_serials: BTreeSet<Serial>,
     faults: Faults,
     log: Log,
     /// When the rate limit's bucket will be full again.
@@ -162,8 +175,6 @@ pub(crate) struct Scope<'a, G> {
     shared: &'a mut Shared<G>,
     /// The region that the call names.
     region: Option<&'static Region>,
-    /// The network that the call names.
-    network: Option<String>,
     /// The operation that faults may fire on. There is none for operators, nor for timers unless a group launches.
     exposed: Option<Operation>,
     fired: Vec<String>,
@@ -332,7 +343,6 @@ impl<G: Guests> Cloud<G> {
             account,
             shared: &mut self.shared,
             region: None,
-            network: None,
             exposed: None,
             fired: Vec::new(),
             changed: false,
@@ -352,6 +362,7 @@ impl Account {
             operations: Operations::default(),
             launches: BTreeMap::new(),
             running_spot: BTreeSet::new(),
+            free_serials: BTreeSet::new(),
             // Its own dice, so that one account's calls do not change another's luck.
             faults: Faults::new(hash(&(config.seed, &id))),
             log: Log::new(config.journal_size),
@@ -416,6 +427,10 @@ impl<G: Guests> Scope<'_, G> {
             self.shared
                 .guests
                 .forgotten(&self.account.instances.id(serial));
+            if self.shared.config.reuse_ids {
+                self.account.free_serials.insert(serial);
+                self.drop_target(&self.account.instances.id(serial));
+            }
         }
         self.account.balancers.purge(serial);
         self.account.networks.purge(serial);

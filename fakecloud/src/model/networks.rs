@@ -14,25 +14,55 @@ use super::{Guests, Refusal, Scope};
 /// One version of a network or a subnet.
 #[derive(Clone)]
 pub struct Net {
-    pub name: String,
+    name: String,
     is_live: bool,
     region: &'static Region,
     pub cidr: Ipv4Net,
-    subnet: Option<Subnet>,
+    pub subnet: Option<Subnet>,
     tags: Packed,
 }
 
 /// An instance's place in a subnet.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Seat {
-    subnet: Serial,
+    pub subnet: Serial,
     pub address: Ipv4Addr,
+}
+
+impl Net {
+    fn new(request: &CreateNetwork, region: &'static Region) -> Result<Self, Refusal> {
+        catalogue::check_name(&request.name)?;
+        tags::check(&request.tags)?;
+        Ok(Self {
+            name: request.name.clone(),
+            is_live: true,
+            region,
+            cidr: parse_cidr(&request.cidr)?,
+            subnet: request.subnet.clone(),
+            tags: Packed::new(&request.tags),
+        })
+    }
+
+    pub fn remains(request: &CreateNetwork, region: &'static Region) -> Result<Self, Refusal> {
+        Ok(Self {
+            is_live: false,
+            ..Self::new(request, region)?
+        })
+    }
 }
 
 impl Resource for Net {
     const PREFIX: &str = "net";
     const NOUN: &str = "network";
     type Wire = Network;
+
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn network(&self) -> Option<&str> {
+        self.subnet.as_ref().map(|subnet| &*subnet.network)
+    }
 
     fn tags(&self) -> &Packed {
         &self.tags
@@ -84,24 +114,14 @@ impl<G: Guests> Scope<'_, G> {
         if let Some(serial) = self.account.networks.replay(&claim)? {
             return self.account.networks.reply(serial);
         }
-        catalogue::check_name(&request.name)?;
-        tags::check(&request.tags)?;
-        let cidr = parse_cidr(&request.cidr)?;
+        let net = Net::new(&request, self.home_region())?;
         if let Some(subnet) = &request.subnet {
-            self.check_room_for(subnet, cidr)?;
+            self.check_room_for(subnet, net.cidr)?;
         }
         self.account
             .networks
             .check_quota(self.shared.config.quota)?;
         let serial = self.next_serial();
-        let net = Net {
-            name: request.name,
-            is_live: true,
-            region: self.home_region(),
-            cidr,
-            subnet: request.subnet,
-            tags: Packed::new(&request.tags),
-        };
         self.account.networks.insert(self.now, serial, claim, net);
         self.changed = true;
         self.account.networks.reply(serial)
@@ -112,25 +132,7 @@ impl<G: Guests> Scope<'_, G> {
         if !net.is_live {
             return self.account.networks.reply(serial);
         }
-        let has_balancer = self
-            .account
-            .balancers
-            .rows()
-            .any(|(_, it)| it.is_live() && it.network == Some(serial));
-        let has_group = match &net.subnet {
-            Some(subnet) => self.has_group_in(&subnet.network, Some(&subnet.zone)),
-            None => self.has_group_in(id, None),
-        };
-        let user = if has_group {
-            Some("a group")
-        } else if self.account.seats.iter().any(|seat| seat.subnet == serial) {
-            Some("an instance")
-        } else if self.subnets(id).next().is_some() {
-            Some("a subnet")
-        } else {
-            has_balancer.then_some("a load balancer")
-        };
-        if let Some(user) = user {
+        if let Some(user) = self.account.occupant(id) {
             return Err(Refusal::new(
                 Code::InvalidState,
                 format!("the network {id} still has {user}; end that first"),
@@ -162,7 +164,11 @@ impl<G: Guests> Scope<'_, G> {
             .ok_or_else(|| {
                 Refusal::invalid(
                     "network",
-                    format!("the region has no network \"{}\"", excerpt(id)),
+                    format!(
+                        "{} has no network \"{}\"",
+                        self.home_region().name,
+                        excerpt(id)
+                    ),
                 )
             })
     }
@@ -227,10 +233,8 @@ impl<G: Guests> Scope<'_, G> {
         }
     }
 
-    fn subnets(&self, network: &str) -> impl Iterator<Item = (String, &Net)> {
-        let is_part = move |net: &Net| {
-            net.is_live && net.subnet.as_ref().is_some_and(|it| it.network == network)
-        };
+    pub(super) fn subnets(&self, network: &str) -> impl Iterator<Item = (String, &Net)> {
+        let is_part = move |net: &Net| net.is_live && net.network() == Some(network);
         self.account
             .networks
             .rows()

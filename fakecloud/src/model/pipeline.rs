@@ -3,28 +3,27 @@
 use std::time::Duration;
 
 use fakecloud_sdk::{
-    Account, AccountDetails, Actor, Code, Effect, Entry, Group, Instance, Logs, Operation, Outcome,
-    State,
+    Account, Actor, Code, Effect, Group, Instance, Logs, Operation, Outcome, State,
 };
 use rand::seq::SliceRandom;
 
-use super::call::excerpt;
 use super::catalogue::Region;
-use super::table::{Serial, View};
-use super::{Call, Delivery, Guests, Place, Refusal, Reply, Scope, Timer, Verdict, catalogue};
+use super::journal::Note;
+use super::table::View;
+use super::{Call, Delivery, Guests, Refusal, Reply, Scope, Timer, Verdict, catalogue};
 
 const AT_ONCE: Delivery = Delivery::After(Duration::ZERO);
 const SECOND: Duration = Duration::from_secs(1);
 
 impl<G: Guests> Scope<'_, G> {
     pub(super) fn serve(&mut self, call: Call, expected_account: Option<&str>) -> Verdict {
-        let (operation, named) = call.subject();
-        let mut resource = named.map(|id| excerpt(id));
+        let mut note = Note::of(&call);
+        let operation = note.operation;
         self.exposed = (self.actor == Actor::Client).then_some(operation);
         let (result, mut delivery) = match self.admit(call, expected_account) {
             Ok(call) => {
                 let result = self.accept(call);
-                resource = resource.or_else(|| made(&result));
+                note.resource = note.resource.or_else(|| made(&result));
                 self.answer(operation, result)
             }
             Err((refusal, delivery)) => (Err(refusal), delivery),
@@ -35,14 +34,14 @@ impl<G: Guests> Scope<'_, G> {
         {
             *delay = delay.saturating_add(Duration::from_millis(ms));
         }
-        let (outcome, code) = match (delivery, &result) {
+        let (outcome, refusal) = match (delivery, &result) {
             (Delivery::Hang, _) => (Outcome::Hung, None),
             (Delivery::Drop, _) => (Outcome::Lost, None),
             (_, Ok(_)) => (Outcome::Ok, None),
-            (_, Err(refusal)) => (Outcome::Error, Some(refusal.code)),
+            (_, Err(refusal)) => (Outcome::Error, Some(refusal)),
         };
         if self.actor == Actor::Client || operation.is_write() {
-            self.record(operation, resource, outcome, code);
+            self.record(note.ended(outcome, refusal));
         }
         Verdict {
             result,
@@ -138,9 +137,8 @@ impl<G: Guests> Scope<'_, G> {
 
     pub(super) fn execute(&mut self, call: Call) -> Result<Reply, Refusal> {
         let call = match call {
-            Call::At(Place { region, network }, call) => {
-                self.region = region.as_deref().map(catalogue::region).transpose()?;
-                self.network = network;
+            Call::InRegion(region, call) => {
+                self.region = Some(catalogue::region(&region)?);
                 *call
             }
             call => call,
@@ -150,8 +148,8 @@ impl<G: Guests> Scope<'_, G> {
         }
         let view = self.view();
         match call {
-            Call::At(..) => self.execute(call),
-            Call::GetAccount => Ok(Reply::Account(self.account_details())),
+            Call::InRegion(..) => self.execute(call),
+            Call::GetAccount => Ok(Reply::Account(self.describe_account())),
             Call::GetCatalogue => Ok(Reply::Catalogue(catalogue::catalogue(self.home_region()))),
             Call::CreateNetwork { key, request } => {
                 self.create_network(key, request).map(Reply::Network)
@@ -223,6 +221,7 @@ impl<G: Guests> Scope<'_, G> {
             Call::SetGroupTemplate(id, template) => {
                 self.set_group_template(&id, template).map(Reply::Group)
             }
+            Call::PruneGroupVersions(id) => self.prune_group_versions(&id).map(Reply::Group),
             Call::UpdateGroupTags(id, change) => {
                 self.update_group_tags(&id, change).map(Reply::Group)
             }
@@ -234,17 +233,15 @@ impl<G: Guests> Scope<'_, G> {
         }
     }
 
-    fn account_details(&self) -> AccountDetails {
+    fn describe_account(&self) -> Account {
         let config = &self.shared.config;
         let ms = |time: Duration| time.as_nanos().div_ceil(1_000_000) as u64;
-        let mut details = AccountDetails::default();
-        details.account = Account {
+        Account {
             id: self.account.id.to_string(),
             consistency_window_ms: ms(config.consistency_window),
             instance_quota: config.quota,
-        };
-        details.longest_operation_ms = config.operation_time.map_or(0, ms);
-        details
+            longest_operation_ms: config.operation_time.map_or(0, ms),
+        }
     }
 
     /// An operator who names no region sees them all.
@@ -365,46 +362,24 @@ impl<G: Guests> Scope<'_, G> {
 
     /// The second half of the `land-late` fault.
     pub(super) fn land(&mut self, call: Call) {
-        _ = self.carry_out_late(call, Self::accept);
-    }
-
-    /// The end of an operation. Gives the id of what it made.
-    pub(super) fn land_now(&mut self, call: Call) -> Result<Option<String>, Refusal> {
-        self.carry_out_late(call, Self::execute)
-    }
-
-    fn carry_out_late(
-        &mut self,
-        call: Call,
-        carry_out: fn(&mut Self, Call) -> Result<Reply, Refusal>,
-    ) -> Result<Option<String>, Refusal> {
-        let (operation, named) = call.subject();
-        let named = named.map(|id| excerpt(id));
+        let mut note = Note::of(&call);
         self.actor = Actor::Client;
-        let result = carry_out(self, call);
-        let resource = named.or_else(|| made(&result));
-        let code = result.as_ref().err().map(|error| error.code);
-        self.record(operation, resource.clone(), Outcome::Landed, code);
-        result.map(|_| resource)
+        let result = self.accept(call);
+        note.resource = note.resource.or_else(|| made(&result));
+        self.record(note.ended(Outcome::Landed, result.as_ref().err()));
     }
 
-    /// Journals a change to an instance as the cloud's own, and not as that of the call in progress.
+    /// Journals a fault's change as the cloud's own, and not as that of the call in progress.
     pub(super) fn as_cloud(
         &mut self,
-        operation: Operation,
-        serial: Serial,
-        cause: &Effect,
+        note: Note,
+        fault: &Effect,
         change: impl FnOnce(&mut Scope<'_, G>),
     ) {
         let mut cloud = self.cloud_itself();
-        cloud.fired.push(cause.name().to_owned());
+        cloud.fired.push(fault.name().to_owned());
         change(&mut cloud);
-        cloud.record(
-            operation,
-            Some(cloud.account.instances.id(serial)),
-            Outcome::Ok,
-            None,
-        );
+        cloud.record(note);
     }
 
     /// The same account and moment, with the cloud as the actor.
@@ -415,7 +390,6 @@ impl<G: Guests> Scope<'_, G> {
             account: self.account,
             shared: self.shared,
             region: None,
-            network: None,
             exposed: None,
             fired: Vec::new(),
             changed: false,
@@ -427,29 +401,10 @@ impl<G: Guests> Scope<'_, G> {
         self.fired.push(effect.name().to_owned());
         Some(effect)
     }
-
-    pub(super) fn record(
-        &mut self,
-        operation: Operation,
-        resource: Option<String>,
-        outcome: Outcome,
-        code: Option<Code>,
-    ) {
-        self.account.log.record(Entry {
-            sequence: 0,
-            time_ms: (self.shared.config.epoch + self.now).as_millis() as u64,
-            actor: self.actor,
-            operation,
-            resource,
-            outcome,
-            code,
-            changed: self.changed,
-            faults: std::mem::take(&mut self.fired),
-        });
-    }
 }
 
-fn made(result: &Result<Reply, Refusal>) -> Option<String> {
+/// The id of what a create has answered with.
+pub(super) fn made(result: &Result<Reply, Refusal>) -> Option<String> {
     match result {
         Ok(Reply::Instance(instance)) => Some(instance.id.clone()),
         Ok(Reply::LoadBalancer(balancer)) => Some(balancer.id.clone()),

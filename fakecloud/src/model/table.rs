@@ -22,9 +22,12 @@ pub trait Resource: Clone {
     const NOUN: &str;
     type Wire;
 
+    fn name(&self) -> &str;
     fn tags(&self) -> &Packed;
     fn is_live(&self) -> bool;
     fn region(&self) -> &'static Region;
+    /// The id of the network that it is in, or is a subnet of.
+    fn network(&self) -> Option<&str>;
     fn to_wire(&self, id: String) -> Self::Wire;
 
     /// The bytes in those of its parts that a user can make large.
@@ -175,6 +178,14 @@ impl<T: Resource> Table<T> {
             .map(|(serial, row)| (self.id(*serial), &row.present))
     }
 
+    /// The id of the oldest live row that passes the test.
+    pub fn first_live(&self, test: impl Fn(Serial, &T) -> bool) -> Option<String> {
+        let mut rows = self.rows.iter();
+        let found =
+            rows.find(|(serial, row)| row.present.is_live() && test(**serial, &row.present));
+        found.map(|(serial, _)| self.id(*serial))
+    }
+
     /// The truth, for a write.
     pub fn find(&self, id: &str) -> Result<(Serial, T), Refusal> {
         let found = self
@@ -315,7 +326,7 @@ impl<T: Resource> Table<T> {
     pub fn insert(&mut self, now: Time, serial: Serial, claim: Claim, resource: T) {
         self.keys.extend(claim.key.clone().map(|key| (key, serial)));
         self.index.extend(entries(&resource, serial));
-        self.live += 1;
+        self.live += u32::from(resource.is_live());
         self.rows.insert(
             serial,
             Box::new(Row {

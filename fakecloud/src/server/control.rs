@@ -1,15 +1,25 @@
 //! The operator's own routes, which are never faulted, limited or journaled.
 
 use fakecloud_sdk::Page;
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use super::Server;
 use super::request::Request;
 use super::routes::{Answer, json, unknown_route};
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct PageQuery {
+    /// The nextPageToken of the page before
+    page_token: Option<String>,
+}
+
 pub fn serves(path: &[&str]) -> bool {
     matches!(
         path,
         ["faults" | "journal" | "search", ..]
+            | ["operations"]
             | [
                 "instances",
                 _,
@@ -42,6 +52,10 @@ pub async fn answer(
         }
         ("DELETE", ["faults", id]) => json(&cloud.remove_fault(account, id)?),
         ("GET", ["journal"]) => json(&cloud.journal(account, request.journal_query()?)),
+        ("GET", ["operations"]) => {
+            let PageQuery { page_token } = request.query()?;
+            json(&cloud.inspect(account).list_operations(page_token))
+        }
         ("GET", ["instances", id, "user-data-digest"]) => {
             json(&cloud.inspect(account).user_data_digest(id)?)
         }
@@ -61,6 +75,11 @@ pub async fn answer(
         ("GET", ["search", "networks"]) => {
             json(&cloud.inspect(account).search_networks(&request.query()?)?)
         }
+        ("GET", ["search", "operations"]) => json(
+            &cloud
+                .inspect(account)
+                .search_operations(&request.query()?)?,
+        ),
         ("GET", ["search", "journal"]) => {
             json(&cloud.inspect(account).search_journal(&request.query()?)?)
         }

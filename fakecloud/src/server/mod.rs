@@ -2,7 +2,7 @@
 
 mod control;
 pub mod log;
-mod openapi;
+pub mod openapi;
 mod options;
 mod request;
 mod routes;
@@ -25,6 +25,12 @@ use tokio::time::{Instant, sleep, timeout};
 
 pub use options::Options;
 
+/// Between HTTP and the model, for the simulation, which has no server.
+pub mod wire {
+    pub use super::request::Request;
+    pub use super::routes::{json, read_call, respond};
+}
+
 use self::tokens::TokenFile;
 use crate::guests::Host;
 use crate::model::{Cloud, Time};
@@ -45,7 +51,7 @@ pub async fn serve(options: Options, token_file: &Path) -> anyhow::Result<()> {
     let config = options.config()?;
     fakecloud_guest::descriptors::raise_limit();
     let tokens = Mutex::new(TokenFile::open(token_file)?);
-    let cloud = Mutex::new(Cloud::new(config, Host::new(options.guests)?));
+    let cloud = Mutex::new(Cloud::new(config, Host::new(options.guests).await?));
     let server = Arc::new(Server {
         cloud,
         tokens,

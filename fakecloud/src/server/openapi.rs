@@ -1,10 +1,10 @@
 //! The API's OpenAPI document. Its schemas come from the types that the server reads and writes.
 
 use fakecloud_sdk::{
-    ACCOUNT_HEADER, AccountDetails, ActiveFault, ApiError, Catalogue, CreateGroup, CreateInstance,
+    ACCOUNT_HEADER, Account, ActiveFault, ApiError, Catalogue, CreateGroup, CreateInstance,
     CreateLoadBalancer, CreateNetwork, Created, Fault, Group, IDEMPOTENCY_HEADER, Instance,
-    Journal, LaunchTemplate, LoadBalancer, Logs, LongOperation, NETWORK_HEADER, Network,
-    NodeReport, OPERATOR_HEADER, Page, REGION_HEADER, REQUEST_ID_HEADER, ResizeGroup, UpdateTags,
+    Journal, LaunchTemplate, LoadBalancer, Logs, LongOperation, Network, NodeReport,
+    OPERATOR_HEADER, Page, REGION_HEADER, REQUEST_ID_HEADER, ResizeGroup, UpdateTags,
     UserDataDigest, limits,
 };
 use schemars::generate::SchemaSettings;
@@ -12,8 +12,10 @@ use schemars::transform::{RecursiveTransform, Transform};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
+use super::control::PageQuery;
 use crate::model::search::{
-    Found, FoundBalancers, FoundEntries, FoundGroup, FoundInstances, JournalSearch, Search, Targets,
+    Found, FoundBalancer, FoundEntries, FoundGroup, FoundInstances, FoundNetwork, JournalSearch,
+    Search, Targets,
 };
 
 pub fn document() -> Value {
@@ -28,7 +30,7 @@ pub fn document() -> Value {
         "get-operation",
         "How a create that ends later is going",
     );
-    api.route::<AccountDetails>("get /account", "get-account", "The token's account");
+    api.route::<Account>("get /account", "get-account", "The token's account");
     api.route::<Catalogue>(
         "get /catalogue",
         "get-catalogue",
@@ -43,7 +45,6 @@ pub fn document() -> Value {
 
 fn add_instances(api: &mut Api) {
     api.route::<Created<Instance>>("post /instances", "create-instance", "Launch an instance")
-        .in_network()
         .creates::<CreateInstance>();
     api.route::<Page<Instance>>("get /instances", "list-instances", "One page of instances")
         .lists();
@@ -82,7 +83,6 @@ fn add_balancers(api: &mut Api) {
         "create-load-balancer",
         "Open a load balancer",
     )
-    .in_network()
     .creates::<CreateLoadBalancer>();
     api.route::<Page<LoadBalancer>>(
         "get /load-balancers",
@@ -134,7 +134,6 @@ fn add_networks(api: &mut Api) {
 
 fn add_groups(api: &mut Api) {
     api.route::<Created<Group>>("post /groups", "create-group", "Make an instance group")
-        .in_network()
         .creates::<CreateGroup>();
     api.route::<Page<Group>>("get /groups", "list-groups", "One page of groups")
         .lists();
@@ -155,6 +154,11 @@ fn add_groups(api: &mut Api) {
         "Set what later members launch from",
     )
     .body::<LaunchTemplate>();
+    api.route::<Group>(
+        "delete /groups/{id}/unused-versions",
+        "prune-group-versions",
+        "Delete the older versions of its template that no member uses",
+    );
     api.route::<Group>(
         "patch /groups/{id}/tags",
         "update-group-tags",
@@ -190,6 +194,12 @@ fn add_operators_routes(api: &mut Api) {
         json!({"type": "integer", "format": "int64"}),
         "Only entries after this sequence number",
     );
+    api.route::<Page<LongOperation>>(
+        "get /operations",
+        "list-operations",
+        "One page of operations, oldest first",
+    )
+    .query::<PageQuery>();
     api.route::<UserDataDigest>(
         "get /instances/{id}/user-data-digest",
         "get-user-data-digest",
@@ -221,7 +231,7 @@ fn add_operators_routes(api: &mut Api) {
         "Search instances",
     )
     .query::<Search>();
-    api.route::<FoundBalancers>(
+    api.route::<Found<FoundBalancer>>(
         "get /search/load-balancers",
         "search-load-balancers",
         "Search load balancers",
@@ -229,10 +239,16 @@ fn add_operators_routes(api: &mut Api) {
     .query::<Search>();
     api.route::<Found<FoundGroup>>("get /search/groups", "search-groups", "Search groups")
         .query::<Search>();
-    api.route::<Found<Network>>(
+    api.route::<Found<FoundNetwork>>(
         "get /search/networks",
         "search-networks",
         "Search networks and subnets",
+    )
+    .query::<Search>();
+    api.route::<Found<LongOperation>>(
+        "get /search/operations",
+        "search-operations",
+        "Search operations",
     )
     .query::<Search>();
     api.route::<FoundEntries>(
@@ -338,16 +354,6 @@ impl Route<'_> {
             json!({"required": true, "content": content::<T>(self.schemas)});
     }
 
-    fn in_network(mut self) -> Self {
-        self.parameter(
-            "header",
-            NETWORK_HEADER,
-            json!({"type": "string"}),
-            "The id of the network that it goes into",
-        );
-        self
-    }
-
     fn creates<T: JsonSchema>(&mut self) {
         self.body::<T>();
         self.parameter(
@@ -423,6 +429,12 @@ fn join_enumeration(schema: &mut Schema) {
         .map(|variant| variant["enum"].as_array().cloned())
         .collect();
     if let Some(values) = values {
+        // The extension that generators read, with a text for each value.
+        let text = |variant: &Value| json!(variant["description"].as_str().unwrap_or_default());
+        let texts = variants.iter().zip(&values);
+        let texts = texts.flat_map(|(variant, values)| vec![text(variant); values.len()]);
+        let texts = Value::from_iter(texts);
+        schema.insert("x-enum-descriptions".into(), texts);
         schema.remove("oneOf");
         schema.insert("type".into(), "string".into());
         schema.insert("enum".into(), values.concat().into());

@@ -20,6 +20,15 @@ pub struct Options {
     /// Answer each client's create with an operation, which takes this long to make anything
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     operation_time: Option<Duration>,
+    /// Have an operation that fails leave a terminated resource, with the name and tags of its request
+    #[arg(long, requires = "operation_time")]
+    dead_on_failure: bool,
+    /// Keep a new instance stopped, and marked as never started, until a call starts it. A group starts its own members
+    #[arg(long)]
+    create_in_steps: bool,
+    /// Give a new instance the id of one that is terminated and no longer listed, as hypervisors do
+    #[arg(long)]
+    reuse_ids: bool,
     /// How long an instance is pending
     #[arg(long, value_name = "TIME", default_value = "2s", value_parser = parse_duration)]
     boot_time: Duration,
@@ -73,6 +82,9 @@ impl Options {
             quota: self.quota,
             rate_limit: self.rate_limit,
             journal_size: self.journal_size,
+            reuse_ids: self.reuse_ids,
+            dead_on_failure: self.dead_on_failure,
+            create_in_steps: self.create_in_steps,
             ..Config::default()
         })
     }

@@ -1,5 +1,6 @@
 //! Reading a request, within limits, and without ever quoting its body.
 
+use std::error::Error;
 use std::time::Duration;
 
 use encoding_rs::UTF_8;
@@ -16,17 +17,22 @@ use crate::model::{Query, Refusal};
 /// How long a body may take to arrive.
 const PATIENCE: Duration = Duration::from_secs(30);
 
-pub struct Request {
+/// The body of a request, from the network or from the simulation.
+pub trait Source: Body<Error: Error + Send + Sync> + Send + Unpin + 'static {}
+
+impl<B: Body<Error: Error + Send + Sync> + Send + Unpin + 'static> Source for B {}
+
+pub struct Request<B = Incoming> {
     pub head: Parts,
-    body: Incoming,
+    body: B,
 }
 
 fn malformed(message: impl Into<String>) -> Refusal {
     Refusal::new(Code::MalformedRequest, message)
 }
 
-impl Request {
-    pub fn new(request: hyper::Request<Incoming>) -> Self {
+impl<B: Source> Request<B> {
+    pub fn new(request: hyper::Request<B>) -> Self {
         let (head, body) = request.into_parts();
         Self { head, body }
     }
@@ -153,7 +159,9 @@ impl Request {
         }
         serde_json::from_str(&text).map_err(describe)
     }
+}
 
+impl Request {
     /// Closing on a client that is still sending would reset the connection, and it would never see its error.
     pub fn discard(mut self) {
         if !self.body.is_end_stream() {

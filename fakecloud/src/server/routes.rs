@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use fakecloud_sdk::{
-    ACCOUNT_HEADER, Code, NETWORK_HEADER, OPERATOR_HEADER, Operation, REGION_HEADER,
-    REQUEST_ID_HEADER, ResizeGroup,
+    ACCOUNT_HEADER, Code, OPERATOR_HEADER, Operation, REGION_HEADER, REQUEST_ID_HEADER, ResizeGroup,
 };
 use http_body_util::Full;
 use hyper::body::Incoming;
@@ -17,10 +16,10 @@ use hyper::header::{
 use serde::Serialize;
 use tokio::time::sleep;
 
-use super::request::Request;
+use super::request::{Request, Source};
 use super::{Server, control, openapi};
 use crate::console;
-use crate::model::{Call, Caller, Delivery, Place, Refusal};
+use crate::model::{Call, Caller, Delivery, Refusal};
 
 type Response = hyper::Response<Full<Bytes>>;
 /// A reply's body, or its error.
@@ -56,12 +55,7 @@ pub async fn handle(
 
 async fn route(server: &Server, request: &mut Request) -> Result<(Answer, Delivery), Refusal> {
     let (method, uri) = (request.head.method.clone(), request.head.uri.clone());
-    let path: Vec<_> = uri
-        .path()
-        .strip_prefix("/v1/")
-        .ok_or_else(unknown_route)?
-        .split('/')
-        .collect();
+    let path = segments(&uri)?;
     let route = (method.as_str(), &path[..]);
     request.check_site()?;
     if route == ("GET", &["health"]) {
@@ -86,11 +80,7 @@ async fn route(server: &Server, request: &mut Request) -> Result<(Answer, Delive
             control::answer(server, &account, route, request).await,
         ));
     }
-    let call = parse(route, request).await.ok_or_else(unknown_route)?;
-    let call = call.at(Place {
-        region: request.header(REGION_HEADER).map(Into::into),
-        network: request.header(NETWORK_HEADER).map(Into::into),
-    });
+    let call = read_call(request).await?;
     let operator = request.header(OPERATOR_HEADER) == Some("true");
     let caller = Caller {
         account: &account,
@@ -105,7 +95,29 @@ async fn route(server: &Server, request: &mut Request) -> Result<(Answer, Delive
 }
 
 /// No id needs escaping, so path segments are taken as they are.
-async fn parse(route: (&str, &[&str]), request: &mut Request) -> Option<Call> {
+fn segments(uri: &hyper::Uri) -> Result<Vec<&str>, Refusal> {
+    let path = uri.path().strip_prefix("/v1/").ok_or_else(unknown_route)?;
+    Ok(path.split('/').collect())
+}
+
+/// What the request asks of the model.
+pub async fn read_call(request: &mut Request<impl Source>) -> Result<Call, Refusal> {
+    let (method, uri) = (request.head.method.clone(), request.head.uri.clone());
+    let route = (method.as_str(), &segments(&uri)?[..]);
+    let mut call = parse(route, request).await.ok_or_else(unknown_route)?;
+    // Ignoring it would put a resource outside the network that its caller meant.
+    if request.header("network").is_some() {
+        let message = "there is no Network header; send `network` in the create's body";
+        let refusal = Refusal::new(Code::MalformedRequest, message);
+        call = Call::Malformed(call.subject().0, refusal);
+    }
+    if let Some(region) = request.header(REGION_HEADER) {
+        call = call.in_region(region);
+    }
+    Ok(call)
+}
+
+async fn parse(route: (&str, &[&str]), request: &mut Request<impl Source>) -> Option<Call> {
     let or_malformed = |operation, call: Result<Call, Refusal>| {
         call.unwrap_or_else(|why| Call::Malformed(operation, why))
     };
@@ -201,6 +213,7 @@ async fn parse(route: (&str, &[&str]), request: &mut Request) -> Option<Call> {
             let call = |template| Call::SetGroupTemplate(id.into(), template);
             or_malformed(Operation::SetGroupTemplate, request.json().await.map(call))
         }
+        ("DELETE", &["groups", id, "unused-versions"]) => Call::PruneGroupVersions(id.into()),
         ("PATCH", &["groups", id, "tags"]) => {
             let call = |change| Call::UpdateGroupTags(id.into(), change);
             or_malformed(Operation::UpdateTags, request.json().await.map(call))
@@ -214,7 +227,7 @@ async fn parse(route: (&str, &[&str]), request: &mut Request) -> Option<Call> {
     })
 }
 
-fn respond(answer: Answer) -> hyper::http::Result<Response> {
+pub fn respond(answer: Answer) -> hyper::http::Result<Response> {
     let request_id = format!("req-{:016x}", rand::random::<u64>());
     let mut response = hyper::Response::builder()
         .header(CONTENT_TYPE, "application/json")

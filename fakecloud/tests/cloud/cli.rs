@@ -48,6 +48,163 @@ fn the_client_drives_groups() {
 }
 
 #[test]
+fn a_clients_create_waits_for_its_operation_and_prints_the_resource_or_the_cause() {
+    let server = Server::start("--operation-time 50ms --quota 1");
+    // Neither may hide how the create went.
+    server.line("faults add lag 2s");
+    server.line("faults add error --operation get-operation");
+    for (kind, rest, prefix) in [
+        ("instances", "", "i-"),
+        ("load-balancers", "", "lb-"),
+        ("groups", "--size 0", "grp-"),
+        ("networks", "10.0.0.0/16", "net-"),
+    ] {
+        let create = format!("{kind} create web {rest} --as-client -o id");
+        server.line("faults add fail-operation --count 1");
+        let error = server.error(&create);
+        assert!(
+            error.starts_with("waiting for the operation op-"),
+            "{error}"
+        );
+        assert!(error.ends_with("fail-operation\n"), "{error}");
+        let id = server.line(&create);
+        assert!(id.starts_with(prefix), "{id}");
+        assert_eq!(server.line(&format!("{kind} list -o id")), id);
+        assert!(server.error(&create).contains("raise --quota"));
+    }
+
+    let ids = server.line("operations list -o id");
+    let ids: Vec<_> = ids.lines().collect();
+    assert_eq!(ids.len(), 12);
+    assert!(
+        server
+            .line(&format!("operations get {}", ids[0]))
+            .ends_with("fail-operation")
+    );
+    assert!(
+        server
+            .line(&format!("operations wait {}", ids[1]))
+            .contains("succeeded")
+    );
+    assert!(
+        server
+            .error(&format!("operations wait {}", ids[2]))
+            .contains("raise --quota")
+    );
+    assert_eq!(server.line("journal --failed -o id").lines().count(), 8);
+    let story = server.line(&format!("journal --resource {}", ids[2]));
+    assert!(
+        story.lines().count() == 3 && story.ends_with("raise --quota"),
+        "{story}"
+    );
+    let counters: serde_json::Value =
+        serde_json::from_str(&server.line("journal --counters -o json")).unwrap();
+    assert_eq!(
+        counters["create-instance"],
+        serde_json::json!({"calls": 3, "changes": 1, "failures": 2})
+    );
+}
+
+#[test]
+fn the_client_drives_networks_in_any_region() {
+    let server = Server::instant();
+    let there = |line: &str| server.line(&format!("{line} --region region-2 -o id"));
+    let whole = there("networks create main 10.1.0.0/16");
+    let subnet = |cidr, zone| {
+        there(&format!(
+            "networks create s {cidr} --subnet-of {whole} --zone {zone}"
+        ))
+    };
+    let (x, y) = (
+        subnet("10.1.0.0/24", "zone-x"),
+        subnet("10.1.1.0/24", "zone-y"),
+    );
+    let instance = there(&format!("instances create m --network {whole}"));
+    let balancer = there(&format!("load-balancers create api --network {whole}"));
+    let group = there(&format!(
+        "groups create web --size 0 --zone zone-y --network {whole}"
+    ));
+    let outsider = server.line("instances create outsider -o id");
+    assert_eq!(there("instances list"), instance);
+    assert_eq!(server.line("instances list -o id").lines().count(), 2);
+    assert!(
+        server
+            .error("instances create m --zone zone-x")
+            .contains("zone-x is in region-2")
+    );
+    assert!(
+        server
+            .line("catalogue --region region-2")
+            .contains("zone-x,zone-y")
+    );
+
+    let all = [&x, &y, &instance, &balancer, &group, &outsider];
+    for (network, inside) in [
+        (&whole, &all[..5]),
+        (&x, &[&x, &instance]),
+        (&y, &[&y, &group]),
+    ] {
+        let shown = server.line(&format!("networks get {network}"));
+        let ids: Vec<_> = all.into_iter().filter(|id| shown.contains(*id)).collect();
+        assert_eq!(ids, inside, "{shown}");
+    }
+    for (blocked, command, blocker) in [
+        (&y, "groups delete", &group),
+        (&x, "instances terminate", &instance),
+        (&whole, "networks delete", &x),
+        (&whole, "networks delete", &y),
+        (&whole, "load-balancers delete", &balancer),
+    ] {
+        assert!(
+            server
+                .error(&format!("networks delete {blocked}"))
+                .contains(blocker)
+        );
+        let gone = server.line(&format!("{command} {blocker}"));
+        assert!(
+            gone.contains("terminated") && gone.contains("region-2"),
+            "{gone}"
+        );
+    }
+    there(&format!("networks delete {whole}"));
+    assert_eq!(server.line("networks list --live -o id"), "");
+}
+
+#[test]
+fn the_client_changes_tags_and_templates_and_reads_its_account() {
+    let server = Server::instant();
+    for kind in ["instances", "groups"] {
+        let id = server.line(&format!("{kind} create web --tag a=1 --tag b=2 -o id"));
+        let changed = server.line(&format!("{kind} tag {id} c=3 --remove a -o json"));
+        let changed: serde_json::Value = serde_json::from_str(&changed).unwrap();
+        assert_eq!(changed["tags"], serde_json::json!({"b": "2", "c": "3"}));
+    }
+    let group = server.line("groups list -o id");
+    server.line(&format!(
+        "groups set-template {group} next --type large --tag v=2 --description why"
+    ));
+    server.line(&format!("groups prune {group}"));
+    server.line(&format!("groups resize {group} 2"));
+    assert!(server.line("instances list --tag v=2").contains("large"));
+    assert!(server.line(&format!("groups get {group}")).contains("why"));
+    let balancer = server.line("load-balancers create api --tag team=web -o id");
+    assert!(
+        server
+            .line(&format!("load-balancers get {balancer}"))
+            .contains("team")
+    );
+    assert_eq!(
+        server.line("account --expected-account default -o id"),
+        "default"
+    );
+    assert!(
+        server
+            .error("account --expected-account other")
+            .contains("WrongAccount")
+    );
+}
+
+#[test]
 fn the_client_drives_instances_and_balancers() {
     let server = Server::instant();
     let made = server.run(&["instances", "create", "web", "--tag", "a=b=c", "-o", "json"]);

@@ -165,6 +165,7 @@ pub fn fakecloud() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_fakecloud"));
     command
         .env_remove("FAKECLOUD_ENDPOINT")
+        .env_remove("FAKECLOUD_REGION")
         .env_remove("FAKECLOUD_TOKEN_FILE");
     command
 }
@@ -231,6 +232,23 @@ impl Server {
             .env("FAKECLOUD_ENDPOINT", &self.url)
             .env("FAKECLOUD_TOKEN_FILE", &self.token_file);
         command.args(args).output().unwrap()
+    }
+
+    /// Runs a line of arguments, and trims what it prints.
+    pub fn line(&self, line: &str) -> String {
+        let args: Vec<_> = line.split_whitespace().collect();
+        self.run(&args).trim().to_owned()
+    }
+
+    /// Runs a line that must fail, and gives its standard error.
+    pub fn error(&self, line: &str) -> String {
+        let output = self.try_run(&line.split_whitespace().collect::<Vec<_>>());
+        assert_eq!(
+            (output.status.code(), &*output.stdout),
+            (Some(1), &b""[..]),
+            "{line}"
+        );
+        String::from_utf8(output.stderr).unwrap()
     }
 
     pub fn run(&self, args: &[&str]) -> String {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use fakecloud::model::{Call, Config, Place, Query, Reply};
+use fakecloud::model::{Call, Config, Query, Reply};
 use fakecloud_sdk::{
     Actor, Code, CreateGroup, CreateNetwork, Created, Effect, Fault, Group, LaunchTemplate,
     Operation, State, UpdateTags, UserData, limits,
@@ -133,6 +133,24 @@ fn a_new_template_reaches_only_new_members_and_the_oldest_go_first() {
     assert_eq!(versions(&shrunk), [3]);
     assert_eq!(spread(&shrunk), [1, 1, 1]);
     assert_eq!(model.done_by_cloud(Operation::TerminateInstance), 6);
+}
+
+#[test]
+fn versions_add_up_to_the_limit_and_a_prune_keeps_the_latest_and_those_in_use() {
+    let mut model = Model::new(Config::default());
+    let id = model.group(create(web(1))).id;
+    let set = |number: usize| Call::SetGroupTemplate(id.clone(), template(&number.to_string()));
+    for number in 2..=fakecloud_sdk::limits::TEMPLATE_VERSIONS {
+        assert_eq!(model.group(set(number)).kept_versions, number);
+    }
+    assert_eq!(
+        model.call(set(0)).result.err().unwrap().code,
+        Code::QuotaExceeded
+    );
+    let prune = || Call::PruneGroupVersions(id.clone());
+    assert_eq!(model.group(prune()).kept_versions, 2);
+    assert!(!model.call(prune()).changed);
+    assert_eq!(model.group(set(0)).kept_versions, 3);
 }
 
 #[test]
@@ -371,14 +389,9 @@ fn a_deleted_group_ends_its_members_and_stays_listed_for_a_while() {
 #[test]
 fn a_group_keeps_to_its_region_and_holds_its_network() {
     let mut model = Model::new(Config::default());
-    let there = |call: Call, network: Option<&String>| {
-        call.at(Place {
-            region: Some("region-2".into()),
-            network: network.cloned(),
-        })
-    };
+    let there = |call: Call| call.in_region("region-2");
     let mut network = |request| match model
-        .call(there(Call::CreateNetwork { key: None, request }, None))
+        .call(there(Call::CreateNetwork { key: None, request }))
         .result
     {
         Ok(Reply::Network(network)) => network.id,
@@ -388,10 +401,14 @@ fn a_group_keeps_to_its_region_and_holds_its_network() {
     let part =
         network(CreateNetwork::new("s", "10.1.0.0/28", tags(&[])).subnet_of(&whole, "zone-y"));
     let mut request = web(20);
-    let refusal = model.refusal(there(create(request.clone()), Some(&whole)));
+    request.template.instance.network = Some(whole.clone());
+    let refusal = model.refusal(there(create(request.clone())));
+    assert_eq!(refusal.field, Some("network"));
+    request.network = request.template.instance.network.take();
+    let refusal = model.refusal(there(create(request.clone())));
     assert!(refusal.message.contains("no subnet in zone-x"));
     request.template.zones = vec!["zone-y".into()];
-    let group = model.group(there(create(request), Some(&whole)));
+    let group = model.group(there(create(request)));
     assert_eq!(group.members.len(), 14);
     assert!(group.shortfall.as_ref().unwrap().contains("every address"));
     for call in [
@@ -402,12 +419,12 @@ fn a_group_keeps_to_its_region_and_holds_its_network() {
         assert_eq!(model.code(call), Some(Code::NotFound));
     }
 
-    model.group(there(Call::ResizeGroup(group.id.clone(), 0), None));
-    let deletions = [part, whole].map(|id| there(Call::DeleteNetwork(id), None));
+    model.group(there(Call::ResizeGroup(group.id.clone(), 0)));
+    let deletions = [part, whole].map(|id| there(Call::DeleteNetwork(id)));
     for call in deletions.clone() {
-        assert!(model.refusal(call).message.contains("still has a group"));
+        assert!(model.refusal(call).message.contains(&group.id));
     }
-    model.group(there(Call::DeleteGroup(group.id), None));
+    model.group(there(Call::DeleteGroup(group.id)));
     assert_eq!(deletions.map(|call| model.code(call)), [None, None]);
 }
 

@@ -1,4 +1,6 @@
-//! The simulated Kubernetes, as the running cloud offers it.
+//! Workload clusters, as the running cloud offers them.
+
+mod kubernetes;
 
 use std::process::Command;
 
@@ -25,7 +27,12 @@ impl Cluster {
             name: name.into(),
             ..Default::default()
         };
-        let balancer = cloud.create_load_balancer(name, &request).await.unwrap();
+        let balancer = cloud
+            .create_load_balancer(name, &request)
+            .await
+            .unwrap()
+            .now()
+            .unwrap();
         let sample = SampleCluster::new(
             name,
             &format!("{}:{}", balancer.host, balancer.port),
@@ -47,7 +54,12 @@ impl Cluster {
             kubernetes_version,
             ..request(&name)
         };
-        self.cloud.create_instance(&name, &request).await.unwrap()
+        self.cloud
+            .create_instance(&name, &request)
+            .await
+            .unwrap()
+            .now()
+            .unwrap()
     }
 
     async fn register(&self, instance: &Instance) {

@@ -5,6 +5,7 @@ mod faults;
 mod fixtures;
 mod groups;
 mod guests;
+mod hypervisor;
 mod model;
 mod networks;
 mod openapi;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fakecloud::model::{Call, Config, Place, Query, Reply};
+use fakecloud::model::{Call, Config, Query, Reply};
 use fakecloud_sdk::{
     Code, CreateInstance, CreateLoadBalancer, CreateNetwork, Effect, Fault, LongOperation, Progress,
 };
@@ -11,17 +11,10 @@ use crate::fixtures::{Model, create, request};
 
 const SECOND: Duration = Duration::from_secs(1);
 
-fn in_region(region: &str, call: Call) -> Call {
-    call.at(Place {
-        region: Some(region.into()),
-        network: None,
-    })
-}
-
-fn in_network(network: &str, call: Call) -> Call {
-    call.at(Place {
-        region: None,
+fn create_in(network: &str, name: &str) -> Call {
+    create(CreateInstance {
         network: Some(network.into()),
+        ..request(name)
     })
 }
 
@@ -50,13 +43,13 @@ fn operation(model: &mut Model, call: Call) -> LongOperation {
 #[test]
 fn a_call_sees_and_changes_only_its_own_region() {
     let mut model = Model::new(Config::default());
-    let there = model.instance(in_region("region-2", create(request("there"))));
+    let there = model.instance(create(request("there")).in_region("region-2"));
     assert_eq!(there.zone, "zone-x");
     assert_eq!(model.list(&[]), Vec::<String>::new());
     for call in [Call::GetInstance, Call::TerminateInstance] {
         assert_eq!(model.code(call(there.id.clone())), Some(Code::NotFound));
         assert_eq!(
-            model.code(in_region("region-2", call(there.id.clone()))),
+            model.code(call(there.id.clone()).in_region("region-2")),
             None
         );
     }
@@ -65,14 +58,12 @@ fn a_call_sees_and_changes_only_its_own_region() {
         ..request("m")
     };
     assert_eq!(
-        model
-            .refusal(in_region("region-2", create(elsewhere)))
-            .field,
+        model.refusal(create(elsewhere).in_region("region-2")).field,
         Some("zone")
     );
     assert_eq!(
         model
-            .refusal(in_region("mars", Call::ListInstances(Query::default())))
+            .refusal(Call::ListInstances(Query::default()).in_region("mars"))
             .field,
         Some("region")
     );
@@ -105,22 +96,20 @@ fn a_network_has_one_subnet_in_a_zone_and_nothing_is_deleted_while_in_use() {
     );
 
     let instances: Vec<_> = (0..14)
-        .map(|n| model.instance(in_network(&whole, create(request(&n.to_string())))))
+        .map(|n| model.instance(create_in(&whole, &n.to_string())))
         .collect();
     assert_eq!(instances[0].addresses[0].address, "192.168.0.17");
     assert_eq!(
-        model.code(in_network(&whole, create(request("full")))),
+        model.code(create_in(&whole, "full")),
         Some(Code::QuotaExceeded)
     );
     let request = CreateLoadBalancer {
         name: "b".into(),
+        network: Some(whole.clone()),
         ..Default::default()
     };
     let Ok(Reply::LoadBalancer(balancer)) = model
-        .call(in_network(
-            &whole,
-            Call::CreateLoadBalancer { key: None, request },
-        ))
+        .call(Call::CreateLoadBalancer { key: None, request })
         .result
     else {
         panic!("no balancer");

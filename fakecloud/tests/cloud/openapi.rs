@@ -220,6 +220,8 @@ async fn every_documented_operation_answers_as_the_document_says() {
             .await;
         assert!(changed["shortfall"].is_string());
     }
+    api.call("prune-group-versions", json!({"id": group["id"]}), 200)
+        .await;
     let member = json!({"id": group["id"], "instance": group["members"][0]["id"]});
     let balancer = json!({"id": balancer["id"], "instance": made["id"]});
     for (ids, arguments) in [
@@ -237,7 +239,10 @@ async fn every_documented_operation_answers_as_the_document_says() {
             &json!({}),
         ),
         ("get-group list-groups remove-member delete-group", &member),
-        ("search-groups search-networks", &json!({})),
+        (
+            "search-groups search-networks search-operations list-operations",
+            &json!({}),
+        ),
         ("deregister delete-load-balancer", &balancer),
         ("stop-instance start-instance terminate-instance", &instance),
         ("remove-fault clear-faults", &fault),

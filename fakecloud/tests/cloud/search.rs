@@ -15,6 +15,8 @@ async fn launch(server: &Server, name: &str, pairs: &[(&str, &str)]) -> String {
         .create_instance(name, &request)
         .await
         .unwrap()
+        .now()
+        .unwrap()
         .id
 }
 
@@ -54,13 +56,23 @@ async fn instances_are_found_by_any_words_and_come_grouped_by_cluster() {
         name: "api".into(),
         ..Default::default()
     };
-    let balancer = client.create_load_balancer("key", &balancer).await.unwrap();
+    let balancer = client
+        .create_load_balancer("key", &balancer)
+        .await
+        .unwrap()
+        .now()
+        .unwrap();
     client.register(&balancer.id, &target).await.unwrap();
     let broken = CreateInstance {
         user_data: UserData("#cloud-config\n- a".into()),
         ..request("broken")
     };
-    let broken = client.create_instance("broken", &broken).await.unwrap();
+    let broken = client
+        .create_instance("broken", &broken)
+        .await
+        .unwrap()
+        .now()
+        .unwrap();
     client.terminate_instance(&lone).await.unwrap();
 
     let all = server.get("search/instances").await;
@@ -111,6 +123,103 @@ async fn instances_are_found_by_any_words_and_come_grouped_by_cluster() {
             code
         );
     }
+}
+
+#[tokio::test]
+async fn whatever_kubectl_shows_finds_an_instance_and_an_exact_match_comes_first() {
+    let server = Server::instant();
+    let of = |cluster| {
+        [
+            ("p/namespace", "ns"),
+            ("p/cluster", cluster),
+            ("role", cluster),
+        ]
+    };
+    // Each would come first but for its rank: it is older, or its cluster sorts first.
+    for (name, tags) in [
+        ("web-20", of("a")),
+        ("web-2 x", of("db-2")),
+        ("x-web-2", of("web-2")),
+        ("x web-2", of("zz")),
+        ("web-2", of("zz")),
+        ("other", of("db")),
+    ] {
+        launch(&server, name, &tags).await;
+    }
+    let id = launch(&server, "last", &[("note", "10.0.0.6")]).await;
+    for (words, names) in [
+        (
+            "WEB-2".into(),
+            json!(["web-2", "x-web-2", "web-20", "web-2 x", "x web-2"]),
+        ),
+        ("x+web-2".into(), json!(["x web-2", "x-web-2", "web-2 x"])),
+        ("role%3Ddb".into(), json!(["other", "web-2 x"])),
+        ("ns/db".into(), json!(["other", "web-2 x"])),
+        ("ns/web-20".into(), json!(["web-20"])),
+        ("10.0.0.7".into(), json!(["last"])),
+        ("machine.cluster.x-k8s.io/other".into(), json!(["other"])),
+        ("node/last".into(), json!(["last"])),
+        ("region-2".into(), json!([])),
+        (format!("acme://default/zone-a/{id}"), json!(["last"])),
+    ] {
+        let found = server.get(&format!("search/instances?q={words}")).await;
+        assert_eq!(column(&found, "/instance/name"), names, "{words}");
+    }
+}
+
+#[tokio::test]
+async fn a_resources_journal_has_all_that_happened_to_it() {
+    let server = Server::start("--boot-time 0s --terminate-time 0s --quota 2");
+    let id = |line: &str| server.line(&format!("{line} -o id"));
+    let network = id("networks create main 10.0.0.0/16");
+    id(&format!(
+        "networks create a 10.0.0.0/24 --subnet-of {network} --zone zone-a"
+    ));
+    let group = id(&format!(
+        "groups create web --zone zone-a --network {network}"
+    ));
+    let member = id(&format!("groups members {group}"));
+    let balancer = id("load-balancers create api");
+    id(&format!("load-balancers register {balancer} {member}"));
+    id(&format!("instances get {member} --as-client"));
+    id(&format!("instances terminate {member}"));
+    id(&format!("load-balancers deregister {balancer} {member}"));
+    id("instances create stranger");
+    id(&format!("groups resize {group} 2"));
+    server.error("instances create refused");
+    server.error(&format!("load-balancers register {balancer} i-none"));
+
+    // A group launches within the call that makes or resizes it, so those entries come before the call's own.
+    let of_group = "create-instance create-group register terminate-instance create-instance deregister create-instance resize-group";
+    for (id, story) in [
+        (
+            &balancer,
+            "create-load-balancer register deregister register",
+        ),
+        (
+            &member,
+            "create-instance register get-instance terminate-instance deregister",
+        ),
+        (&group, of_group),
+    ] {
+        let found = server.get(&format!("search/journal?id={id}")).await;
+        let newest_first: Vec<_> = story.split(' ').rev().collect();
+        assert_eq!(
+            column(&found, "/entry/operation"),
+            json!(newest_first),
+            "{id}"
+        );
+    }
+    let failed = server.get("search/journal?failed=true").await;
+    assert_eq!(column(&failed, "/name"), json!([null, "refused", "web"]));
+    assert_eq!(
+        column(&failed, "/entry/code"),
+        json!(["NotFound", "QuotaExceeded", "QuotaExceeded"])
+    );
+    let launches = server
+        .get(&format!("search/journal?id={network}&q=web"))
+        .await;
+    assert_eq!(launches["items"][3]["related"][0]["kind"], "group");
 }
 
 #[tokio::test]

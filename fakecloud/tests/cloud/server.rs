@@ -20,6 +20,8 @@ async fn an_instance_lives_and_ends_in_real_time() {
     let made = client
         .create_instance("key", &request("a b&c=d"))
         .await
+        .unwrap()
+        .now()
         .unwrap();
     assert_eq!(made.state, State::Pending);
     until("it runs", async || {
@@ -134,6 +136,8 @@ async fn an_operator_sees_the_truth_and_a_revoked_token_can_clear_its_fault() {
         .create_instance("key", &request("m"))
         .await
         .unwrap()
+        .now()
+        .unwrap()
         .id;
     client
         .add_fault(&Fault::new(Effect::RevokeToken))
@@ -209,6 +213,10 @@ async fn a_bad_request_gets_a_typed_error_that_quotes_no_secret() {
         (post("[".repeat(100_000)), Code::MalformedRequest),
         (post(" ".repeat(8 * limits::BODY_BYTES)), Code::TooLarge),
         (get("/v1/instances?tags.a=b"), Code::MalformedRequest),
+        (
+            get("/v1/instances").header("network", "n"),
+            Code::MalformedRequest,
+        ),
         (get("/v1/instances?pageSize=0"), Code::InvalidParameter),
         (get("/v1/instances/%ff"), Code::NotFound),
         (get("/v1/machines"), Code::UnknownRoute),
@@ -268,7 +276,7 @@ async fn a_balancer_listens_on_its_port_and_a_busy_port_is_refused() {
     let request = CreateLoadBalancer {
         name: "api".into(),
         port: Some(busy.local_addr().unwrap().port()),
-        tags: tags(&[]),
+        ..Default::default()
     };
     assert_eq!(
         code(client.create_load_balancer("key", &request).await),
@@ -283,6 +291,8 @@ async fn a_balancer_listens_on_its_port_and_a_busy_port_is_refused() {
             },
         )
         .await
+        .unwrap()
+        .now()
         .unwrap();
     TcpStream::connect((made.host.as_str(), made.port)).unwrap();
     assert_eq!(
@@ -319,7 +329,7 @@ async fn is_served_on_the_unspecified_ipv6_address(host: &str) {
         .with_token("one".into())
         .create_load_balancer(host, &request)
         .await;
-    TcpStream::connect(format!("{host}:{}", made.unwrap().port)).unwrap();
+    TcpStream::connect(format!("{host}:{}", made.unwrap().now().unwrap().port)).unwrap();
 }
 
 #[tokio::test]
@@ -351,6 +361,8 @@ async fn sigterm_ends_it_cleanly_and_the_next_run_repeats_no_id() {
                 .client("one")
                 .create_instance("key", &request("m"))
                 .await
+                .unwrap()
+                .now()
                 .unwrap()
                 .id,
         );

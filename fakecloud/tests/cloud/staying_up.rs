@@ -23,10 +23,9 @@ async fn open_balancer(server: &Server, key: usize) -> Result<LoadBalancer, Erro
         name: "api".into(),
         ..Default::default()
     };
-    server
-        .client("one")
-        .create_load_balancer(&key.to_string(), &request)
-        .await
+    let (client, key) = (server.client("one"), key.to_string());
+    let created = client.create_load_balancer(&key, &request).await?;
+    Ok(created.now().unwrap())
 }
 
 #[tokio::test]

@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use super::Source;
 use crate::reconcile::{Reason, Report};
 
 /// Why a call to the cloud failed.
@@ -35,8 +36,14 @@ pub enum ErrorKind {
     UnknownZone,
     /// The account may have no more.
     QuotaExceeded,
-    /// The cloud has no room.
+    /// The cloud has no room, and that is a fault.
     NoCapacity,
+    /// There is no room yet, and waiting for it is routine, as with bare metal. The message is all
+    /// that the user is told, so say what is awaited.
+    NoRoomYet,
+    /// What the adapter chose for this create has gone to someone else. Nothing has been made with
+    /// it, nor can be, so the choice is made again.
+    ChoiceTaken,
     /// The load balancer's port is taken.
     PortInUse,
     /// Any other clear no.
@@ -60,7 +67,7 @@ impl Error {
     }
 
     /// `source` says where the call's credentials came from.
-    pub(super) fn report(&self, source: &str) -> Report {
+    pub(super) fn report(&self, source: &Source) -> Report {
         let (reason, advice) = match self.kind {
             // Our own words: the cloud's may hold a countdown, and would rewrite the status each time.
             ErrorKind::Throttled => {
@@ -69,6 +76,8 @@ impl Error {
             ErrorKind::AlreadyExists => {
                 return Reason::PROVISIONING.because("Created, but not yet listed.");
             }
+            ErrorKind::NoRoomYet => return Reason::WAITING_FOR_ROOM.because(&self.message),
+            ErrorKind::ChoiceTaken => (Reason::CHOICE_TAKEN, "Another is chosen"),
             ErrorKind::InvalidSpec => (
                 Reason::INVALID_SPEC,
                 "The field cannot change: replace this object",

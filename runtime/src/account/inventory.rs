@@ -2,7 +2,6 @@
 
 use std::any::{Any, TypeId};
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -52,7 +51,17 @@ impl Item {
 impl Inventory {
     /// The resource with this id, as last seen.
     pub fn get<T: Resource + Clone>(&self, id: &str) -> Option<T> {
-        self.with_shelf::<T, _>(|shelf| shelf.items.get(id)?.get().cloned())
+        self.read(id, T::clone)
+    }
+
+    /// One part of it, with no copy of the rest.
+    pub fn read<T: Resource, R>(&self, id: &str, part: impl FnOnce(&T) -> R) -> Option<R> {
+        self.with_shelf::<T, _>(|shelf| shelf.items.get(id)?.get().map(part))
+    }
+
+    /// What `pick` gives for the first resource for which it gives anything.
+    pub fn find_map<T: Resource, R>(&self, pick: impl Fn(&T) -> Option<R>) -> Option<R> {
+        self.with_shelf::<T, _>(|shelf| shelf.items.values().find_map(|it| pick(it.get()?)))
     }
 
     /// The resources that pass the test, as last seen.
@@ -63,17 +72,24 @@ impl Inventory {
         })
     }
 
-    /// The resources that calls have told us of within this time. Reads that lag may lack them.
-    pub fn recent<T: Resource + Clone>(&self, within: Duration) -> Vec<T> {
+    /// As [`Inventory::get`], if a call has told us of it since this time.
+    pub fn get_since<T: Resource + Clone>(&self, since: Instant, id: &str) -> Option<T> {
         self.with_shelf::<T, _>(|shelf| {
-            let is_recent = |item: &&Item| item.learned.is_some_and(|at| at.elapsed() <= within);
-            shelf
-                .items
-                .values()
-                .filter(is_recent)
-                .filter_map(Item::get)
-                .cloned()
-                .collect()
+            let item = shelf.items.get(id).filter(|it| it.learned >= Some(since))?;
+            item.get().cloned()
+        })
+    }
+
+    /// As [`Inventory::filter`], among those that calls have told us of since this time.
+    pub fn filter_since<T: Resource + Clone>(
+        &self,
+        since: Instant,
+        test: impl Fn(&T) -> bool,
+    ) -> Vec<T> {
+        self.with_shelf::<T, _>(|shelf| {
+            let recent = shelf.items.values().filter(|it| it.learned >= Some(since));
+            let recent = recent.filter_map(Item::get);
+            recent.filter(|resource| test(resource)).cloned().collect()
         })
     }
 
@@ -139,6 +155,8 @@ impl Inventory {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use tokio::time::advance;
 
     use super::*;
@@ -180,7 +198,7 @@ mod tests {
             inventory.filter::<Thing>(|_| true),
             ids.map(|id| Thing(id, "new"))
         );
-        assert_eq!(inventory.recent::<Thing>(SECOND).len(), 2);
+        assert_eq!(inventory.filter_since::<Thing>(as_of, |_| true).len(), 2);
         assert!(inventory.is_listed::<Thing>());
     }
 

@@ -4,8 +4,10 @@
 //! [`User`]. In return each account is listed once a period, Secrets are released once nothing
 //! needs them, and resources that belong to no object are reported.
 
+mod access;
 mod error;
 mod inventory;
+mod login;
 mod orphans;
 mod outage;
 mod poll;
@@ -14,8 +16,9 @@ mod session;
 mod users;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::num::{NonZeroU16, NonZeroU32};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use k8s_openapi::ByteString;
@@ -23,8 +26,13 @@ use k8s_openapi::api::core::v1::Secret;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use self::access::Key;
+pub use self::access::{Access, CloudAddress, Source};
 pub use self::error::{Error, ErrorKind};
 pub use self::inventory::{Inventory, Resource};
+pub(crate) use self::login::Identities;
+pub use self::login::SharedIdentity;
+use self::login::{Lender, Login};
 pub use self::orphans::Claim;
 use self::orphans::Orphan;
 use self::outage::Outage;
@@ -34,11 +42,12 @@ pub(crate) use self::secrets::SecretKeeper;
 pub use self::session::{Page, Session};
 pub(crate) use self::users::Users;
 pub use self::users::{Usage, User};
-use crate::capi::Object;
+use crate::capi::{DELETE_FOR_MOVE_ANNOTATION, Object};
 use crate::jitter::Jitter;
 use crate::metrics::Metrics;
-use crate::reconcile::{Failure, Reason, Report};
-use crate::store::{Store, Stored};
+use crate::queue;
+use crate::reconcile::{Reason, Report};
+use crate::store::{Change, Kind, Store};
 use crate::throttle::{Rate, Throttle};
 
 /// What this library needs to know of a cloud.
@@ -47,6 +56,9 @@ pub trait Platform: Sized + Send + Sync + 'static {
     type Credentials: Clone + PartialEq + Send + Sync;
     /// Makes calls to one account.
     type Client: Send + Sync;
+
+    /// How hard the cloud may be driven, unless flags say otherwise.
+    const LIMITS: Limits;
 
     /// The kinds of resource whose gauge of orphans is there even while it is zero.
     const RESOURCE_KINDS: &[&str];
@@ -58,6 +70,9 @@ pub trait Platform: Sized + Send + Sync + 'static {
 
     /// Reads the manager's own credentials. The error must not quote them.
     fn credentials_from_file(path: &Path) -> anyhow::Result<Self::Credentials>;
+
+    /// Where the calls go.
+    fn address(&self) -> CloudAddress<Self::Credentials>;
 
     /// Makes a client, with no call. Given an account, each of the client's calls must fail with
     /// [`ErrorKind::WrongAccount`] unless the credentials are for that account.
@@ -78,87 +93,26 @@ pub trait Platform: Sized + Send + Sync + 'static {
     ) -> impl Future<Output = Result<(), Report>> + Send;
 }
 
-/// Whose some credentials are, and how slow their cloud can be.
+/// How hard one account at a cloud may be driven.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// The most calls in a second. Each page of a list is a call.
+    pub calls_per_second: NonZeroU32,
+    /// The most reconciles of one kind at once.
+    pub reconciles_at_once: NonZeroU16,
+}
+
+/// Whose some credentials are, and how slow their cloud can be. If the cloud states no bound, be
+/// generous: too long a time only slows some deletions, and too short a one leaks.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Identity {
     /// An id for the account that never changes.
     pub account: String,
     /// The longest that a read may lag a write.
     pub consistency_window: Duration,
-    /// The longest that an operation may run before what it makes shows in reads.
+    /// The longest that an operation may run before what it makes shows in reads. It is zero only
+    /// if no create is ever answered with an operation.
     pub longest_operation: Duration,
-}
-
-impl Identity {
-    /// For a cloud whose creates return no operations.
-    pub fn new(account: String, consistency_window: Duration) -> Self {
-        Self {
-            account,
-            consistency_window,
-            longest_operation: Duration::ZERO,
-        }
-    }
-
-    /// For a cloud whose creates return operations that run for at most this long.
-    pub fn with_operations(self, longest_operation: Duration) -> Self {
-        Self {
-            longest_operation,
-            ..self
-        }
-    }
-}
-
-/// How one object reaches the cloud.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Access {
-    /// The object's namespace, and so its Secret's.
-    pub namespace: String,
-    /// The Secret with the credentials. Without one, the manager's own are used.
-    pub secret: Option<String>,
-    /// The account that they must be for, once the object has one.
-    pub account: Option<String>,
-    /// The region or project, if the cloud has such.
-    pub scope: Option<String>,
-}
-
-impl Access {
-    /// Where the credentials come from, in words for a message.
-    pub(crate) fn source(&self) -> String {
-        match &self.secret {
-            Some(name) => format!("the Secret {name}"),
-            None => "the manager's own credentials file".into(),
-        }
-    }
-
-    /// The same for all objects that would use the same credentials in the same place.
-    pub(crate) fn lane(&self) -> String {
-        let scope = self.scope.as_deref().unwrap_or_default();
-        match &self.secret {
-            Some(name) => format!("{}/{name}/{scope}", self.namespace),
-            None => scope.into(),
-        }
-    }
-
-    fn key(&self) -> Key {
-        match &self.account {
-            Some(id) => Key::Account {
-                id: id.clone(),
-                scope: self.scope.clone(),
-            },
-            None => Key::Lane(self.lane()),
-        }
-    }
-}
-
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-enum Key {
-    Account {
-        id: String,
-        scope: Option<String>,
-    },
-    /// Until we know the account, the place that the credentials came from stands for it.
-    Lane(String),
 }
 
 pub(crate) struct Settings {
@@ -174,12 +128,15 @@ pub struct Accounts<P: Platform>(Arc<Shared<P>>);
 
 struct Shared<P: Platform> {
     platform: P,
+    address: CloudAddress<P::Credentials>,
     settings: Settings,
+    /// Set only in a provider that has shared identities.
+    lender: OnceLock<Box<dyn Lender>>,
     /// Only those with our label.
     secrets: Store<Secret>,
     known: Mutex<BTreeMap<Key, Arc<Account<P>>>>,
-    /// As the cloud last stated it.
-    consistency_window: Mutex<Duration>,
+    /// The Clusters that `clusterctl move` has taken from here to another management cluster.
+    moved: Mutex<BTreeSet<queue::Key>>,
 }
 
 /// What all the users of one account share.
@@ -204,20 +161,6 @@ struct Answer<P: Platform> {
     identity: Identity,
 }
 
-struct Login<P: Platform> {
-    access: Access,
-    credentials: P::Credentials,
-}
-
-impl<P: Platform> Clone for Login<P> {
-    fn clone(&self) -> Self {
-        Self {
-            access: self.access.clone(),
-            credentials: self.credentials.clone(),
-        }
-    }
-}
-
 impl<P: Platform> Clone for Accounts<P> {
     fn clone(&self) -> Self {
         Self(self.0.clone())
@@ -227,12 +170,18 @@ impl<P: Platform> Clone for Accounts<P> {
 impl<P: Platform> Accounts<P> {
     pub(crate) fn new(platform: P, settings: Settings, secrets: Store<Secret>) -> Self {
         Self(Arc::new(Shared {
+            address: platform.address(),
             platform,
             settings,
+            lender: OnceLock::new(),
             secrets,
             known: Mutex::default(),
-            consistency_window: Mutex::default(),
+            moved: Mutex::default(),
         }))
+    }
+
+    pub(crate) fn lend_from(&self, identities: Identities<impl SharedIdentity>) {
+        self.0.lender.get_or_init(|| Box::new(identities));
     }
 
     /// True if the manager has credentials for clusters that name no Secret.
@@ -241,16 +190,12 @@ impl<P: Platform> Accounts<P> {
     }
 
     /// Opens a session. Credentials are read anew each time, so a new token needs no restart.
-    pub async fn open(&self, access: &Access) -> Result<Session<P>, Failure> {
-        let secret = self
-            .0
-            .secrets
-            .find(&access.namespace, access.secret.as_deref())
-            .await?;
-        let session = self.session(self.login(access, secret.as_deref())?);
+    pub async fn open(&self, access: &Access) -> Result<Session<P>, Report> {
+        let login = self.login(access, self.secret_of(access).await?.as_deref())?;
+        let account = self.account(login.key.clone());
+        let session = self.session(login);
         // Other credentials may have listed the account. An object that went by that list would
         // make no call of its own, and would stay ready though its own credentials are refused.
-        let account = self.account(access.key());
         let was_refused = account.refused.lock().contains(&access.lane());
         if was_refused {
             session.identity().await?;
@@ -263,18 +208,14 @@ impl<P: Platform> Accounts<P> {
     ///
     /// This is for a plan that goes on in either case. An object is about to depend on the
     /// credentials, so a Secret that is being deleted, and cannot be held, does not count.
-    pub async fn identify(&self, access: &Access) -> Result<Result<String, Report>, Failure> {
-        let secret = self
-            .0
-            .secrets
-            .find(&access.namespace, access.secret.as_deref())
-            .await?;
+    pub async fn identify(&self, access: &Access) -> Result<Result<String, Report>, Report> {
+        let secret = self.secret_of(access).await?;
         let finalizer = self.0.secrets.names().finalizer;
         if secret
             .as_ref()
             .is_some_and(|it| it.is_deleting() && !it.is_kept_by(finalizer))
         {
-            let message = format!("Create {} again: it is being deleted.", access.source());
+            let message = format!("Create {} again: it is being deleted.", access.source);
             return Ok(Err(Reason::CREDENTIALS_UNAVAILABLE.because(message)));
         }
         Ok(match self.login(access, secret.as_deref()) {
@@ -287,35 +228,23 @@ impl<P: Platform> Accounts<P> {
         })
     }
 
-    fn login(&self, access: &Access, secret: Option<&Stored<Secret>>) -> Result<Login<P>, Report> {
-        let credentials = match (&access.secret, secret, &self.0.settings.own_credentials) {
-            (Some(name), Some(secret), _) => {
-                P::credentials_from_secret(secret.data.as_ref().unwrap_or(&BTreeMap::new()))
-                    .map_err(|error| {
-                        format!("The credentials Secret {name} needs correcting: {error}.")
-                    })
-            }
-            (Some(name), None, _) => Err(format!(
-                "The credentials Secret {name} does not exist. Create it."
-            )),
-            (None, _, Some(file)) => {
-                P::credentials_from_file(file).map_err(|error| format!("The manager {error}."))
-            }
-            (None, _, None) => Err("The manager has no credentials of its own. \
-                Set spec.identityRef on the cluster's infrastructure object."
-                .into()),
+    /// What a Cluster has at the cloud is no orphan once its objects have moved, unless they come back.
+    pub(crate) fn follow_move<K: Kind>(&self, change: &Change<K>) {
+        let object = change.object();
+        let Some(cluster) = object.cluster_name() else {
+            return;
         };
-        match credentials {
-            Ok(credentials) => Ok(Login {
-                access: access.clone(),
-                credentials,
-            }),
-            Err(message) => Err(Reason::CREDENTIALS_UNAVAILABLE.because(message)),
+        let cluster = queue::Key::new(object.ns(), cluster);
+        let has_moved = object.annotation(DELETE_FOR_MOVE_ANNOTATION).is_some();
+        match change {
+            Change::Removed(_) if has_moved => _ = self.0.moved.lock().insert(cluster),
+            Change::Added(_) if !has_moved => _ = self.0.moved.lock().remove(&cluster),
+            _ => {}
         }
     }
 
     fn session(&self, login: Login<P>) -> Session<P> {
-        let account = self.account(login.access.key());
+        let account = self.account(login.key.clone());
         Session::new(self.0.clone(), account, login)
     }
 

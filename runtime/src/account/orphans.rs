@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Inventory, Resource};
 use crate::capi::Object;
-use crate::launch::Record;
+use crate::launch::{Mark, Record};
 use crate::queue::Key;
 
 /// The resources that are one object's: those whose mark names it, and that have its token or id.
@@ -38,11 +38,11 @@ pub struct Orphan {
     pub made_for: Key,
 }
 
-/// `namespace` is the only one whose objects we see, if there is only one.
+/// `is_in_sight` says whether we would see the object that a mark names, if there were one.
 pub fn find(
     inventory: &Inventory,
     claims: Vec<Claim>,
-    namespace: Option<&str>,
+    is_in_sight: impl Fn(&Mark) -> bool,
 ) -> BTreeSet<Orphan> {
     let mut by_object: BTreeMap<&Key, Vec<&Claim>> = BTreeMap::new();
     for claim in &claims {
@@ -50,12 +50,9 @@ pub fn find(
     }
     let mut orphans = BTreeSet::new();
     inventory.for_each(|resource: &dyn Resource| {
-        let Some(mark) = resource.live_mark() else {
+        let Some(mark) = resource.live_mark().filter(|mark| is_in_sight(mark)) else {
             return;
         };
-        if namespace.is_some_and(|ours| ours != mark.namespace) {
-            return;
-        }
         let made_for = Key::new(&mark.namespace, &mark.name);
         let covers = |claim: &&Claim| {
             claim.token.as_ref() == Some(&mark.token) || claim.id.as_deref() == Some(resource.id())

@@ -9,8 +9,11 @@ use futures::future::join_all;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
-use super::{Access, Account, Accounts, Inventory, Key, Login, Platform, Resource, Users, orphans};
+use super::{
+    Access, Account, Accounts, Inventory, Key, Platform, Resource, Source, Users, orphans,
+};
 use crate::capi::Object;
+use crate::launch::Mark;
 use crate::queue;
 use crate::reconcile::{Reason, Report};
 
@@ -105,16 +108,18 @@ impl<P: Platform> Poller<P> {
                     continue;
                 }
                 let access = entry.usage.access;
-                if access.secret.is_none() && access.account.is_some() {
+                if access.source == Source::Manager && access.account.is_some() {
                     *own = Some(access.clone());
                 }
-                let tenants = accounts.entry(access.key()).or_default();
+                let tenants = accounts
+                    .entry(self.accounts.cached_key(&access))
+                    .or_default();
                 tenants.credentials.insert(access.lane(), access);
                 tenants.objects.push((&**users, entry.key));
             }
         }
         if let Some(own) = &*own {
-            let tenants = accounts.entry(own.key()).or_default();
+            let tenants = accounts.entry(self.accounts.cached_key(own)).or_default();
             tenants.credentials.insert(own.lane(), own.clone());
         }
         // An account whose last object is gone is listed for as long as it has orphans.
@@ -130,12 +135,7 @@ impl<P: Platform> Poller<P> {
         if !self.accounts.has_own_credentials() || self.own.lock().is_some() {
             return;
         }
-        let mut access = Access {
-            namespace: String::new(),
-            secret: None,
-            account: None,
-            scope: None,
-        };
+        let mut access = Access::default();
         let identify = async {
             let login = self.accounts.login(&access, None)?;
             self.accounts.session(login).identity().await
@@ -174,7 +174,9 @@ impl<P: Platform> Poller<P> {
                 tracing::warn!(account = key.id(), "the list failed. {}", report.message);
                 account.inventory.clear();
                 // The manager's own credentials may have been changed for another account's.
-                self.own.lock().take_if(|own| own.key() == *key);
+                self.own
+                    .lock()
+                    .take_if(|own| self.accounts.cached_key(own) == *key);
                 let is_shut_out =
                     [Reason::CREDENTIALS_REFUSED, Reason::WRONG_ACCOUNT].contains(&report.reason);
                 if is_abandoned && is_shut_out {
@@ -194,15 +196,8 @@ impl<P: Platform> Poller<P> {
         tenants: &Tenants<'_>,
         is_thorough: bool,
     ) -> Result<(), Report> {
-        let mut logins: Vec<Result<Login<P>, Report>> = Vec::new();
-        for access in tenants.credentials.values() {
-            let secrets = &self.accounts.0.secrets;
-            let secret = access
-                .secret
-                .as_ref()
-                .and_then(|name| secrets.cached(&access.namespace, name));
-            logins.push(self.accounts.login(access, secret.as_deref()));
-        }
+        let accesses = tenants.credentials.values();
+        let mut logins = Vec::from_iter(accesses.map(|it| self.accounts.cached_login(it)));
         if logins.is_empty() {
             logins.extend(account.last_login.lock().clone().map(Ok));
         }
@@ -212,11 +207,12 @@ impl<P: Platform> Poller<P> {
             let lane = login.as_ref().ok().map(|it| it.access.lane());
             let attempt = async {
                 let session = self.accounts.session(login?);
+                let window = session.consistency_window().await?;
                 let round = Round {
                     namespace: self.namespace.as_deref(),
                     is_thorough,
-                    inventory: &account.inventory,
-                    as_of: Instant::now().checked_sub(session.consistency_window()),
+                    inventory: session.inventory(),
+                    as_of: Instant::now().checked_sub(window),
                 };
                 P::survey(&session, &round).await
             };
@@ -242,13 +238,20 @@ impl<P: Platform> Poller<P> {
         // whatever the list shows was claimed by then.
         let entries = self.users.iter().flat_map(|users| users.entries());
         let claims = entries.filter_map(|entry| entry.usage.claim).collect();
-        let found = orphans::find(&account.inventory, claims, self.namespace.as_deref());
+        let moved = self.accounts.0.moved.lock().clone();
+        let is_in_sight = |mark: &Mark| {
+            self.namespace
+                .as_ref()
+                .is_none_or(|ours| *ours == mark.namespace)
+                && !moved.contains(&queue::Key::new(&mark.namespace, &mark.cluster))
+        };
+        let found = orphans::find(&account.inventory, claims, is_in_sight);
         let mut known = account.orphans.lock();
         for orphan in found.difference(&known) {
             tracing::warn!(
                 account = key.id(),
                 made_for = format!("{}/{}", orphan.made_for.namespace, orphan.made_for.name),
-                "the {} {} is orphaned, unless its object was moved",
+                "the {} {} is orphaned, unless another management cluster has its object",
                 orphan.kind,
                 orphan.id,
             );
@@ -267,14 +270,5 @@ impl<P: Platform> Poller<P> {
             *counts.entry(orphan.kind).or_default() += 1;
         }
         self.accounts.0.settings.metrics.set_orphans(&counts);
-    }
-}
-
-impl Key {
-    fn id(&self) -> Option<&str> {
-        match self {
-            Self::Account { id, .. } => Some(id),
-            Self::Lane(_) => None,
-        }
     }
 }

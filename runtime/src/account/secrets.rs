@@ -16,20 +16,11 @@ use crate::queue::{Key, Next, Worker};
 use crate::store::{self, Store, Stored};
 
 impl<P: Platform> Accounts<P> {
-    /// The first of these Secrets that exists, can be held, and is not held yet.
-    pub async fn first_unheld(
-        &self,
-        namespace: &str,
-        names: &[String],
-    ) -> Result<Option<String>, store::Error> {
+    /// True if the Secret exists, can be held, and is not held yet.
+    pub async fn is_unheld(&self, namespace: &str, name: &str) -> Result<bool, store::Error> {
         let secrets = &self.0.secrets;
-        for name in names {
-            let secret = secrets.find(namespace, Some(name)).await?;
-            if secret.is_some_and(|secret| needs_holding(secrets, &secret)) {
-                return Ok(Some(name.clone()));
-            }
-        }
-        Ok(None)
+        let secret = secrets.find(namespace, Some(name)).await?;
+        Ok(secret.is_some_and(|secret| needs_holding(secrets, &secret)))
     }
 
     /// Holds a Secret. It is released once no object's [`Usage`](super::Usage) names it.
@@ -42,6 +33,16 @@ impl<P: Platform> Accounts<P> {
             _ => Ok(()),
         }
     }
+}
+
+/// Such as a service account's token. Whoever may name a Secret need not be allowed to read it.
+pub fn is_kubernetes_own(secret: &Secret) -> bool {
+    let kind = secret.type_.as_deref().unwrap_or_default();
+    [
+        "kubernetes.io/service-account-token",
+        "bootstrap.kubernetes.io/token",
+    ]
+    .contains(&kind)
 }
 
 fn needs_holding(secrets: &Store<Secret>, secret: &Stored<Secret>) -> bool {
@@ -68,7 +69,7 @@ async fn set_held(
     let mut patch = secrets.finalizer_patch(secret, is_held);
     patch["metadata"]["labels"] =
         json!({names.credentials_label: ours, MOVE_LABEL: users.or(ours)});
-    secrets.patch(secret, patch).await?;
+    secrets.patch(&secret.metadata, patch).await?;
     Ok(())
 }
 

@@ -78,9 +78,12 @@ impl<P: Platform> Session<P> {
         &self.account.inventory
     }
 
-    /// The longest that a read may lag a write, as the cloud last stated it.
-    pub fn consistency_window(&self) -> Duration {
-        *self.shared.consistency_window.lock()
+    /// The longest that a read may lag a write. The cloud is asked only if it has never said.
+    pub async fn consistency_window(&self) -> Result<Duration, Report> {
+        if let Some(answer) = &*self.account.identity.lock() {
+            return Ok(answer.identity.consistency_window);
+        }
+        Ok(self.identity().await?.consistency_window)
     }
 
     /// How long a resource can take to show in this account's reads.
@@ -100,7 +103,7 @@ impl<P: Platform> Session<P> {
         request: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Report> {
         let result = self.send(operation, request).await;
-        result.map_err(|error| error.report(&self.login.access.source()))
+        result.map_err(|error| error.report(&self.login.access.source))
     }
 
     /// Gets every page of a list, each as a call of its own.
@@ -144,7 +147,6 @@ impl<P: Platform> Session<P> {
             return Ok(answer.identity.clone());
         }
         let identity = self.call("identity", P::identity(&self.client)).await?;
-        *self.shared.consistency_window.lock() = identity.consistency_window;
         *self.account.identity.lock() = Some(Answer {
             credentials: self.login.credentials.clone(),
             at: Instant::now(),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 
-use super::{Access, Claim};
+use super::{Access, Claim, Source};
 use crate::capi::Object;
 use crate::queue::Key;
 use crate::reconcile::Reconciler;
@@ -42,6 +42,8 @@ pub trait Users: Send + Sync {
 
     fn wake_users_of(&self, secret: &Key);
 
+    fn wake_users_of_shared_identities(&self);
+
     /// As far as the cache knows.
     fn needs(&self, secret: &Key) -> bool;
 
@@ -66,6 +68,14 @@ impl<R: User> Users for R {
     fn wake_users_of(&self, secret: &Key) {
         self.store()
             .wake_where(&secret.namespace, |object| uses(self, object, secret));
+    }
+
+    fn wake_users_of_shared_identities(&self) {
+        for entry in self.entries() {
+            if let Source::Shared(_) = entry.usage.access.source {
+                self.store().queue().wake(entry.key);
+            }
+        }
     }
 
     fn needs(&self, secret: &Key) -> bool {

@@ -3,6 +3,7 @@
 
 mod conditions;
 mod fields;
+mod ipam;
 mod object;
 mod views;
 
@@ -11,10 +12,12 @@ pub use fields::{
     Address, AddressKind, Endpoint, FailureDomain, Initialization, NodeInfo, Template,
     TemplateMetadata,
 };
+pub use ipam::{AddressPool, IPAddress, IPAddressClaim, StaticAddress};
 pub use object::Object;
 pub use views::{
-    Bootstrap, Cluster, ClusterInitialization, ClusterNetwork, ClusterSpec, ClusterStatus, Machine,
-    MachinePool, MachinePoolSpec, MachineSpec, MachineStatus, MachineTemplate, Reference,
+    Bootstrap, Cluster, ClusterInitialization, ClusterNetwork, ClusterSpec, ClusterStatus,
+    KubeadmConfig, Machine, MachinePool, MachinePoolSpec, MachineSpec, MachineStatus,
+    MachineTemplate, Reference,
 };
 
 /// The API group of Cluster API's own kinds.

@@ -3,26 +3,23 @@
 //! What a view leaves out costs no memory, and a change to it wakes nothing.
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::Resource;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{
-    CONTRACT, CONTROL_PLANE_LABEL, Endpoint, GROUP, Object, REPLICAS_MANAGED_BY_ANNOTATION,
-};
+use super::{CONTROL_PLANE_LABEL, Endpoint, Object, REPLICAS_MANAGED_BY_ANNOTATION};
 
 /// Makes a view a kind that can be watched.
 macro_rules! core_kind {
-    ($view:ident, $plural:literal) => {
+    ($view:ident, $plural:literal, $group:literal) => {
         impl k8s_openapi::Resource for $view {
-            const API_VERSION: &str = "cluster.x-k8s.io/v1beta2";
-            const GROUP: &str = GROUP;
+            const API_VERSION: &str = concat!($group, "/v1beta2");
+            const GROUP: &str = $group;
             const KIND: &str = stringify!($view);
-            const VERSION: &str = CONTRACT;
+            const VERSION: &str = $crate::capi::CONTRACT;
             const URL_PATH_SEGMENT: &str = $plural;
-            type Scope = NamespaceResourceScope;
+            type Scope = k8s_openapi::NamespaceResourceScope;
         }
 
         impl k8s_openapi::Metadata for $view {
@@ -38,10 +35,16 @@ macro_rules! core_kind {
         }
     };
 }
+pub(super) use core_kind;
 
-core_kind!(Cluster, "clusters");
-core_kind!(Machine, "machines");
-core_kind!(MachinePool, "machinepools");
+core_kind!(Cluster, "clusters", "cluster.x-k8s.io");
+core_kind!(Machine, "machines", "cluster.x-k8s.io");
+core_kind!(MachinePool, "machinepools", "cluster.x-k8s.io");
+core_kind!(
+    KubeadmConfig,
+    "kubeadmconfigs",
+    "bootstrap.cluster.x-k8s.io"
+);
 
 /// Core's Cluster.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -128,6 +131,11 @@ impl Machine {
     pub fn is_control_plane(&self) -> bool {
         self.label(CONTROL_PLANE_LABEL).is_some()
     }
+
+    /// True if core, when it deletes the Machine, has yet to drain its Node or to wait for its hooks.
+    pub fn awaits_drain(&self) -> bool {
+        self.is_kept_by("machine.cluster.x-k8s.io") && !self.status.is_drained
+    }
 }
 
 /// What a provider reads of a Machine's spec.
@@ -147,7 +155,7 @@ pub struct MachineSpec {
     pub failure_domain: Option<String>,
 }
 
-/// What a pool needs to know of a Machine's status. The conditions themselves are not kept: they
+/// What a provider reads of a Machine's status. The conditions themselves are not kept: they
 /// would be most of each Machine's cost in memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(from = "WholeMachineStatus")]
@@ -157,31 +165,47 @@ pub struct MachineStatus {
     pub is_available: bool,
     /// A MachineHealthCheck has found it unhealthy, and asks its owner to replace it.
     pub needs_replacing: bool,
+    is_drained: bool,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct WholeMachineStatus {
     node_ref: Option<IgnoredAny>,
+    phase: String,
     conditions: Vec<BareCondition>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default)]
 struct BareCondition {
     r#type: String,
     status: String,
+    reason: String,
 }
+
+/// The stages of a Machine's deletion from the one in which core itself deletes the InfraMachine.
+/// With the first, core names no stage that we could wait for.
+const AFTER_THE_DRAIN: [&str; 5] = [
+    "Deleting",
+    "WaitingForInfrastructureDeletion",
+    "WaitingForBootstrapDeletion",
+    "DeletingNode",
+    "DeletionCompleted",
+];
 
 impl From<WholeMachineStatus> for MachineStatus {
     fn from(whole: WholeMachineStatus) -> Self {
-        let status_of = |wanted: &str| {
-            let found = whole.conditions.iter().find(|it| it.r#type == wanted);
-            found.map(|condition| condition.status.as_str())
-        };
+        let condition = |wanted: &str| whole.conditions.iter().find(|it| it.r#type == wanted);
         Self {
             is_available: whole.node_ref.is_some()
-                && status_of("Available").is_none_or(|status| status == "True"),
-            needs_replacing: status_of("OwnerRemediated") == Some("False"),
+                && condition("Available").is_none_or(|it| it.status == "True"),
+            needs_replacing: condition("OwnerRemediated").is_some_and(|it| it.status == "False"),
+            is_drained: match condition("Deleting") {
+                Some(deleting) => AFTER_THE_DRAIN.contains(&deleting.reason.as_str()),
+                // A core that reports no stages has no drain that we could wait for.
+                None => whole.phase == "Deleting",
+            },
         }
     }
 }
@@ -219,21 +243,19 @@ impl MachinePool {
         }
     }
 
-    /// The value of [`POOL_NAME_LABEL`](super::POOL_NAME_LABEL) by which core finds its members.
+    /// The value of [`POOL_NAME_LABEL`](super::POOL_NAME_LABEL) for the MachinePool of this name.
     ///
     /// For a name that is too long for a label, core looks for its 32-bit FNV-1a hash.
-    pub fn name_label(&self) -> String {
-        if self.name().len() <= 63 {
-            return self.name().into();
+    pub fn name_label(name: &str) -> String {
+        if name.len() <= 63 {
+            return name.into();
         }
         let mut hash: u32 = 0x811c_9dc5;
-        for byte in self.name().bytes() {
+        for byte in name.bytes() {
             hash = (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
         }
-        format!(
-            "hash_{}_z",
-            BASE64_URL_SAFE_NO_PAD.encode(hash.to_be_bytes())
-        )
+        let hash = BASE64_URL_SAFE_NO_PAD.encode(hash.to_be_bytes());
+        format!("hash_{hash}_z")
     }
 }
 
@@ -263,6 +285,8 @@ pub struct MachineTemplate {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Bootstrap {
+    /// What the bootstrap provider makes the data from.
+    pub config_ref: Reference,
     data_secret_name: Option<String>,
 }
 
@@ -273,6 +297,17 @@ impl Bootstrap {
             .as_deref()
             .filter(|name| !name.is_empty())
     }
+}
+
+/// The config of kubeadm's bootstrap provider.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct KubeadmConfig {
+    /// Its metadata.
+    pub metadata: ObjectMeta,
+    /// Its spec, whole. It may hold secrets.
+    pub spec: serde_json::Value,
 }
 
 /// A reference to an object in the same namespace.

@@ -1,7 +1,5 @@
 use std::time::Duration;
 
-use crate::reconcile::Memory;
-
 /// How long a resource can take to show in reads. Until then, "not found" does not mean gone.
 ///
 /// Suppose that a create times out, and the machine is deleted at once:
@@ -20,30 +18,26 @@ pub struct Lag {
 }
 
 impl Lag {
-    /// True if "not found" is final in this reconcile, for a resource that is known to have existed.
-    pub fn absence_is_final(self, memory: &mut Memory, timer: &'static str) -> bool {
-        memory.has_waited(timer, self.call.saturating_add(self.reads))
+    /// After this, "not found" is final for a resource that is known to have existed.
+    pub fn of_absence(self) -> Duration {
+        self.call.saturating_add(self.reads)
     }
 
-    /// For a resource whose create may have begun an operation that we never heard of.
-    pub fn with_operation(self) -> Self {
-        Self {
-            call: self.call.saturating_add(self.operation),
-            ..self
-        }
+    /// The same for one whose create may have begun an operation that we never heard of.
+    pub fn of_create(self) -> Duration {
+        self.of_absence().saturating_add(self.operation)
     }
 
-    /// True once it is time to follow a failed attempt with another.
+    /// After this, a failed attempt may be followed by another.
     ///
     /// Reads must have had time to show whatever the failed one left, and each failure doubles the
     /// wait, up to five minutes.
-    pub fn next_attempt_is_due(
-        self,
-        memory: &mut Memory,
-        timer: &'static str,
-        attempt: u32,
-    ) -> bool {
-        let backoff = Duration::from_secs(2_u64.saturating_pow(attempt).min(300));
-        memory.has_waited(timer, backoff.max(self.reads))
+    pub fn of_next_attempt(self, attempt: u32) -> Duration {
+        Duration::from_secs(2_u64.saturating_pow(attempt).min(300)).max(self.reads)
+    }
+
+    /// True if the cloud may answer a create with an operation.
+    pub fn has_operations(self) -> bool {
+        !self.operation.is_zero()
     }
 }

@@ -1,6 +1,6 @@
 //! Making something at a cloud exactly once, and finding it again whatever happens in between.
 //!
-//! Before its first create, an object stores a [`Record`] with a random token. The create puts a
+//! Before its first create, an object stores a [`Record`] with a token. The create puts a
 //! [`Mark`] with that token on the resource, and is sent with a key made from it. So a create that
 //! is repeated makes nothing new, and one whose reply is lost can be found by its token.
 
@@ -8,7 +8,7 @@ mod absence;
 mod record;
 
 pub use absence::Lag;
-pub use record::{BalancerIs, Record};
+pub use record::{BalancerIs, Failure, Record};
 
 /// Says which object a cloud resource was made for. It holds no UID, because a move changes UIDs.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

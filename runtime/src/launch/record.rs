@@ -1,11 +1,14 @@
 use std::sync::Arc;
 
+use kube::Resource;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use super::Mark;
 use crate::Names;
+use crate::account::Source;
 use crate::capi::Object;
 use crate::reconcile::{Reason, Report};
 use crate::store::{self, Kind, Store, Stored};
@@ -22,23 +25,53 @@ pub struct Record {
     pub token: String,
     /// In any other account, "not found" would be a lie.
     pub account: String,
-    /// The Secret that gives the credentials, unless they are the manager's own.
+    /// These two store the [`Record::source`].
     #[serde(default, skip_serializing_if = "is_default")]
-    pub secret: Option<String>,
+    secret: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    identity: Option<String>,
     /// The region or project, if the cloud has such.
     #[serde(default, skip_serializing_if = "is_default")]
     pub scope: Option<String>,
+    /// The cloud's address. At any other, too, "not found" may be a lie. Older records have none.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cloud: Option<String>,
+    /// For a member of a pool: the token in its instance's mark, which is the pool's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pool_token: Option<String>,
+    /// Set once only deletion is left to do.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failure: Option<Failure>,
+    /// Whose failure that is. It is stored with it, so that a copy of the object starts afresh.
+    #[serde(default, skip_serializing_if = "is_default")]
+    failed_as: Option<String>,
     /// How many creates have ended in an operation that failed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub attempt: u32,
     /// The operation that the latest create returned.
     #[serde(default, skip_serializing_if = "is_default")]
     pub operation: Option<String>,
+    /// What the adapter has chosen for this attempt, such as a VM's id or a host.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub choice: Option<String>,
+    /// The operation that is changing a machine's instance.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub updating: Option<String>,
     /// For a cluster: whether it has a load balancer of ours.
     #[serde(default, skip_serializing_if = "is_default")]
     pub balancer: BalancerIs,
     #[serde(default, skip_serializing_if = "is_default")]
     adopted: Option<Adoption>,
+}
+
+/// What an object never recovers from, with the words for its user.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Failure {
+    /// The cloud has refused a spec that cannot change.
+    Refused(String),
+    /// What was made for it is gone.
+    Gone(String),
 }
 
 /// Whether a cluster has a load balancer of ours.
@@ -66,18 +99,57 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 }
 
 impl Record {
-    /// A record with a new, random token.
-    pub fn new(account: String, secret: Option<String>, scope: Option<String>) -> Self {
-        Self {
-            token: Uuid::new_v4().to_string(),
+    /// The token for a new record of this object.
+    ///
+    /// It follows from the UID, so a record that is lost comes back with the same token. It is
+    /// stored all the same, because a move changes the UID.
+    pub fn token_for(object: &impl Object) -> String {
+        let hash = Sha256::digest(object.meta().uid.as_deref().unwrap_or_default());
+        let bytes = std::array::from_fn(|index| hash[index]);
+        uuid::Builder::from_custom_bytes(bytes)
+            .into_uuid()
+            .to_string()
+    }
+
+    /// A record for a first attempt.
+    pub fn new(token: String, account: String, source: Source, scope: Option<String>) -> Self {
+        let mut record = Self {
+            token,
+            cloud: None,
+            pool_token: None,
+            failure: None,
+            failed_as: None,
             account,
-            secret,
+            secret: None,
+            identity: None,
+            choice: None,
+            updating: None,
             scope,
             attempt: 0,
             operation: None,
             balancer: BalancerIs::Ours,
             adopted: None,
+        };
+        record.set_source(source);
+        record
+    }
+
+    /// Where the object's credentials come from.
+    pub fn source(&self) -> Source {
+        match (&self.secret, &self.identity) {
+            (Some(name), _) => Source::Secret(name.clone()),
+            (None, Some(name)) => Source::Shared(name.clone()),
+            (None, None) => Source::Manager,
         }
+    }
+
+    /// Has the object use these credentials from now on.
+    pub fn set_source(&mut self, source: Source) {
+        (self.secret, self.identity) = match source {
+            Source::Manager => (None, None),
+            Source::Secret(name) => (Some(name), None),
+            Source::Shared(name) => (None, Some(name)),
+        };
     }
 
     /// The object's record, if it has one.
@@ -89,7 +161,16 @@ impl Record {
             return Ok(None);
         };
         match serde_json::from_str::<Self>(text) {
-            Ok(record) if Uuid::try_parse(&record.token).is_ok() => Ok(Some(record)),
+            Ok(mut record) if Uuid::try_parse(&record.token).is_ok() => {
+                if record
+                    .failed_as
+                    .take()
+                    .is_some_and(|it| it != full_name(object))
+                {
+                    record.failure = None;
+                }
+                Ok(Some(record))
+            }
             _ => Err(Reason::UNREADABLE.because(format!(
                 "Restore the damaged {annotation}, or remove it if nothing was launched."
             ))),
@@ -102,14 +183,19 @@ impl Record {
         store: &Store<K>,
         object: &Stored<K>,
     ) -> Result<Arc<Stored<K>>, store::Error> {
-        store.patch(object, self.patch(store, object)).await
+        store.patch(object.meta(), self.patch(store, object)).await
     }
 
     /// The patch that [`Record::store`] sends, for a caller who adds to it.
     pub fn patch<K: Kind>(&self, store: &Store<K>, object: &Stored<K>) -> Value {
         let mut patch = store.finalizer_patch(object, true);
         let annotation = store.names().launch_annotation;
-        patch["metadata"]["annotations"] = json!({annotation: json!(self).to_string()});
+        let failed_as = self.failure.is_some().then(|| full_name(object));
+        let stored = Self {
+            failed_as,
+            ..self.clone()
+        };
+        patch["metadata"]["annotations"] = json!({annotation: json!(stored).to_string()});
         patch
     }
 
@@ -150,6 +236,7 @@ impl Record {
     pub fn next_attempt(mut self) -> Self {
         self.attempt = self.attempt.saturating_add(1);
         self.operation = None;
+        self.choice = None;
         self
     }
 
@@ -161,7 +248,6 @@ impl Record {
     /// The record with which the object takes over whatever bears this mark.
     pub fn adopting(mut self, object: &impl Object, mark: &Mark) -> Self {
         self.token = mark.token.clone();
-        self.balancer = BalancerIs::Ours;
         self.adopted = (mark.name != object.name()).then(|| Adoption {
             from: mark.name.clone(),
             by: object.name().into(),
@@ -175,6 +261,10 @@ impl Record {
             _ => object.name(),
         }
     }
+}
+
+fn full_name(object: &impl Object) -> String {
+    format!("{}/{}", object.ns(), object.name())
 }
 
 #[cfg(test)]
@@ -205,6 +295,16 @@ mod tests {
         );
     }
 
+    /// A record that was lost under one release is rebuilt by the next.
+    #[test]
+    fn the_token_of_a_uid_never_changes() {
+        let object = Stored::<Cluster>::parse(r#"{"metadata": {"uid": "abc"}}"#).unwrap();
+        assert_eq!(
+            Record::token_for(&object),
+            "ba7816bf-8f01-8fea-8141-40de5dae2223"
+        );
+    }
+
     #[test]
     fn a_damaged_record_is_an_error() {
         for text in ["", "{", r#"{"account":"a","token":""}"#] {
@@ -221,7 +321,8 @@ mod tests {
             cluster: "c".into(),
             token: TOKEN.into(),
         };
-        let record = Record::new("a".into(), None, None).adopting(&object("new", ""), &mark);
+        let record = Record::new(String::new(), "a".into(), Source::Manager, None)
+            .adopting(&object("new", ""), &mark);
         assert!(record.made(&object("new", ""), Some(&mark)));
         assert!(!record.made(&object("copy", ""), Some(&mark)));
     }

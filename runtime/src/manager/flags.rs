@@ -8,6 +8,7 @@ use anyhow::{Result, ensure};
 use clap::{ArgAction, ValueEnum};
 
 use super::gates::Gates;
+use crate::Names;
 
 /// A provider flattens these into its own command line.
 #[derive(Clone, Debug, clap::Args)]
@@ -20,15 +21,15 @@ pub struct Flags {
     /// The deadline for a call to the cloud. A create must land within it, or never.
     #[arg(long, value_name = "TIME", default_value = "10s", value_parser = duration)]
     pub(super) cloud_timeout: Duration,
-    /// The most calls per second to one cloud account. Each page of a list is a call.
-    #[arg(long, value_name = "N", default_value = "500")]
-    pub(super) cloud_qps: NonZeroU32,
+    /// The most calls per second to one cloud account. Each page of a list is a call. Without it: the adapter's limit.
+    #[arg(long, value_name = "N")]
+    pub(super) cloud_qps: Option<NonZeroU32>,
     /// How often each cloud account is listed, and each object compared with the list.
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = duration)]
     pub(super) sync_period: Duration,
-    /// The most reconciles of one kind at once, for one set of credentials.
-    #[arg(long, value_name = "N", default_value = "32")]
-    pub(super) concurrency: NonZeroU16,
+    /// The most reconciles of one kind at once, for one set of credentials. Without it: the adapter's limit.
+    #[arg(long, value_name = "N")]
+    pub(super) concurrency: Option<NonZeroU16>,
 
     /// The management cluster. Without it: $KUBECONFIG, ~/.kube/config, or the pod's service account.
     #[arg(long, value_name = "FILE")]
@@ -62,9 +63,9 @@ pub struct Flags {
         default_missing_value = "true"
     )]
     pub(super) leader_elect: bool,
-    /// The namespace of the Lease. Without it: the one that the provider is installed in by default.
+    /// The manager's own namespace, which has its Lease and the Secrets of shared identities. Without it: the one that the provider is installed in by default.
     #[arg(long, value_name = "NAME", env = "POD_NAMESPACE")]
-    pub(super) leader_elect_namespace: Option<String>,
+    leader_elect_namespace: Option<String>,
     /// How long others wait for a silent leader.
     #[arg(long = "leader-elect-lease-duration", value_name = "TIME")]
     #[arg(default_value = "15s", value_parser = duration)]
@@ -92,7 +93,20 @@ pub struct Flags {
         default_missing_value = "true"
     )]
     pub(super) insecure_diagnostics: bool,
-    /// The oldest TLS that /metrics is served over. Nothing older than 1.2 ever is.
+    /// Where the conversion webhook listens, in a provider with several API versions. Empty is every address.
+    #[arg(long, value_name = "HOST", default_value = "127.0.0.1")]
+    pub(super) webhook_host: String,
+    /// That webhook's port.
+    #[arg(long, value_name = "PORT", default_value_t = 9443)]
+    pub(super) webhook_port: u16,
+    /// The folder with that webhook's tls.crt and tls.key. A change needs no restart.
+    #[arg(
+        long,
+        value_name = "FOLDER",
+        default_value = "/tmp/k8s-webhook-server/serving-certs"
+    )]
+    pub(super) webhook_cert_dir: PathBuf,
+    /// The oldest TLS that /metrics and the webhook are served over. Nothing older than 1.2 ever is.
     #[arg(long, value_name = "VERSION", default_value = "VersionTLS12")]
     pub(super) tls_min_version: TlsVersion,
 
@@ -126,6 +140,11 @@ impl Flags {
     /// An empty value means none, as it does for Cluster API's managers.
     pub(super) fn namespace(&self) -> Option<&str> {
         self.namespace.as_deref().filter(|value| !value.is_empty())
+    }
+
+    pub(super) fn own_namespace(&self, names: &Names) -> &str {
+        let given = self.leader_elect_namespace.as_deref();
+        given.unwrap_or(names.namespace)
     }
 
     pub(super) fn watch_filter(&self) -> Option<&str> {

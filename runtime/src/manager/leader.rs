@@ -51,10 +51,7 @@ impl Leader {
         let host = std::env::var("HOSTNAME").unwrap_or(names.manager.into());
         Self {
             api,
-            namespace: flags
-                .leader_elect_namespace
-                .clone()
-                .unwrap_or(names.namespace.into()),
+            namespace: flags.own_namespace(names).into(),
             name,
             identity: format!("{host}_{}", uuid::Uuid::new_v4()),
             lease_duration: flags.lease_duration,

@@ -9,10 +9,10 @@ use tracing_subscriber::{Layer, fmt};
 use super::flags::{Flags, LogFormat};
 
 impl Flags {
-    /// Sends the log of this library, and of the provider's crate of this name, to stderr.
+    /// Sends the log of this library, and of the crates of these names, to stderr.
     ///
     /// Other libraries stay silent: they log the bodies of replies, and some of those are Secrets.
-    pub fn start_logging(&self, provider_crate: &str) {
+    pub fn start_logging(&self, crates: &[&str]) {
         let level = match self.verbosity {
             0 => Level::WARN,
             1..=3 => Level::INFO,
@@ -20,7 +20,7 @@ impl Flags {
         };
         let ours = Targets::new()
             .with_target(env!("CARGO_CRATE_NAME"), level)
-            .with_target(provider_crate, level);
+            .with_targets(crates.iter().map(|name| (*name, level)));
         // Without the last setting, a closed stderr would make each line panic.
         let lines = fmt::layer()
             .with_writer(std::io::stderr)

@@ -7,6 +7,7 @@
 //! manager.run().await
 //! ```
 
+mod conversion;
 mod flags;
 mod gates;
 mod leader;
@@ -37,8 +38,9 @@ pub use self::flags::Flags;
 use self::gates::Gates;
 use self::preflight::Connection;
 use crate::Names;
-use crate::account::{self, Accounts, Platform, User, Users};
+use crate::account::{self, Accounts, Identities, Platform, SharedIdentity, User, Users};
 use crate::capi::Object;
+use crate::crd::Crd;
 use crate::jitter::Jitter;
 use crate::metrics::Metrics;
 use crate::queue::{self, Key, Next, Worker};
@@ -69,6 +71,7 @@ struct Registry {
     watches: Vec<BoxFuture<'static, Infallible>>,
     queues: Vec<BoxFuture<'static, JoinError>>,
     users: Vec<Arc<dyn Users>>,
+    converted: Vec<Crd>,
     /// Stores hold these only weakly.
     listeners: Vec<Box<dyn Any + Send>>,
 }
@@ -123,12 +126,13 @@ impl<P: Platform> Manager<P> {
         });
         // By label, so that other people's Secrets cost us nothing.
         let secrets = Store::new(shared.clone(), Some(names.credentials_label));
+        let calls_per_second = flags.cloud_qps.unwrap_or(P::LIMITS.calls_per_second);
         let settings = account::Settings {
             own_credentials: flags.cloud_token_file.clone(),
             deadline: flags.cloud_timeout,
             rate: Rate {
-                per_second: flags.cloud_qps.get().into(),
-                burst: flags.cloud_qps.get(),
+                per_second: calls_per_second.get().into(),
+                burst: calls_per_second.get(),
             },
             jitter,
             metrics: metrics.clone(),
@@ -159,6 +163,11 @@ impl<P: Platform> Manager<P> {
         self.secrets.clone()
     }
 
+    /// A client of the API server, for requests that no [`Store`] makes. It has no deadline or rate limit.
+    pub fn client(&self) -> Result<kube::Client> {
+        Ok((self.connection.dial)()?)
+    }
+
     /// What `--feature-gates` says of this gate, if it names it.
     pub fn feature_gate(&self, name: &str) -> Option<bool> {
         self.gates.get(name)
@@ -176,6 +185,40 @@ impl<P: Platform> Manager<P> {
         let store = Store::new(self.shared.clone(), None);
         self.keep_current(&store, Presence::Optional);
         store
+    }
+
+    /// A kind that is only read with [`Store::fetch`], and so costs no watch and no memory.
+    pub fn unwatched<K: Kind>(&self) -> Store<K> {
+        Store::unwatched(self.shared.clone())
+    }
+
+    /// Lets objects take their credentials from identities of this kind. Call it after [`Manager::reconcile`].
+    pub fn share_identities<K: SharedIdentity>(&mut self) {
+        let namespace = self.flags.own_namespace(&self.shared.names).to_owned();
+        let identities = Store::<K>::within(None, self.shared.clone(), None);
+        let secrets = Store::within(Some(namespace.clone()), self.shared.clone(), None);
+        self.watch_for_sharers(&identities);
+        self.watch_for_sharers(&secrets);
+        self.accounts.lend_from(Identities {
+            identities,
+            namespace,
+            secrets,
+        });
+    }
+
+    fn watch_for_sharers<K: Kind>(&mut self, store: &Store<K>) {
+        self.keep_current(store, Presence::Required);
+        let users = self.registry.users.clone();
+        self.on_change(store, move |_| {
+            users
+                .iter()
+                .for_each(|it| it.wake_users_of_shared_identities());
+        });
+    }
+
+    /// Serves the webhook that converts objects between the versions of these CRDs.
+    pub fn convert(&mut self, crds: Vec<Crd>) {
+        self.registry.converted = crds;
     }
 
     /// Calls `listener` after each change to the store, our own writes too. It is there to wake
@@ -203,8 +246,9 @@ impl<P: Platform> Manager<P> {
             user.wake_users_of(&Key::new(secret.ns(), secret.name()));
         });
         let user = reconciler.clone();
-        let secrets = self.secrets();
+        let (secrets, accounts) = (self.secrets(), self.accounts());
         self.on_change(&store, move |change| {
+            accounts.follow_move(change);
             for secret in secrets_let_go(&*user, change) {
                 secrets.wake(change.object().ns(), &secret);
             }
@@ -237,8 +281,12 @@ impl<P: Platform> Manager<P> {
             Some(true) => Duration::from_secs(1),
             Some(false) | None => Duration::ZERO,
         };
+        let concurrency = self.flags.concurrency;
         queue::Settings {
-            concurrency: self.flags.concurrency.get().into(),
+            concurrency: concurrency
+                .unwrap_or(P::LIMITS.reconciles_at_once)
+                .get()
+                .into(),
             spacing,
             working: self.working.clone(),
             jitter: self.shared.jitter.clone(),
@@ -291,5 +339,9 @@ impl<R: User> Worker for Reconciles<R> {
         self.metrics
             .reconciled(&R::Kind::kind(&()), &format!("{next:?}"), began.elapsed());
         next
+    }
+
+    fn spacing(memory: &Memory) -> Duration {
+        memory.pace
     }
 }

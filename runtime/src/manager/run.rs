@@ -17,7 +17,7 @@ use tokio::time::{sleep, timeout};
 
 use super::leader::Leader;
 use super::reviews::Reviews;
-use super::{Manager, api_server, preflight, servers};
+use super::{Manager, api_server, conversion, preflight, servers};
 use crate::account::{Platform, Poller, SecretKeeper, Users};
 use crate::store::ApiServer;
 
@@ -81,6 +81,11 @@ impl<P: Platform> Manager<P> {
         if let Some(listener) = servers::bind("--health-addr", &flags.health_addr).await? {
             let routes = servers::health_routes(self.registry.sights.clone());
             tasks.spawn(for_ever(servers::serve(listener, routes, None)));
+        }
+        // It comes before the caches, which cannot list old objects without it. A standby serves it too.
+        if !self.registry.converted.is_empty() {
+            let crds = std::mem::take(&mut self.registry.converted);
+            tasks.spawn(for_ever(conversion::serve(crds, flags).await?));
         }
         // The probes are served first, or the kubelet would end a manager that is told to wait here.
         preflight::check(

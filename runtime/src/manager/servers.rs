@@ -1,4 +1,4 @@
-//! The health and diagnostics endpoints.
+//! The health and diagnostics endpoints, and how any endpoint is served.
 
 use std::convert::Infallible;
 use std::net::{Ipv4Addr, Ipv6Addr};
@@ -15,7 +15,8 @@ use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::crypto::aws_lc_rs;
-use tokio_rustls::rustls::{self, ServerConfig};
+use tokio_rustls::rustls::server::WantsServerCert;
+use tokio_rustls::rustls::{self, ConfigBuilder, ServerConfig};
 use tokio_util::either::Either;
 
 use super::flags::TlsVersion;
@@ -120,16 +121,20 @@ async fn bind_every_address(port: u16) -> std::io::Result<TcpListener> {
 }
 
 pub fn self_signed(name: &str, oldest: TlsVersion) -> Result<TlsAcceptor> {
+    let made = rcgen::generate_simple_self_signed([name.into()])?;
+    let config = tls(oldest)?.with_single_cert(vec![made.cert.into()], made.signing_key.into())?;
+    Ok(Arc::new(config).into())
+}
+
+pub fn tls(oldest: TlsVersion) -> Result<ConfigBuilder<ServerConfig, WantsServerCert>> {
     let versions = match oldest {
         TlsVersion::Tls10 | TlsVersion::Tls11 | TlsVersion::Tls12 => rustls::DEFAULT_VERSIONS,
         TlsVersion::Tls13 => &[&rustls::version::TLS13],
     };
-    let made = rcgen::generate_simple_self_signed([name.into()])?;
-    let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
+    let builder = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into());
+    Ok(builder
         .with_protocol_versions(versions)?
-        .with_no_client_auth()
-        .with_single_cert(vec![made.cert.into()], made.signing_key.into())?;
-    Ok(Arc::new(config).into())
+        .with_no_client_auth())
 }
 
 pub async fn serve(

@@ -51,6 +51,11 @@ pub trait Worker: Send + Sync + 'static {
     fn lane(&self, key: &Key) -> String;
 
     fn work(&self, key: &Key, memory: &mut Self::Memory) -> impl Future<Output = Next> + Send;
+
+    /// As [`Settings::spacing`], for the object whose memory this is.
+    fn spacing(_memory: &Self::Memory) -> Duration {
+        Duration::ZERO
+    }
 }
 
 #[derive(Clone)]
@@ -149,8 +154,9 @@ impl Queue {
             drop(working);
             drop(turn);
 
-            if !settings.spacing.is_zero() {
-                sleep_until(started + settings.spacing).await;
+            let spacing = settings.spacing.max(W::spacing(&memory));
+            if !spacing.is_zero() {
+                sleep_until(started + spacing).await;
             }
             match backoff.after(next) {
                 Some(delay) => {

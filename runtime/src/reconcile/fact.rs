@@ -7,7 +7,7 @@ pub struct Fact<T, Need> {
     need: Need,
 }
 
-impl<T, Need: Copy> Fact<T, Need> {
+impl<T, Need: Clone> Fact<T, Need> {
     /// A fact that is fetched when the plan asks for `need`.
     pub fn unknown(need: Need) -> Self {
         Self { value: None, need }
@@ -15,7 +15,7 @@ impl<T, Need: Copy> Fact<T, Need> {
 
     /// For plans: `fact.need()?` gives the value, or stops the plan until it has been fetched.
     pub fn need(&self) -> Result<&T, Need> {
-        self.value.as_ref().ok_or(self.need)
+        self.value.as_ref().ok_or_else(|| self.need.clone())
     }
 
     /// The value, if it has been fetched.
@@ -23,17 +23,12 @@ impl<T, Need: Copy> Fact<T, Need> {
         self.value.as_ref()
     }
 
-    /// As [`Fact::known`], for a step that changes it.
-    pub fn known_mut(&mut self) -> Option<&mut T> {
-        self.value.as_mut()
-    }
-
-    /// Stores what was read, or what a step has made true.
+    /// Stores what was read.
     pub fn set(&mut self, value: T) {
         self.value = Some(value);
     }
 
-    /// Has it fetched again, if the plan still needs it.
+    /// Has it fetched again, as when it came from a cache and the plan now wants a fresh read.
     pub fn forget(&mut self) {
         self.value = None;
     }

@@ -3,21 +3,27 @@
 //! The *plan* is a pure function of an *observation*, which starts out knowing only the object.
 //! The plan names the next step, or ends with a report, or asks for a fact that it does not have.
 //! So nothing is read that the plan does not need: a paused machine causes no call to the cloud.
+//!
+//! After each step the loop throws the observation away, and begins a new one. So no fact outlives
+//! a step that could have changed it. What is left is the [`History`] of the steps themselves.
 
 mod fact;
+mod history;
 mod memory;
 mod report;
 mod worker;
 
 use std::fmt::Debug;
 use std::sync::Arc;
+use std::time::Duration;
 
 use kube::core::object::HasStatus;
 use serde::Serialize;
 
 pub use self::fact::Fact;
+pub use self::history::{Done, History};
 pub use self::memory::Memory;
-pub use self::report::{Class, Failure, Outcome, Reason, Report};
+pub use self::report::{Class, Outcome, Reason, Report};
 pub(crate) use self::worker::reconcile;
 #[doc(hidden)]
 pub use self::worker::{Current, current};
@@ -37,6 +43,21 @@ pub enum Decision<Step> {
 }
 
 impl<Step> Decision<Step> {
+    /// Takes this step.
+    pub fn act(step: impl Into<Step>) -> Self {
+        Self::Act(step.into())
+    }
+
+    /// The same decision, for a plan that has this one's steps among its own.
+    pub fn widen<Wider: From<Step>>(self) -> Decision<Wider> {
+        match self {
+            Self::Act(step) => Decision::act(step),
+            Self::Report(report) => Decision::Report(report),
+            Self::Paused => Decision::Paused,
+            Self::Ignore => Decision::Ignore,
+        }
+    }
+
     /// Reports this reason, with a message that says what is wrong and what to do.
     pub fn report(reason: Reason, message: impl Into<String>) -> Self {
         Self::Report(reason.because(message))
@@ -53,21 +74,22 @@ pub trait Reconciler: Send + Sync + 'static {
     /// The object, and the [`Fact`]s about it.
     type Observation: Send + Sync;
     /// Names a fact that is not known yet.
-    type Need: Copy + Debug + PartialEq + Send + Sync;
-    /// One change to the object or to the cloud.
+    type Need: Clone + Debug + PartialEq + Send + Sync;
+    /// One change to the object or to the cloud, with the data that it needs.
     ///
     /// A step that equals one already taken is not taken again in the same reconcile: it means that
-    /// reads lag, so the loop looks again later. Keep out of it whatever differs from read to read.
+    /// reads lag, so the loop looks again later.
     type Step: Clone + Debug + PartialEq + Send + Sync;
 
     /// Where its objects are.
     fn store(&self) -> &Store<Self::Kind>;
 
-    /// An observation that knows only the object.
-    fn begin(&self, object: Arc<Stored<Self::Kind>>) -> Self::Observation;
-
-    /// The object, as the steps so far have left it.
-    fn object(seen: &Self::Observation) -> &Stored<Self::Kind>;
+    /// An observation that knows the object, the objects around it, and the steps so far.
+    fn begin(
+        &self,
+        object: Arc<Stored<Self::Kind>>,
+        history: History<Self::Step>,
+    ) -> impl Future<Output = Result<Self::Observation, Report>> + Send;
 
     /// `Err` means one thing: fetch this fact, and plan again.
     fn plan(seen: &Self::Observation) -> Result<Decision<Self::Step>, Self::Need>;
@@ -78,16 +100,21 @@ pub trait Reconciler: Send + Sync + 'static {
         need: Self::Need,
         seen: &mut Self::Observation,
         memory: &mut Memory,
-    ) -> impl Future<Output = Result<(), Failure>> + Send;
+    ) -> impl Future<Output = Result<(), Report>> + Send;
 
-    /// Takes one step, and updates the observation with what came of it.
+    /// Takes one step.
     fn act(
         &self,
-        step: Self::Step,
-        seen: &mut Self::Observation,
-        memory: &mut Memory,
-    ) -> impl Future<Output = Result<(), Failure>> + Send;
+        step: &Self::Step,
+        seen: &Self::Observation,
+    ) -> impl Future<Output = Result<Done<Self::Kind>, Report>> + Send;
 
     /// The status that follows from what was seen. It is written only if it differs.
     fn status(seen: &Self::Observation, outcome: &Outcome) -> Status<Self>;
+
+    /// The least time from the start of this reconcile to the next. An object that many others
+    /// wake can so answer their changes together.
+    fn pace(_seen: &Self::Observation) -> Duration {
+        Duration::ZERO
+    }
 }

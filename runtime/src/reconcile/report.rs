@@ -55,6 +55,10 @@ impl Reason {
     pub const QUOTA_EXCEEDED: Self = Self::new("QuotaExceeded", Class::Failed);
     /// The cloud has no room.
     pub const NO_CAPACITY: Self = Self::new("NoCapacity", Class::Failed);
+    /// The platform has no room yet, and that is routine.
+    pub const WAITING_FOR_ROOM: Self = Self::new("WaitingForRoom", Class::InProgress);
+    /// What the adapter chose for a create has gone to someone else.
+    pub const CHOICE_TAKEN: Self = Self::new("ChoiceTaken", Class::InProgress);
     /// The port that the load balancer should have is taken.
     pub const PORT_IN_USE: Self = Self::new("PortInUse", Class::Failed);
     /// Any other clear no from the cloud.
@@ -65,6 +69,8 @@ impl Reason {
     pub const CLOUD_UNAVAILABLE: Self = Self::new("CloudUnavailable", Class::Failed);
     /// A request to the API server failed.
     pub const API_SERVER_ERROR: Self = Self::new("ApiServerError", Class::Failed);
+    /// We worked from an old copy of an object. That is routine, so it shows only if it lasts.
+    pub const CONFLICT: Self = Self::new("Conflict", Class::Failed);
     /// The provider has a bug, such as a panic.
     pub const INTERNAL_ERROR: Self = Self::new("InternalError", Class::Failed);
 
@@ -120,30 +126,15 @@ pub struct Report {
     pub message: String,
 }
 
-/// Why a read or a step failed.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Failure {
-    /// We worked from an old copy of an object. It is tried again, and never shown.
-    Stale,
-    /// It is shown in the `Ready` condition.
-    Shown(Report),
-}
-
-impl From<Report> for Failure {
-    fn from(report: Report) -> Self {
-        Self::Shown(report)
-    }
-}
-
-impl From<store::Error> for Failure {
+impl From<store::Error> for Report {
     fn from(error: store::Error) -> Self {
-        match error {
-            store::Error::Conflict | store::Error::NotFound => Self::Stale,
+        let reason = match error {
+            store::Error::Conflict | store::Error::NotFound => Reason::CONFLICT,
             store::Error::Busy | store::Error::Invalid(_) | store::Error::Failed(_) => {
-                let message = format!("A request to the API server failed: {error}");
-                Reason::API_SERVER_ERROR.because(message).into()
+                Reason::API_SERVER_ERROR
             }
-        }
+        };
+        reason.because(format!("A request to the API server failed: {error}"))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::FutureExt;
 use kube::core::object::HasStatus;
@@ -11,16 +12,19 @@ use serde_json::json;
 use tokio::time::Instant;
 use tracing::Instrument;
 
-use super::{Class, Decision, Failure, Memory, Outcome, Reason, Reconciler, Report};
+use super::{Class, Decision, Done, History, Memory, Outcome, Reason, Reconciler, Report};
 use crate::capi::{Conditions, Object};
 use crate::queue::Next;
 use crate::store::{self, Stored};
 
 /// A plan may be long, but it gives up its turn after this many steps, and goes on in the next.
-const STEPS_IN_A_TURN: usize = 1000;
+const STEPS_IN_A_TURN: usize = 100;
 
 /// Between two steps a fact may be fetched from a cache, and once more past it. A third time is a loop.
 const FETCHES_OF_A_FACT: usize = 2;
+
+/// How long conflicts may follow each other before the user hears of them.
+const QUIET_CONFLICTS: Duration = Duration::from_secs(30);
 
 /// The reconcile that the calling task is running. Internal: it serves the simulation.
 #[derive(Clone)]
@@ -75,16 +79,38 @@ async fn converge_and_report<R: Reconciler>(
     object: Arc<Stored<R::Kind>>,
     memory: &mut Memory,
 ) -> Next {
-    let mut seen = reconciler.begin(object);
-    let outcome = match converge(reconciler, &mut seen, memory).await {
-        Ok(Some(outcome)) => outcome,
-        Ok(None) => return Next::Rest,
-        Err(Failure::Shown(report)) => Outcome::Report(report),
-        Err(Failure::Stale) => return Next::Retry,
+    if !reconciler.store().selects(&object) {
+        return Next::Rest;
+    }
+    let mut turn = Turn::<R> {
+        object,
+        history: History::default(),
+        seen: None,
+        has_acted: false,
+    };
+    let ended = turn.converge(reconciler, memory).await;
+    memory.pace = turn.seen.as_ref().map_or(Duration::ZERO, R::pace);
+    let is_routine = ended.as_ref().is_err_and(|failure| {
+        failure.reason == Reason::CONFLICT && !memory.has_waited("conflicts", QUIET_CONFLICTS)
+    });
+    // A read that failed has told us nothing, so the waits go on.
+    if ended.is_ok() || turn.has_acted {
+        memory.stop_unasked_timers();
+    }
+    let (seen, outcome) = match (&turn.seen, ended) {
+        _ if is_routine => return Next::Retry,
+        (Some(seen), Ok(Some(outcome))) => (seen, outcome),
+        (Some(seen), Err(failure)) => (seen, Outcome::Report(failure)),
+        (_, Ok(_)) => return Next::Rest,
+        // Without an observation, we cannot know that the object is ours to write to.
+        (None, Err(failure)) => {
+            tracing::warn!("{}", failure.message);
+            return Next::Retry;
+        }
     };
 
-    let object = R::object(&seen);
-    let status = R::status(&seen, &outcome);
+    let object = &turn.object;
+    let status = R::status(seen, &outcome);
     if object.status() != Some(&status) {
         match reconciler.store().patch_status(object, json!(status)).await {
             Ok(()) => announce(reconciler, object, &outcome).await,
@@ -93,6 +119,10 @@ async fn converge_and_report<R: Reconciler>(
                 let message = format!("The API server refuses the status: {cause}");
                 let report = Reason::API_SERVER_ERROR.because(message);
                 return report_alone(reconciler, object, report).await;
+            }
+            Err(error) if outcome.reason() == Some(Reason::CONFLICT) => {
+                tracing::warn!("every write has failed for {QUIET_CONFLICTS:?}: {error}");
+                return Next::Retry;
             }
             Err(error) => {
                 tracing::info!("the status was not written: {error}");
@@ -103,40 +133,70 @@ async fn converge_and_report<R: Reconciler>(
     outcome.reason().map_or(Next::Rest, Reason::next)
 }
 
-/// Runs the plan to its end. `None` means that the object is to be ignored.
-async fn converge<R: Reconciler>(
+/// One reconcile, as far as it has come.
+struct Turn<R: Reconciler> {
+    object: Arc<Stored<R::Kind>>,
+    history: History<R::Step>,
+    /// What has been seen since the latest step.
+    seen: Option<R::Observation>,
+    /// True too if the step failed, since it may still have taken effect.
+    has_acted: bool,
+}
+
+impl<R: Reconciler> Turn<R> {
+    /// Runs the plan to its end. `None` means that the object is to be ignored.
+    async fn converge(
+        &mut self,
+        reconciler: &R,
+        memory: &mut Memory,
+    ) -> Result<Option<Outcome>, Report> {
+        loop {
+            self.seen = None;
+            let begun = reconciler.begin(self.object.clone(), self.history.clone());
+            let seen = self.seen.insert(begun.await?);
+            let step = match decide(reconciler, seen, memory).await? {
+                Decision::Act(step) => step,
+                Decision::Report(report) if report.reason == Reason::CONFLICT => {
+                    return Err(report);
+                }
+                Decision::Report(report) => return Ok(Some(Outcome::Report(report))),
+                Decision::Paused => return Ok(Some(Outcome::Paused)),
+                Decision::Ignore => return Ok(None),
+            };
+            if self.history.has_taken(|it| *it == step) || self.history.len() == STEPS_IN_A_TURN {
+                let message = "The cloud has accepted a change, and does not show it yet.";
+                let report = Reason::WAITING_FOR_CLOUD.because(message);
+                return Ok(Some(Outcome::Report(report)));
+            }
+            self.has_acted = true;
+            let began = Instant::now();
+            let done = reconciler.act(&step, seen).await?;
+            self.history.add(step, began, &done);
+            if let Done::Wrote(object) = done {
+                self.object = object;
+            }
+        }
+    }
+}
+
+/// Fetches facts until the plan has all that it needs.
+async fn decide<R: Reconciler>(
     reconciler: &R,
     seen: &mut R::Observation,
     memory: &mut Memory,
-) -> Result<Option<Outcome>, Failure> {
-    let mut taken = Vec::new();
-    let mut fetched_since_step = Vec::new();
+) -> Result<Decision<R::Step>, Report> {
+    let mut fetched = Vec::new();
     loop {
-        let step = match R::plan(seen) {
-            Ok(Decision::Act(step)) => step,
-            Ok(Decision::Report(report)) => return Ok(Some(Outcome::Report(report))),
-            Ok(Decision::Paused) => return Ok(Some(Outcome::Paused)),
-            Ok(Decision::Ignore) => return Ok(None),
-            Err(need) => {
-                let fetches = fetched_since_step.iter().filter(|it| **it == need).count();
-                if fetches == FETCHES_OF_A_FACT {
-                    let message =
-                        format!("The provider has a bug: observing did not find {need:?}.");
-                    return Err(Reason::INTERNAL_ERROR.because(message).into());
-                }
-                fetched_since_step.push(need);
-                reconciler.observe(need, seen, memory).await?;
-                continue;
-            }
+        let need = match R::plan(seen) {
+            Ok(decision) => return Ok(decision),
+            Err(need) => need,
         };
-        if taken.contains(&step) || taken.len() == STEPS_IN_A_TURN {
-            let message = "The cloud has accepted a change, and does not show it yet.";
-            let report = Reason::WAITING_FOR_CLOUD.because(message);
-            return Ok(Some(Outcome::Report(report)));
+        if fetched.iter().filter(|it| **it == need).count() == FETCHES_OF_A_FACT {
+            let message = format!("The provider has a bug: observing did not find {need:?}.");
+            return Err(Reason::INTERNAL_ERROR.because(message));
         }
-        taken.push(step.clone());
-        fetched_since_step.clear();
-        reconciler.act(step, seen, memory).await?;
+        fetched.push(need.clone());
+        reconciler.observe(need, seen, memory).await?;
     }
 }
 

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use kube::Resource;
+use kube::api::ObjectMeta;
 use parking_lot::RwLock;
 
 use super::stored::{Kind, Stored};
@@ -47,12 +49,15 @@ impl<K> Change<K> {
 
 pub struct Cache<K> {
     objects: RwLock<BTreeMap<Key, Arc<Stored<K>>>>,
+    /// The watch has told of every change up to this version.
+    watched: AtomicU64,
 }
 
 impl<K> Default for Cache<K> {
     fn default() -> Self {
         Self {
             objects: RwLock::default(),
+            watched: AtomicU64::default(),
         }
     }
 }
@@ -66,11 +71,11 @@ impl<K: Kind> Cache<K> {
         self.objects.read().values().cloned().collect()
     }
 
-    pub fn in_namespace(&self, namespace: &str) -> Vec<Arc<Stored<K>>> {
+    pub fn starting_with(&self, namespace: &str, prefix: &str) -> Vec<Arc<Stored<K>>> {
         self.objects
             .read()
-            .range(Key::new(namespace, "")..)
-            .take_while(|(key, _)| key.namespace == namespace)
+            .range(Key::new(namespace, prefix)..)
+            .take_while(|(key, _)| key.namespace == namespace && key.name.starts_with(prefix))
             .map(|(_, object)| object.clone())
             .collect()
     }
@@ -100,11 +105,25 @@ impl<K: Kind> Cache<K> {
         Some(Change::Updated { old, new })
     }
 
-    /// Drops an object, unless another has taken its name.
-    pub fn remove(&self, gone: &Stored<K>) -> Option<Change<K>> {
-        let key = key_of(gone);
+    /// Says how far a list or the watch has come. It comes before what that has brought.
+    pub fn advance(&self, version: &str) {
+        self.watched
+            .store(version.parse().unwrap_or(u64::MAX), Relaxed);
+    }
+
+    /// Takes in an object that we have created, unless the watch has got there first: it may then
+    /// have told of the removal too.
+    pub fn note_new(&self, new: Arc<Stored<K>>) -> Option<Change<K>> {
         let mut objects = self.objects.write();
-        if objects.get(&key)?.meta().uid != gone.meta().uid {
+        let is_ahead = version(&new)? > self.watched.load(Relaxed);
+        is_ahead.then(|| change(objects.insert(key_of(&new), new.clone()), new))
+    }
+
+    /// Drops an object, unless another has taken its name.
+    pub fn remove(&self, gone: &ObjectMeta) -> Option<Change<K>> {
+        let key = Key::new(gone.namespace.as_ref()?, gone.name.as_ref()?);
+        let mut objects = self.objects.write();
+        if objects.get(&key)?.meta().uid != gone.uid {
             return None;
         }
         objects.remove(&key).map(Change::Removed)
@@ -143,16 +162,13 @@ fn change<K>(old: Option<Arc<Stored<K>>>, new: Arc<Stored<K>>) -> Change<K> {
     }
 }
 
-/// True if `this` is the same object as `other`, and no older. One kind's versions are numbers.
+/// One kind's versions are numbers.
+fn version<K: Kind>(object: &Stored<K>) -> Option<u64> {
+    object.meta().resource_version.as_ref()?.parse().ok()
+}
+
+/// True if `this` is the same object as `other`, and no older.
 fn supersedes<K: Kind>(this: &Stored<K>, other: &Stored<K>) -> bool {
-    let version = |object: &Stored<K>| {
-        object
-            .meta()
-            .resource_version
-            .as_ref()?
-            .parse::<u128>()
-            .ok()
-    };
     match (version(this), version(other)) {
         (Some(ours), Some(theirs)) => this.meta().uid == other.meta().uid && ours >= theirs,
         _ => false,
@@ -199,13 +215,15 @@ mod tests {
     fn a_late_reply_brings_back_no_removed_object_and_replaces_no_namesake() {
         let cache = Cache::default();
         cache.apply(object("a/c", "old", Some(1)));
-        cache.remove(&object("a/c", "old", Some(3)));
+        cache.remove(object("a/c", "old", Some(3)).meta());
+        cache.advance("3");
         cache.note(object("a/c", "old", Some(2)));
+        cache.note_new(object("a/c", "old", Some(1)));
         assert_eq!(version(&cache), None);
 
-        cache.apply(object("a/c", "new", Some(4)));
+        cache.note_new(object("a/c", "new", Some(4)));
         cache.note(object("a/c", "old", Some(5)));
-        cache.remove(&object("a/c", "old", None));
+        cache.remove(object("a/c", "old", None).meta());
         assert_eq!(version(&cache).unwrap(), "4");
     }
 
@@ -225,7 +243,7 @@ mod tests {
         ));
         assert_eq!(version(&cache).unwrap(), "5");
         let names: Vec<_> = cache
-            .in_namespace("a")
+            .starting_with("a", "")
             .iter()
             .map(|it| it.name().to_owned())
             .collect();

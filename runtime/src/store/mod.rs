@@ -56,6 +56,8 @@ pub struct Store<K>(Arc<Inner<K>>);
 
 struct Inner<K> {
     shared: Arc<Shared>,
+    /// The only namespace that is watched, if there is such.
+    namespace: Option<String>,
     /// Only objects with this label are watched.
     label: Option<&'static str>,
     cache: Cache<K>,
@@ -88,7 +90,12 @@ impl<K: Kind> Store<K> {
 
     /// The objects of one namespace, as the cache has them.
     pub fn cached_in(&self, namespace: &str) -> Vec<Arc<Stored<K>>> {
-        self.0.cache.in_namespace(namespace)
+        self.cached_starting_with(namespace, "")
+    }
+
+    /// Those of them whose names begin so. The others cost nothing.
+    pub fn cached_starting_with(&self, namespace: &str, prefix: &str) -> Vec<Arc<Stored<K>>> {
+        self.0.cache.starting_with(namespace, prefix)
     }
 
     /// The object that another one names, if it names one.
@@ -125,7 +132,16 @@ impl<K: Kind> Store<K> {
 
     /// The objects of one namespace, from the API server itself.
     pub async fn fetch_in(&self, namespace: &str) -> Result<Vec<Arc<Stored<K>>>, Error> {
-        match self.list(Some(namespace)).await {
+        self.fetch_selected(namespace, self.0.label).await
+    }
+
+    /// Those of them that a label selector picks.
+    pub async fn fetch_selected(
+        &self,
+        namespace: &str,
+        selector: Option<&str>,
+    ) -> Result<Vec<Arc<Stored<K>>>, Error> {
+        match self.list(Some(namespace), selector).await {
             Ok(list) => Ok(list.objects),
             // The kind is not served.
             Err(Error::NotFound) => Ok(Vec::new()),
@@ -147,12 +163,16 @@ impl<K: Kind> Store<K> {
     }
 
     /// False if `--watch-filter` leaves the object to another manager.
-    pub fn selects(&self, object: &Stored<K>) -> bool {
+    pub(crate) fn selects(&self, object: &Stored<K>) -> bool {
         let filter = self.0.shared.watch_filter.as_deref();
         filter.is_none() || object.label(WATCH_FILTER_LABEL) == filter
     }
 
-    async fn list(&self, namespace: Option<&str>) -> Result<List<K>, Error> {
+    async fn list(
+        &self,
+        namespace: Option<&str>,
+        selector: Option<&str>,
+    ) -> Result<List<K>, Error> {
         #[derive(Deserialize)]
         struct Page<'a> {
             metadata: kube::core::ListMeta,
@@ -160,7 +180,7 @@ impl<K: Kind> Store<K> {
             items: Option<Vec<&'a RawValue>>,
         }
         let mut params = ListParams::default().limit(PAGE_ITEMS);
-        params.label_selector = self.0.label.map(Into::into);
+        params.label_selector = selector.map(Into::into);
         let mut objects = Vec::new();
         loop {
             let request = requests::<K>(namespace).list(&params)?;
@@ -187,23 +207,24 @@ impl<K: Kind> Store<K> {
 /// Writing. A write to an object fails with [`Error::Conflict`] if it has changed since it was read.
 impl<K: Kind> Store<K> {
     /// Applies a JSON merge patch to the metadata or the spec, and gives the object as it then is.
-    pub async fn patch(&self, object: &Stored<K>, patch: Value) -> Result<Arc<Stored<K>>, Error> {
+    pub async fn patch(&self, object: &ObjectMeta, patch: Value) -> Result<Arc<Stored<K>>, Error> {
         self.merge(object, None, patch).await
     }
 
     /// Adds the provider's finalizer.
     pub async fn add_finalizer(&self, object: &Stored<K>) -> Result<Arc<Stored<K>>, Error> {
-        self.patch(object, self.finalizer_patch(object, true)).await
+        self.patch(object.meta(), self.finalizer_patch(object, true))
+            .await
     }
 
     /// Removes the provider's finalizer.
     pub async fn remove_finalizer(&self, object: &Stored<K>) -> Result<Arc<Stored<K>>, Error> {
         if object.is_on_api_server() {
             return self
-                .patch(object, self.finalizer_patch(object, false))
+                .patch(object.meta(), self.finalizer_patch(object, false))
                 .await;
         }
-        self.tell(self.0.cache.remove(object));
+        self.tell(self.0.cache.remove(object.meta()));
         let mut released = object.clone();
         released.finalizers_mut().clear();
         Ok(Arc::new(released))
@@ -216,21 +237,27 @@ impl<K: Kind> Store<K> {
             ..PostParams::default()
         };
         let body = serde_json::to_vec(object)?;
-        self.send(requests::<K>(Some(namespace)).create(&params, body)?)
-            .await
+        let request = requests::<K>(Some(namespace)).create(&params, body)?;
+        let created = self.send(request).await?;
+        self.take_change(self.0.cache.note_new(created.clone()));
+        Ok(created)
     }
 
     /// Deletes the object, and no other of its name. It succeeds if the object is gone already.
-    pub async fn delete(&self, object: &Stored<K>) -> Result<(), Error> {
+    pub async fn delete(&self, object: &ObjectMeta) -> Result<(), Error> {
         let params = DeleteParams::default().preconditions(Preconditions {
-            uid: object.uid(),
+            uid: object.uid.clone(),
             resource_version: None,
         });
-        let request = requests::<K>(Some(object.ns())).delete(object.name(), &params)?;
-        match self.0.shared.api.send(request).await {
-            Ok(_) | Err(Error::NotFound) => Ok(()),
-            Err(error) => Err(error),
+        let name = object.name.as_deref().unwrap_or_default();
+        let request = requests::<K>(object.namespace.as_deref()).delete(name, &params)?;
+        match self.send(request).await {
+            Ok(kept) if kept.is_deleting() => self.take_change(self.0.cache.note(kept)),
+            // The reply for one that no finalizer has kept is a Status.
+            Ok(_) | Err(Error::NotFound) => self.tell(self.0.cache.remove(object)),
+            Err(error) => return Err(error),
         }
+        Ok(())
     }
 
     /// Logs a warning about the object, and makes an Event of it.
@@ -274,7 +301,7 @@ impl<K: Kind> Store<K> {
         status: Value,
     ) -> Result<(), Error> {
         if object.is_on_api_server() {
-            self.merge(object, Some("status"), json!({"status": status}))
+            self.merge(object.meta(), Some("status"), json!({"status": status}))
                 .await?;
         }
         Ok(())
@@ -294,21 +321,22 @@ impl<K: Kind> Store<K> {
 
     async fn merge(
         &self,
-        object: &Stored<K>,
+        object: &ObjectMeta,
         subresource: Option<&str>,
         mut patch: Value,
     ) -> Result<Arc<Stored<K>>, Error> {
-        let version = object.resource_version().ok_or(Error::NotFound)?;
+        let version = object.resource_version.clone().ok_or(Error::NotFound)?;
         patch["metadata"]["resourceVersion"] = version.into();
         let patch = Patch::Merge(patch);
         let params = PatchParams {
             field_manager: Some(self.names().manager.into()),
             ..PatchParams::default()
         };
-        let requests = requests::<K>(Some(object.ns()));
+        let requests = requests::<K>(object.namespace.as_deref());
+        let name = object.name.as_deref().unwrap_or_default();
         let request = match subresource {
-            Some(part) => requests.patch_subresource(part, object.name(), &params, &patch)?,
-            None => requests.patch(object.name(), &params, &patch)?,
+            Some(part) => requests.patch_subresource(part, name, &params, &patch)?,
+            None => requests.patch(name, &params, &patch)?,
         };
         let written = self.send(request).await?;
         self.tell(self.0.cache.note(written.clone()));
@@ -355,7 +383,24 @@ impl<K: Kind> Store<K> {
 
 impl<K: Kind> Store<K> {
     pub(crate) fn new(shared: Arc<Shared>, label: Option<&'static str>) -> Self {
+        Self::within(shared.namespace.clone(), shared, label)
+    }
+
+    /// No watch would ever take an object out of its cache, so none is put in.
+    pub(crate) fn unwatched(shared: Arc<Shared>) -> Self {
+        let store = Self::new(shared, None);
+        store.0.cache.advance(&u64::MAX.to_string());
+        store
+    }
+
+    /// A store that pays no heed to `--namespace`.
+    pub(crate) fn within(
+        namespace: Option<String>,
+        shared: Arc<Shared>,
+        label: Option<&'static str>,
+    ) -> Self {
         Self(Arc::new(Inner {
+            namespace,
             shared,
             label,
             cache: Cache::default(),

@@ -137,7 +137,8 @@ impl<K: Kind> Store<K> {
     }
 
     async fn list_and_watch(&self) -> Result<Infallible, Error> {
-        let list = self.list(self.0.shared.namespace.as_deref()).await?;
+        let list = self.list(self.0.namespace.as_deref(), self.0.label).await?;
+        self.0.cache.advance(&list.version);
         self.take_list(list.objects);
         let mut version = list.version;
         loop {
@@ -150,7 +151,7 @@ impl<K: Kind> Store<K> {
         let api = &self.0.shared.api;
         let mut params = WatchParams::default().timeout(TERM_SECONDS);
         params.label_selector = self.0.label.map(Into::into);
-        let request = requests::<K>(self.0.shared.namespace.as_deref()).watch(&params, &version)?;
+        let request = requests::<K>(self.0.namespace.as_deref()).watch(&params, &version)?;
         let stream = api.stream(request).await?;
 
         let ends = Instant::now() + TERM;
@@ -183,6 +184,7 @@ impl<K: Kind> Store<K> {
         let Line { kind, object } = serde_json::from_str(line)?;
         let stored = Stored::<K>::parse(object.get())?;
         let version = stored.resource_version().unwrap_or_default();
+        self.0.cache.advance(&version);
         match kind {
             EventKind::Added | EventKind::Modified => {
                 self.take_change(self.0.cache.apply(Arc::new(stored)));
@@ -210,14 +212,14 @@ impl<K: Kind> Store<K> {
             && gone.is_kept_by(self.names().finalizer)
             && !gone.is_deleting();
         if !is_overtaken {
-            return self.take_change(self.0.cache.remove(&gone));
+            return self.take_change(self.0.cache.remove(gone.meta()));
         }
         gone.meta_mut().deletion_timestamp = Some(jiff::Timestamp::now().into());
         gone.meta_mut().resource_version = None;
         self.take_change(self.0.cache.apply(Arc::new(gone)));
     }
 
-    fn take_change(&self, change: Option<Change<K>>) {
+    pub(super) fn take_change(&self, change: Option<Change<K>>) {
         if let (Some(change), Some(on_watch)) = (&change, *self.0.on_watch.read()) {
             on_watch(&self.0.queue, change);
         }

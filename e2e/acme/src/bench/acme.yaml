@@ -1,6 +1,8 @@
 # Acme as the benchmark runs it: the manager's own defaults, and a cloud with no delays.
 components: ../../../../deploy/infrastructure-components.yaml
 
+variables:
+  ACME_CLOUD_ENDPOINT: http://127.0.0.1:${CLOUD_PORT}
 files:
   TOKEN_FILE: ${CLOUD_TOKEN}
 helpers:
@@ -19,5 +21,9 @@ cluster:
 machine:
   apiVersion: infrastructure.cluster.x-k8s.io/v1alpha1
   kind: AcmeMachine
+  spec: {}
+machinePool:
+  apiVersion: infrastructure.cluster.x-k8s.io/v1alpha1
+  kind: AcmeMachinePool
   spec: {}
 timeouts: {start: 2m}

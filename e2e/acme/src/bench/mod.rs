@@ -4,6 +4,7 @@ mod chart;
 mod driver;
 mod floor;
 mod meter;
+mod pools;
 pub mod results;
 mod run;
 mod system;
@@ -46,6 +47,12 @@ pub struct Options {
     /// Instead of machines alone, run this many whole clusters under real Cluster API. It needs CAPI_PROGRAMS
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1000), conflicts_with_all = ["machines", "clusters", "scale"])]
     whole_clusters: Option<u32>,
+    /// Instead of machines, scale up, roll and empty Acme's pools: one of N members against one of a tenth of that, and N/10 pools of two against a tenth as many
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(10..=10_000), conflicts_with_all = ["machines", "clusters", "scale", "whole_clusters", "peers"])]
+    pools: Option<u32>,
+    /// The `maxSurge` of those pools [default: a tenth of a pool's members]
+    #[arg(long, value_name = "N", requires = "pools", value_parser = value_parser!(u32).range(1..))]
+    max_surge: Option<u32>,
     /// Another provider to measure, from its conformance config file. May be repeated
     #[arg(long = "peer", value_name = "NAME=FILE", value_parser = pair)]
     peers: Vec<(String, String)>,
@@ -105,12 +112,14 @@ pub async fn run(options: &Options) -> Result<()> {
         host,
         runs: Vec::new(),
         whole_runs: Vec::new(),
+        pool_runs: Vec::new(),
     };
-    let outcome = match options.whole_clusters {
-        Some(clusters) => measure_whole(options, &systems, clusters, &mut results).await,
-        None => measure(options, &systems, &mut results).await,
+    let outcome = match (options.whole_clusters, options.pools) {
+        (Some(clusters), _) => measure_whole(options, &systems, clusters, &mut results).await,
+        (_, Some(members)) => measure_pools(options, &systems, members, &mut results).await,
+        _ => measure(options, &systems, &mut results).await,
     };
-    if !results.runs.is_empty() || !results.whole_runs.is_empty() {
+    if results.runs.len() + results.whole_runs.len() + results.pool_runs.len() > 0 {
         show(&results, &options.output)?;
         eprintln!("Wrote {}.", options.output.display());
     }
@@ -161,6 +170,26 @@ async fn measure_whole(
             let what = format!("round {round}: {}, {clusters} whole clusters", system.name);
             let run = within(deadline, what, whole::run(system, clusters)).await?;
             results.whole_runs.push(run);
+            results.write(&options.output)?;
+        }
+    }
+    Ok(())
+}
+
+async fn measure_pools(
+    options: &Options,
+    systems: &[System],
+    members: u32,
+    results: &mut Results,
+) -> Result<()> {
+    let deadline = Instant::now() + options.deadline;
+    let acme = systems.iter().find(|it| it.role == Role::Acme);
+    let acme = acme.context("Acme is not among the systems")?;
+    for round in 1..=options.runs {
+        for shape in pools::shapes(members, options.max_surge) {
+            let what = format!("round {round}: {shape}");
+            let run = within(deadline, what, pools::run(acme, shape)).await?;
+            results.pool_runs.push(run);
             results.write(&options.output)?;
         }
     }

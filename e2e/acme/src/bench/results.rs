@@ -17,6 +17,9 @@ pub struct Results {
     pub runs: Vec<Run>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub whole_runs: Vec<WholeRun>,
+    /// In pairs: a small shape, and then the one of ten times its size.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pool_runs: Vec<PoolRun>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -121,6 +124,45 @@ impl WholeRun {
     }
 }
 
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PoolShape {
+    pub pools: u32,
+    /// In each pool.
+    pub members: u32,
+    pub max_surge: u32,
+}
+
+impl fmt::Display for PoolShape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            pools,
+            members,
+            max_surge,
+        } = self;
+        write!(f, "{pools} × {members} members, surge {max_surge}")
+    }
+}
+
+/// A run of Acme's pools under the stand-in.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PoolRun {
+    #[serde(flatten)]
+    pub shape: PoolShape,
+    pub scale_up: Timed,
+    pub roll: Timed,
+    pub scale_to_zero: Timed,
+    pub manager_peak_mib: f64,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Timed {
+    pub seconds: f64,
+    #[serde(flatten)]
+    pub phase: Phase,
+}
+
 /// Each lasts until the provider is quiet, so no work falls between two of them.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Phases {
@@ -179,6 +221,10 @@ impl Phase {
 
     pub fn events(&self) -> u64 {
         self.changes(|resource| resource == "events")
+    }
+
+    pub fn all_requests(&self) -> u64 {
+        self.requests.values().flat_map(BTreeMap::values).sum()
     }
 
     pub fn verb(&self, verb: &str) -> u64 {

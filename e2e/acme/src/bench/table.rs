@@ -1,7 +1,7 @@
 //! The results as Markdown tables, aligned so that they read well in a terminal too.
 
 use super::results::{
-    Measure, Results, Role, Run, Scenario, Summary, WholeMeasure, WholeRun, figure,
+    Measure, PoolRun, Results, Role, Run, Scenario, Summary, Timed, WholeMeasure, WholeRun, figure,
 };
 use super::targets::{Bound, MEMORY, TIME, targets};
 
@@ -101,9 +101,10 @@ pub fn tables(results: &Results) -> String {
         verdicts(results),
     ];
     tables
-        .iter()
+        .into_iter()
+        .chain(pools(results))
         .filter(|rows| rows.len() > 1)
-        .map(|rows| markdown(rows))
+        .map(|rows| markdown(&rows))
         .collect::<Vec<_>>()
         .join("\n")
 }
@@ -208,6 +209,59 @@ fn whole(results: &Results) -> Vec<Vec<String>> {
         rows.push(row);
     }
     rows
+}
+
+/// A table for each pair of shapes. The host's speed drifts, so the ratio is taken within each round.
+fn pools(results: &Results) -> Vec<Vec<Vec<String>>> {
+    type Step = fn(&PoolRun) -> &Timed;
+    type Cost = fn(&Timed) -> f64;
+    let steps: [(_, Step); 3] = [
+        ("Scale up", |run| &run.scale_up),
+        ("Roll", |run| &run.roll),
+        ("Scale to zero", |run| &run.scale_to_zero),
+    ];
+    let costs: [(_, Cost); 3] = [
+        ("time for a member, ms", |it| it.seconds * 1000.0),
+        ("API requests for a member", |it| {
+            it.phase.all_requests() as f64
+        }),
+        ("manager's CPU for a member, ms", |it| {
+            it.phase.cpu_seconds.manager * 1000.0
+        }),
+    ];
+    let (pairs, _) = results.pool_runs.as_chunks::<2>();
+    let table = |[small, large]: &[PoolRun; 2]| {
+        let rounds = pairs.iter().filter(|[it, _]| it.shape == small.shape);
+        let row = |title: String, measure: &dyn Fn(&PoolRun) -> f64| {
+            let pairs = rounds.clone().map(|runs| runs.each_ref().map(measure));
+            let columns: [fn([f64; 2]) -> f64; 3] = [|it| it[0], |it| it[1], |it| it[1] / it[0]];
+            let cells = columns.map(|it| Summary::of(pairs.clone().map(it)).map(cell));
+            [title]
+                .into_iter()
+                .chain(cells.into_iter().flatten())
+                .collect()
+        };
+        let heading = [
+            "Pools",
+            &small.shape.to_string(),
+            &large.shape.to_string(),
+            "Ratio",
+        ];
+        let mut rows = vec![heading.map(String::from).to_vec()];
+        for (name, step) in steps {
+            for (what, cost) in costs {
+                rows.push(row(format!("{name}: {what}"), &|run| {
+                    cost(step(run)) / f64::from(run.shape.pools * run.shape.members)
+                }));
+            }
+        }
+        rows.push(row("Manager's peak memory, MiB".into(), &|run| {
+            run.manager_peak_mib
+        }));
+        rows
+    };
+    // A round has two pairs.
+    pairs.iter().take(2).map(table).collect()
 }
 
 fn verdicts(results: &Results) -> Vec<Vec<String>> {

@@ -1,97 +1,16 @@
 //! As much of an API server as the provider relies on: resource versions, merge patches, finalizers and watches.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use fakecloud::model::Time;
 use http::Method;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tokio::sync::Notify;
 
-use super::cloud::OTHER_ACCOUNT;
 use super::ledger::{Acting, POOL_LIFE, life_of};
-use super::objects::{self, finalizers, is_deleting};
-use super::pool::is_member;
-use super::world::{Process, World, ms};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Kind {
-    AcmeMachine,
-    AcmeCluster,
-    Machine,
-    Cluster,
-    Secret,
-    /// It is watched, but there are none.
-    AcmeMachineTemplate,
-    AcmeMachinePool,
-    MachinePool,
-}
-
-impl Kind {
-    /// Those that have objects in every schedule.
-    pub const USED: [Self; 5] = [
-        Self::AcmeMachine,
-        Self::AcmeCluster,
-        Self::Machine,
-        Self::Cluster,
-        Self::Secret,
-    ];
-    const COUNT: usize = Self::MachinePool as usize + 1;
-
-    pub fn from_plural(plural: &str) -> Option<Self> {
-        Some(match plural {
-            "acmemachines" => Self::AcmeMachine,
-            "acmeclusters" => Self::AcmeCluster,
-            "machines" => Self::Machine,
-            "clusters" => Self::Cluster,
-            "secrets" => Self::Secret,
-            "acmemachinetemplates" => Self::AcmeMachineTemplate,
-            "acmemachinepools" => Self::AcmeMachinePool,
-            "machinepools" => Self::MachinePool,
-            _ => return None,
-        })
-    }
-}
-
-/// One management cluster, with one namespace.
-#[derive(Default)]
-pub struct Store {
-    pub objects: BTreeMap<(Kind, String), Arc<Value>>,
-    pub watches: [Watch; Kind::COUNT],
-    pub version: u64,
-}
-
-/// Every change to one kind.
-#[derive(Default)]
-pub struct Watch {
-    pub changes: Vec<Change>,
-    pub grew: Arc<Notify>,
-    /// No change is seen before this, even by a new manager's first list.
-    pub held_until: Time,
-}
-
-#[derive(Clone)]
-pub struct Change {
-    pub version: u64,
-    pub seen_at: Time,
-    pub object: Arc<Value>,
-    pub removed: bool,
-}
-
-impl Store {
-    pub fn get(&self, kind: Kind, name: &str) -> Option<Arc<Value>> {
-        self.objects.get(&(kind, name.to_owned())).cloned()
-    }
-
-    pub fn all(&self, kind: Kind) -> Vec<Arc<Value>> {
-        self.objects
-            .iter()
-            .filter(|((its, _), _)| *its == kind)
-            .map(|(_, object)| object.clone())
-            .collect()
-    }
-}
+use super::objects::{
+    self, CLUSTER, NEW_CREDENTIALS, finalizers, is_deleting, is_member, is_provisioned,
+};
+use super::store::{Change, Kind};
+use super::world::{OTHER_ACCOUNT, Process, World, ms};
 
 impl World {
     pub fn current(&self) -> usize {
@@ -181,6 +100,32 @@ impl World {
         object
     }
 
+    /// What Cluster API's core does about a change.
+    fn play_core(&mut self, kind: Kind, object: &Value, removed: bool) {
+        let store = self.current();
+        match (kind, removed) {
+            (Kind::AcmeMachine, true) if !is_member(object) => {
+                self.force_delete(store, Kind::Machine, objects::name(object));
+            }
+            (Kind::AcmeCluster, false) if is_provisioned(object) => {
+                let mut ready =
+                    json!({"status": {"initialization": {"infrastructureProvisioned": true}}});
+                let cluster = self.get(Kind::Cluster, CLUSTER);
+                if cluster.is_some_and(|cluster| cluster["spec"]["controlPlaneEndpoint"].is_null())
+                {
+                    ready["spec"] =
+                        json!({"controlPlaneEndpoint": object["spec"]["controlPlaneEndpoint"]});
+                }
+                self.edit(store, Kind::Cluster, CLUSTER, &ready);
+            }
+            // Not core but the user, who waits for this before revoking the old token.
+            (Kind::Secret, false) if objects::name(object) == NEW_CREDENTIALS => {
+                self.is_revoked |= !finalizers(object).is_empty();
+            }
+            _ => {}
+        }
+    }
+
     fn patch(
         &mut self,
         by: &Process,
@@ -208,7 +153,7 @@ impl World {
         {
             return Err(422);
         }
-        // As in `Link::call`: what begins in the other account rightly stays there. The cloud need not
+        // As in `World::take`: what begins in the other account rightly stays there. The cloud need not
         // be asked for that, if the cluster has just asked it whose the token is.
         if kind != Kind::AcmeCluster
             && objects::record(&old).is_none()
@@ -231,6 +176,14 @@ impl World {
         if self.stores[by.store].get(kind, name).is_some() {
             return Err(409);
         }
+        if by.store == self.current() {
+            self.judge_batch(&by.name);
+            if self.quota.is_some_and(|it| self.members(kind).len() >= it) {
+                self.count("objects refused by a quota");
+                return Err(403);
+            }
+            self.judge_new_member(&object);
+        }
         self.trace(format_args!("{} creates {kind:?} {name}", by.name));
         object["metadata"]["namespace"] = objects::NAMESPACE.into();
         Ok(self.create_in(by.store, kind, object))
@@ -251,10 +204,13 @@ impl World {
         }
         self.trace(format_args!("{} deletes {kind:?} {name}", by.name));
         if by.store == self.current() {
+            self.judge_batch(&by.name);
             self.judge_retirement(acting, kind, &object);
         }
         self.delete(by.store, kind, name);
-        Ok(object)
+        Ok(self.stores[by.store]
+            .get(kind, name)
+            .unwrap_or_else(|| json!({"kind": "Status"}).into()))
     }
 
     pub fn serve(
@@ -263,6 +219,7 @@ impl World {
         acting: Option<Acting>,
         method: &Method,
         path: &[&str],
+        query: &str,
         body: Value,
     ) -> Result<Arc<Value>, u16> {
         let kind = path
@@ -271,7 +228,16 @@ impl World {
             .ok_or(400_u16)?;
         let store = &self.stores[by.store];
         match (method.as_str(), &path[1..]) {
-            ("GET", []) => Ok(json!({"metadata": {}, "items": store.all(kind)}).into()),
+            ("GET", []) => {
+                // No other selector is sent with a namespace.
+                let is_selected = query.contains("labelSelector");
+                let mut items = store.all(kind);
+                items.retain(|it| !is_selected || is_member(it));
+                if self.setup.pool.is_some() && acting.is_some_and(|it| it.life == POOL_LIFE) {
+                    self.judge_pool_list(is_selected);
+                }
+                Ok(json!({"metadata": {}, "items": items}).into())
+            }
             ("GET", [name]) => store.get(kind, name).ok_or(404),
             ("PATCH", [name]) => self.patch(by, kind, name, false, body),
             ("PATCH", [name, "status"]) => self.patch(by, kind, name, true, body),

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use capi_provider_runtime::capi::{DELETE_FOR_MOVE_ANNOTATION, MANAGED_BY_ANNOTATION, MOVE_LABEL};
 use capi_provider_runtime::launch::Mark;
-use capi_provider_runtime::manager::Flags;
 use cluster_api_provider_acme::cloud::tags;
 use fakecloud::model::{Call, Reply};
 use fakecloud_sdk::{CreateInstance, CreateLoadBalancer, UpdateTags};
@@ -14,20 +13,20 @@ use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
-use super::api_server::{Kind, Store};
-use super::cloud::{self, ACCOUNT, NEW_TOKEN, OTHER_ACCOUNT};
+use super::cloud::OPERATOR;
 use super::ledger::{CLUSTER_LIFE, Life, disk_of_life, life_of};
-use super::manager::supervise;
+use super::manager::{Kit, supervise};
 use super::objects::{
-    self, BOOTSTRAP, CLUSTER, CREDENTIALS, NAMESPACE, NEW_CREDENTIALS, instance_id, is_deleting,
-    record,
+    self, BOOTSTRAP, CLUSTER, CORE_FINALIZER, CREDENTIALS, NAMESPACE, NEW_CREDENTIALS, POOL,
+    instance_id, is_deleting, record, recorded,
 };
-use super::pool::{self, POOL, PoolEvent};
-use super::schedule::{Event, Rework, SLOTS, SYNC_PERIOD, Schedule, Variant};
+use super::pool;
+use super::schedule::{Event, PoolEvent, Rework, SLOTS, SYNC_PERIOD, Schedule, Variant};
 use super::settle;
-use super::world::{Outcome, Shared, World, ms};
+use super::store::{Kind, Store};
+use super::world::{ACCOUNT, NEW_TOKEN, OTHER_ACCOUNT, Outcome, Shared, World, ms, start_cloud};
 
-pub async fn play(schedule: &Schedule, flags: &Flags, traced: bool) -> Outcome {
+pub async fn play(schedule: &Schedule, kit: &Kit, traced: bool) -> Outcome {
     let mut world = World::new(schedule, traced);
     world.ledger.lives.push(Life::new(CLUSTER, None));
     world.create(
@@ -58,7 +57,7 @@ pub async fn play(schedule: &Schedule, flags: &Flags, traced: bool) -> Outcome {
     }
     let mut player = Player {
         world: Arc::new(Mutex::new(world)),
-        flags,
+        kit,
         leader: None,
         managers: 0,
     };
@@ -73,6 +72,7 @@ pub async fn play(schedule: &Schedule, flags: &Flags, traced: bool) -> Outcome {
 
     // Faults stop, and whatever a user owes the provider is given.
     player.world.lock().traps.clear();
+    player.play(&Event::Astray(false)).await;
     let owed = [
         Event::ClearFaults,
         Event::SwapToken(false),
@@ -81,10 +81,11 @@ pub async fn play(schedule: &Schedule, flags: &Flags, traced: bool) -> Outcome {
     ];
     for event in owed
         .into_iter()
-        .chain((0..SLOTS).map(Event::GiveBootstrapData))
+        .chain((0..SLOTS).flat_map(|it| [Event::GiveBootstrapData(it), Event::Drained(it)]))
     {
         player.world.lock().apply(&event);
     }
+    player.world.lock().lift_quota_unless_it_suffices();
     player.world.lock().trace(format_args!("faults stop"));
     settle::rest(&player.world).await;
     player.play(&Event::DeleteNamespace).await;
@@ -94,7 +95,7 @@ pub async fn play(schedule: &Schedule, flags: &Flags, traced: bool) -> Outcome {
 
 struct Player<'a> {
     world: Shared,
-    flags: &'a Flags,
+    kit: &'a Kit,
     leader: Option<Leader>,
     managers: u8,
 }
@@ -111,7 +112,7 @@ impl Player<'_> {
         self.managers += 1;
         supervise(
             self.world.clone(),
-            self.flags.clone(),
+            self.kit.clone(),
             world.current(),
             char::from(b'@' + self.managers),
             crash,
@@ -130,13 +131,20 @@ impl Player<'_> {
         }
     }
 
+    fn crash(&self) {
+        if let Some(leader) = &self.leader {
+            leader.crash.notify_waiters();
+        }
+    }
+
     async fn play(&mut self, event: &Event) {
         self.world.lock().trace(format_args!("{event:?}"));
+        if self.world.lock().is_astray && is_unfair_while_astray(event) {
+            return;
+        }
         match *event {
-            Event::Crash => self
-                .leader
-                .iter()
-                .for_each(|leader| leader.crash.notify_waiters()),
+            Event::Crash => self.crash(),
+            Event::Astray(is_astray) if self.world.lock().go_astray(is_astray) => self.crash(),
             Event::Overlap { ms: time } => {
                 self.world.lock().count("overlaps");
                 tokio::spawn(timeout(ms(time), self.manager(Arc::default())));
@@ -166,6 +174,18 @@ impl Player<'_> {
             _ => self.world.lock().apply(event),
         }
     }
+}
+
+/// Only a launch record tells one cloud from another, and these leave an object that has none.
+/// Two managers at different clouds would only overwrite each other's conditions.
+fn is_unfair_while_astray(event: &Event) -> bool {
+    matches!(
+        event,
+        Event::LoseAnnotations(_)
+            | Event::Add(_, Variant::Foreign | Variant::CopyOf { .. })
+            | Event::Rework(_)
+            | Event::Overlap { .. }
+    )
 }
 
 impl World {
@@ -209,21 +229,9 @@ impl World {
                     &json!({"spec": {"tags": {"a": value, "b": other}}}),
                 );
             }
-            Event::LoseAnnotations(slot) => {
-                if self
-                    .get(Kind::AcmeMachine, &name(slot))
-                    .is_some_and(|machine| instance_id(&machine).is_some())
-                {
-                    self.count("annotations lost");
-                    self.edit(
-                        store,
-                        Kind::AcmeMachine,
-                        &name(slot),
-                        &json!({"metadata": {"annotations": null}}),
-                    );
-                }
-            }
+            Event::LoseAnnotations(slot) => self.lose_annotations(&name(slot)),
             Event::Pause(paused) => {
+                self.ledger.pool.writes_in_pause.clear();
                 let holds = paused && self.get(Kind::Cluster, CLUSTER).is_some();
                 self.ledger.paused_since = self.ledger.paused_since.or(Some(now)).filter(|_| holds);
                 self.edit(
@@ -241,24 +249,35 @@ impl World {
                 }
             }
             Event::Drain(slot) => {
-                if let Some(life) = self.launched_life(&name(slot)) {
+                if let Some(life) = self.launched_life(&name(slot))
+                    && self.ledger.lives[life].deleted_at.is_none()
+                {
                     self.count("drains");
                     self.ledger.lives[life].is_draining = true;
                     self.edit(
                         store,
                         Kind::Machine,
                         &name(slot),
-                        &json!({"metadata": {"finalizers": ["core"]}}),
+                        &json!({"metadata": {"finalizers": [CORE_FINALIZER]}}),
                     );
                     self.delete(store, Kind::Machine, &name(slot));
                 }
             }
+            Event::Drained(slot)
+                if self
+                    .get(Kind::Machine, &name(slot))
+                    .is_some_and(|it| is_deleting(&it)) =>
+            {
+                self.edit(store, Kind::Machine, &name(slot), &objects::drained());
+            }
+            Event::Drained(_) => {}
             // Nobody would tell the machines if that network were lost.
             Event::Rework(Rework::HandOver) if self.setup.network => {}
             Event::Rework(rework) => self.rework(rework),
             // What we may not touch would rightly keep its network from being deleted, for ever.
             Event::StripTags(_) if self.setup.network => {}
             Event::StripTags(slot) => self.strip_tags(&name(slot)),
+            Event::Stranger(slot) => self.launch_stranger(slot.map(name)),
             Event::Pool(event) => self.befall_pool(event),
             Event::CutWatches => self.cut_watches.notify_waiters(),
             Event::Fault(ref fault) => {
@@ -279,7 +298,7 @@ impl World {
                 (self.ledger.cloud_restarts, self.ledger.audited) =
                     (self.ledger.cloud_restarts + 1, 0);
                 self.cloud =
-                    cloud::start(self.setup, self.dice.random(), self.ledger.cloud_restarts);
+                    start_cloud(self.setup, self.dice.random(), self.ledger.cloud_restarts);
                 self.ledger
                     .lives
                     .iter_mut()
@@ -291,7 +310,7 @@ impl World {
                 watch.held_until = watch.held_until.max(now + ms(time));
             }
             Event::IgnoreIdempotencyKeys => self.ignores_keys = true,
-            Event::Move { .. } | Event::Crash | Event::Overlap { .. } => {}
+            Event::Move { .. } | Event::Crash | Event::Astray(_) | Event::Overlap { .. } => {}
         }
     }
 
@@ -304,17 +323,77 @@ impl World {
         self.life(name)
     }
 
-    fn make_namesake(&mut self) {
-        let mark = Mark {
-            namespace: NAMESPACE.into(),
-            name: CLUSTER.into(),
-            cluster: CLUSTER.into(),
-            token: "00000000-0000-4000-8000-000000000000".into(),
+    fn lose_annotations(&mut self, name: &str) {
+        let (Some(machine), Some(index)) = (self.get(Kind::AcmeMachine, name), self.life(name))
+        else {
+            return;
         };
+        match instance_id(&machine) {
+            _ if record(&machine).is_none() => return,
+            // Nothing but the token could tell it from a namesake that has its id.
+            Some(_) if self.ledger.lives[index].has_lost_id => return,
+            // Its id is free, and may go to one at any time.
+            Some(_) if self.setup.reuse_ids && objects::has_failed(&machine) => return,
+            Some(_) => self.count("records lost"),
+            None if self.ledger.has_own_token(index) => {
+                self.count("records lost before the providerID")
+            }
+            // Nothing would lead to its instance.
+            None => return,
+        }
+        let patch = json!({"metadata": {"annotations": null}});
+        self.edit(self.current(), Kind::AcmeMachine, name, &patch);
+    }
+
+    /// A machine with no record goes by names, so its namesake is of another Cluster.
+    fn launch_stranger(&mut self, named_like: Option<String>) {
+        let mut request = by_hand("stranger");
+        if let Some(name) = named_like {
+            let (mut mark, ours) = (namesake(&name), self.get(Kind::AcmeMachine, &name));
+            if ours.is_none_or(|it| record(&it).is_none()) {
+                mark.cluster = "another".into();
+            }
+            request.tags = tags::of_mark(&mark);
+        }
+        self.operate(Call::CreateInstance { key: None, request });
+    }
+
+    /// False if nothing changes. A cluster that has nothing at the cloud yet would rightly begin at the other.
+    fn go_astray(&mut self, is_astray: bool) -> bool {
+        let has_balancer = self
+            .get(Kind::AcmeCluster, CLUSTER)
+            .is_some_and(|it| record(&it).is_some() && recorded(&it, "balancer").is_none());
+        let machines = self.stores[self.current()].all(Kind::AcmeMachine);
+        let has_record = |it: &Arc<Value>| {
+            let life = life_of(Kind::AcmeMachine, it);
+            record(it).is_some() || life.is_some_and(|life| self.ledger.lives[life].is_new())
+        };
+        let is_fair = has_balancer
+            && machines.iter().all(has_record)
+            && self.ledger.rework.is_none()
+            && !self.ledger.overlapped;
+        if is_astray == self.is_astray || (is_astray && !is_fair) {
+            return false;
+        }
+        self.is_astray = is_astray;
+        if is_astray {
+            self.count("managers sent to another cloud");
+            // Its ids begin as our cloud's did, so some of ours may be strangers' there.
+            for _ in 0..self.dice.random_range(0..5) {
+                let (key, request) = (None, by_hand("stranger"));
+                let create = Call::CreateInstance { key, request };
+                self.other_cloud.call(self.now(), OPERATOR, create);
+            }
+        }
+        true
+    }
+
+    fn make_namesake(&mut self) {
         let request = CreateLoadBalancer {
             name: CLUSTER.into(),
             port: None,
-            tags: tags::of_mark(&mark),
+            network: None,
+            tags: tags::of_mark(&namesake(CLUSTER)),
         };
         self.operate(Call::CreateLoadBalancer { key: None, request });
     }
@@ -398,14 +477,7 @@ impl World {
             Variant::Spot => machine["spec"]["spot"] = true.into(),
             Variant::BadImage => machine["spec"]["image"] = "unknown".into(),
             Variant::Foreign => {
-                let (instance_type, image) = ("small".into(), "acme-linux".into());
-                let request = CreateInstance {
-                    name: name.into(),
-                    instance_type,
-                    image,
-                    disk_gib: 8,
-                    ..Default::default()
-                };
+                let request = by_hand(name);
                 let Some(Reply::Instance(theirs)) =
                     self.operate(Call::CreateInstance { key: None, request })
                 else {
@@ -483,6 +555,26 @@ impl World {
             self.create(*kind, copy);
         }
         objects.into_keys().collect()
+    }
+}
+
+/// The mark of another management cluster's object, which has this name in a Cluster named like ours.
+fn namesake(name: &str) -> Mark {
+    Mark {
+        namespace: NAMESPACE.into(),
+        name: name.into(),
+        cluster: CLUSTER.into(),
+        token: "00000000-0000-4000-8000-000000000000".into(),
+    }
+}
+
+fn by_hand(name: &str) -> CreateInstance {
+    CreateInstance {
+        name: name.into(),
+        instance_type: "small".into(),
+        image: "acme-linux".into(),
+        disk_gib: 8,
+        ..Default::default()
     }
 }
 

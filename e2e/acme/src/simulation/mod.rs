@@ -1,7 +1,7 @@
-//! A deterministic simulation: the real reconcilers against the real cloud model, in virtual time.
+//! A deterministic simulation: the real plans and adapter against the real cloud model, in virtual time.
 //!
-//! A seed makes a [`Schedule`] of faults and users' actions. `ledger` judges every write as it happens, and `settle`
-//! judges the end. `docs/simulation.md` says what is real here, and what stands in.
+//! A seed makes a [`Schedule`] of faults and users' actions. `rules` judges every write as it happens, and `settle`
+//! judges the end. The `README.md` in this folder says what is real here, and what stands in.
 
 mod api_server;
 mod cloud;
@@ -10,24 +10,25 @@ mod ledger;
 mod manager;
 mod objects;
 mod pool;
+mod rules;
 mod schedule;
 mod settle;
+mod store;
 mod transport;
 mod world;
 
-use std::fmt::Write;
+use std::fmt::Write as _;
+use std::io::{self, Write as _};
 use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
-use capi_provider_runtime::manager::Flags;
 use clap::Parser;
 use parking_lot::Mutex;
 use tempfile::NamedTempFile;
 
-pub use self::pool::{PoolEvent, PoolSetup};
-pub use self::schedule::{Event, Schedule, Variant};
+pub use self::schedule::{Event, PoolEvent, PoolSetup, Schedule, Variant};
 pub use self::world::{Outcome, Tally, Violation};
 
 #[derive(Debug, clap::Args)]
@@ -47,20 +48,22 @@ pub struct Options {
 pub fn main(options: &Options) -> Result<()> {
     let started = Instant::now();
     let tally = Simulator::new()?.batch(options)?;
-    println!(
-        "{} schedules from seed {}: no violation, in {:.1?}",
-        options.schedules,
-        options.seed,
-        started.elapsed()
+    let (schedules, seed, time) = (options.schedules, options.seed, started.elapsed());
+    let mut text = format!("{schedules} schedules from seed {seed}: no violation, in {time:.1?}\n");
+    text.extend(
+        tally
+            .iter()
+            .map(|(what, count)| format!("{count:>12} {what}\n")),
     );
-    tally
-        .iter()
-        .for_each(|(what, count)| println!("{count:>12} {what}"));
-    Ok(())
+    match io::stdout().write_all(text.as_bytes()) {
+        // The reader, such as `head`, has had enough.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => Ok(written?),
+    }
 }
 
 pub struct Simulator {
-    flags: Flags,
+    kit: manager::Kit,
     /// The manager reads its own token from here, as it does in real life.
     _token_file: NamedTempFile,
 }
@@ -68,7 +71,7 @@ pub struct Simulator {
 impl Simulator {
     pub fn new() -> Result<Self> {
         let token_file = NamedTempFile::new().context("cannot make a temporary file")?;
-        std::fs::write(&token_file, cloud::ACCOUNT)?;
+        std::fs::write(&token_file, world::ACCOUNT)?;
         let flags = cluster_api_provider_acme::Flags::try_parse_from([
             "acme-manager".into(),
             "--cloud-endpoint=unused".into(),
@@ -77,8 +80,9 @@ impl Simulator {
             format!("--sync-period={:?}", schedule::SYNC_PERIOD),
         ])?
         .manager;
+        let client = fakecloud_sdk::Client::new(cloud::ADDRESS)?;
         Ok(Self {
-            flags,
+            kit: manager::Kit { flags, client },
             _token_file: token_file,
         })
     }
@@ -97,7 +101,7 @@ impl Simulator {
                 && number < options.schedules
             {
                 if number > 0 && number.is_multiple_of(1000) {
-                    eprintln!("{number} of {}", options.schedules);
+                    _ = writeln!(io::stderr(), "{number} of {}", options.schedules);
                 }
                 let outcome = self.run(&Schedule::new(options.seed.wrapping_add(number)), false);
                 let mut total = total.lock();
@@ -130,7 +134,7 @@ impl Simulator {
             .build();
         runtime
             .expect("a runtime with no I/O and no threads")
-            .block_on(events::play(schedule, &self.flags, traced))
+            .block_on(events::play(schedule, &self.kit, traced))
     }
 
     /// A schedule that breaks the same rule, and from which no one event or wait can be taken.

@@ -2,20 +2,19 @@
 
 use std::fmt;
 
-use capi_provider_runtime::capi::{CLUSTER_NAME_LABEL, CONTROL_PLANE_LABEL};
+use capi_provider_runtime::capi::{CLUSTER_NAME_LABEL, CONTROL_PLANE_LABEL, POOL_NAME_LABEL};
 use cluster_api_provider_acme::api::NAMES;
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
-
-use super::api_server::Kind;
-use super::pool::is_member;
-use super::world::World;
 
 pub const NAMESPACE: &str = "ns";
 pub const CLUSTER: &str = "c";
 pub const CREDENTIALS: &str = "credentials";
 pub const NEW_CREDENTIALS: &str = "new-credentials";
 pub const BOOTSTRAP: &str = "bootstrap";
+/// The name of the MachinePool, and of its AcmeMachinePool.
+pub const POOL: &str = "p";
+pub const CORE_FINALIZER: &str = "machine.cluster.x-k8s.io";
 
 pub fn owner(kind: &str, name: &str) -> Value {
     json!({"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": kind, "name": name, "uid": ""})
@@ -74,6 +73,17 @@ pub fn is_deleting(object: &Value) -> bool {
     object["metadata"]["deletionTimestamp"].is_string()
 }
 
+/// True for a member's AcmeMachine, and for its Machine.
+pub fn is_member(object: &Value) -> bool {
+    object["metadata"]["labels"][POOL_NAME_LABEL].is_string()
+}
+
+/// The patch with which core says that a deleted Machine's Node has been drained.
+pub fn drained() -> Value {
+    let deleting = json!({"type": "Deleting", "reason": "WaitingForInfrastructureDeletion"});
+    json!({"status": {"conditions": [deleting]}})
+}
+
 pub fn finalizers(object: &Value) -> &[Value] {
     object["metadata"]["finalizers"]
         .as_array()
@@ -93,6 +103,13 @@ pub fn recorded(object: &Value, field: &str) -> Option<String> {
 /// The id at the end of its providerID.
 pub fn instance_id(object: &Value) -> Option<&str> {
     object["spec"]["providerID"].as_str()?.rsplit('/').next()
+}
+
+/// True if its record or its status says that only deletion is left to do.
+pub fn is_lost(object: &Value) -> bool {
+    record(object).is_some_and(|it| it.contains(r#""failure":"#))
+        || has_failed(object)
+        || reason(object) == "Gone"
 }
 
 pub fn has_failed(object: &Value) -> bool {
@@ -134,33 +151,5 @@ impl fmt::Display for Summary<'_> {
             has_failed(object).then_some("failed"),
         ];
         f.write_str(&facts.into_iter().flatten().collect::<Vec<_>>().join(", "))
-    }
-}
-
-impl World {
-    /// What Cluster API's core does about a change.
-    pub fn play_core(&mut self, kind: Kind, object: &Value, removed: bool) {
-        let store = self.current();
-        match (kind, removed) {
-            (Kind::AcmeMachine, true) if !is_member(object) => {
-                self.force_delete(store, Kind::Machine, name(object));
-            }
-            (Kind::AcmeCluster, false) if is_provisioned(object) => {
-                let mut ready =
-                    json!({"status": {"initialization": {"infrastructureProvisioned": true}}});
-                let cluster = self.get(Kind::Cluster, CLUSTER);
-                if cluster.is_some_and(|cluster| cluster["spec"]["controlPlaneEndpoint"].is_null())
-                {
-                    ready["spec"] =
-                        json!({"controlPlaneEndpoint": object["spec"]["controlPlaneEndpoint"]});
-                }
-                self.edit(store, Kind::Cluster, CLUSTER, &ready);
-            }
-            // Not core but the user, who waits for this before revoking the old token.
-            (Kind::Secret, false) if name(object) == NEW_CREDENTIALS => {
-                self.is_revoked |= !finalizers(object).is_empty();
-            }
-            _ => {}
-        }
     }
 }

@@ -8,17 +8,20 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use serde::{Deserialize, Serialize};
 
-use super::api_server::Kind;
-use super::pool::{PoolEvent, PoolSetup};
+use super::store::Kind;
 
 pub type Dice = Xoshiro256PlusPlus;
 
 pub const CLOUD_TIMEOUT: Duration = Duration::from_secs(10);
 pub const SYNC_PERIOD: Duration = Duration::from_secs(30);
+/// How long a cloud that reuses ids remembers what has ended. An id can change hands between two periodic lists.
+pub const SHORT_RETENTION: Duration = Duration::from_secs(15);
 /// The longest that a watch is held back.
 pub const STALEST_MS: u64 = 8000;
 /// Past the deadline for a call to the cloud, and within that for a request to the API server.
 pub const LONGEST_STALL_MS: u64 = 14_000;
+/// The manager lists a pool anew before each step only if it has fewer members than this.
+pub const LARGE_POOL: u32 = 21;
 /// Machines are named `m0` and so on, and a name can be used again.
 pub const SLOTS: usize = 3;
 
@@ -48,6 +51,10 @@ pub struct Setup {
     pub network: bool,
     /// Creates return operations that take this long.
     pub operation_ms: Option<u64>,
+    /// These three are the cloud's switches of the same names.
+    pub reuse_ids: bool,
+    pub create_in_steps: bool,
+    pub dead_on_failure: bool,
     pub pool: Option<PoolSetup>,
 }
 
@@ -62,7 +69,7 @@ pub enum Event {
     DeleteNamespace,
     GiveBootstrapData(usize),
     EditTags(usize),
-    /// Only once it has a providerID: before that, nothing else can name its instance.
+    /// With them goes its launch record.
     LoseAnnotations(usize),
     Pause(bool),
     /// As `clusterctl move` does it, with this gap between its stages.
@@ -71,8 +78,10 @@ pub enum Event {
     },
     /// Puts another account's token in the Secret, or puts ours back.
     SwapToken(bool),
-    /// Its Machine is deleted, and core drains the Node for as long as the schedule lasts.
+    /// Its Machine is deleted, and core begins to drain the Node. With `Delete`, that is a foreground deletion.
     Drain(usize),
+    /// Core has finished that.
+    Drained(usize),
     /// A schedule has at most one of these: the others do nothing.
     Rework(Rework),
     Pool(PoolEvent),
@@ -85,12 +94,16 @@ pub enum Event {
     Terminate(usize),
     /// A policy takes every tag off its instance.
     StripTags(usize),
+    /// Somebody else launches an instance: with no mark, or with another management cluster's for this name.
+    Stranger(Option<usize>),
     DeleteBalancer,
     RestartCloud,
 
     // The manager, and its links.
     Trap(Trap),
     Crash,
+    /// It is started again with the address of another cloud that takes the same tokens, or with the right one.
+    Astray(bool),
     /// A second manager works for a while, as a leader that has lost its lease does.
     Overlap {
         ms: u64,
@@ -103,6 +116,43 @@ pub enum Event {
 
     /// No seed makes this: the cloud breaks its promise, to show that the checks can fail.
     IgnoreIdempotencyKeys,
+}
+
+/// What the pool is at the start.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PoolSetup {
+    pub replicas: u32,
+    pub surge: u32,
+    pub unavailable: u32,
+}
+
+/// A number picks one of the members, whichever there are at the time.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum PoolEvent {
+    // Users, and Cluster API's other controllers.
+    Scale(u32),
+    /// Hands the size to an autoscaler at the cloud, which sets this one.
+    Autoscale(u32),
+    NewTemplate,
+    /// Names an image that does not exist, or takes that back.
+    BadTemplate(bool),
+    RotateBootstrapToken,
+    DeleteMachine(usize),
+    MarkToGoFirst(usize),
+    /// A MachineHealthCheck asks that it be replaced.
+    Condemn(usize),
+    Delete,
+    /// The garbage collector deletes the members' objects too, each in its own time.
+    DeleteInForeground,
+    DeleteAcmeMachine(usize),
+    /// Puts a tag in the template, and writes out a default.
+    Retag,
+    /// A ResourceQuota allows the members so many AcmeMachines.
+    Quota(Option<usize>),
+
+    // The cloud's operator.
+    TerminateMember(usize),
+    DeleteGroup,
 }
 
 /// What a user does to the AcmeCluster of a cluster that is running.
@@ -171,8 +221,11 @@ impl Schedule {
             namesake: dice.random_bool(0.25),
             network: dice.random_bool(0.2),
             operation_ms: dice
-                .random_bool(0.15)
+                .random_bool(0.25)
                 .then(|| pick(dice, [20, 20, 600, 15_000])),
+            reuse_ids: dice.random_bool(0.25),
+            create_in_steps: dice.random_bool(0.25),
+            dead_on_failure: dice.random_bool(0.5),
             pool: None,
         };
         if seed % 4 == 3 {
@@ -181,7 +234,11 @@ impl Schedule {
                 surge: pick(dice, [0, 1, 1, 2]),
                 unavailable: pick(dice, [0, 0, 1, 2]),
             });
-            let events = life_of_pool(dice);
+            let mut events = life_of_pool(dice);
+            if dice.random_bool(0.25) {
+                events.splice(..0, growth_and_return(dice));
+            }
+            add_hardships(dice, setup, &mut events);
             return Self {
                 seed,
                 setup,
@@ -198,16 +255,16 @@ impl Schedule {
             true => drop(events.splice(..0, race(dice, first))),
             false => events.insert(dice.random_range(0..3), (wait(dice), first)),
         }
-        if setup.operation_ms.is_some() && dice.random_bool(0.5) {
-            let failure = Fault::new(Effect::FailOperation)
-                .after(dice.random_range(0..3))
-                .times(2);
-            events.insert(0, (0, Event::Fault(failure)));
+        if setup.reuse_ids && dice.random_bool(0.6) {
+            events.splice(..0, change_of_hands(dice));
         }
         if dice.random_bool(0.15) {
             events.splice(..0, control_plane_roll(dice));
         }
-        events.push((wait(dice), Event::ClearFaults));
+        if dice.random_bool(0.1) {
+            events.splice(..0, foreground_deletion(dice));
+        }
+        add_hardships(dice, setup, &mut events);
         Self {
             seed,
             setup,
@@ -243,6 +300,9 @@ impl Schedule {
         change(&|it| it.setup.namesake = false);
         change(&|it| it.setup.network = false);
         change(&|it| it.setup.operation_ms = None);
+        change(&|it| it.setup.reuse_ids = false);
+        change(&|it| it.setup.create_in_steps = false);
+        change(&|it| it.setup.dead_on_failure = false);
         (0..self.events.len()).for_each(|index| change(&|it| it.events[index].0 = 0));
         simpler
     }
@@ -307,9 +367,30 @@ fn race(dice: &mut Dice, add: Event) -> [(u64, Event); 4] {
         overlap,
         moving,
         Event::RestartCloud,
+        Event::LoseAnnotations(0),
     ];
     let mut upset = || (dice.random_range(0..250), pick(dice, upsets.clone()));
     [(200, wrong), (0, add), upset(), upset()]
+}
+
+/// An instance ends behind its machine's back, and its id goes to another before the next periodic list.
+fn change_of_hands(dice: &mut Dice) -> [(u64, Event); 4] {
+    let role = pick(dice, [Variant::Worker, Variant::ControlPlane]);
+    let heirs = [
+        Event::Stranger(None),
+        Event::Stranger(Some(2)),
+        Event::Add(1, role),
+    ];
+    let forgotten = SHORT_RETENTION.as_millis() as u64 + 1000;
+    [
+        (0, Event::Add(2, role)),
+        (5000, Event::Terminate(2)),
+        (forgotten, pick(dice, heirs)),
+        (
+            wait(dice),
+            pick(dice, [Event::EditTags(2), Event::Delete(2)]),
+        ),
+    ]
 }
 
 /// Two control-plane machines, and what befalls a cluster that has them.
@@ -327,6 +408,47 @@ fn control_plane_roll(dice: &mut Dice) -> [(u64, Event); 4] {
         (wait(dice), add(2)),
         (3000, pick(dice, upsets.clone())),
         (wait(dice), pick(dice, upsets)),
+    ]
+}
+
+/// Both of a machine's objects are deleted at once, and the drain ends later.
+fn foreground_deletion(dice: &mut Dice) -> [(u64, Event); 5] {
+    let role = pick(dice, [Variant::Worker, Variant::ControlPlane]);
+    let hold = Event::HoldWatch {
+        kind: Kind::Machine,
+        ms: pick(dice, [0, 2000]),
+    };
+    [
+        (0, Event::Add(1, role)),
+        (4000, hold),
+        (0, Event::Drain(1)),
+        (pick(dice, [0, 30]), Event::Delete(1)),
+        (wait(dice), Event::Drained(1)),
+    ]
+}
+
+/// A pool grows, beyond one batch or a quota, and shrinks again, perhaps into a pause.
+fn growth_and_return(dice: &mut Dice) -> [(u64, Event); 4] {
+    let (size, quota) = pick(
+        dice,
+        [
+            (LARGE_POOL + 3, None),
+            (8, Some(3)),
+            (8, Some(3)),
+            (8, Some(5)),
+        ],
+    );
+    [
+        (pick(dice, [0, 5000]), Event::Pool(PoolEvent::Quota(quota))),
+        (0, Event::Pool(PoolEvent::Scale(size))),
+        (
+            pick(dice, [300, 6000, 20_000]),
+            Event::Pool(PoolEvent::Scale(dice.random_range(0..=3))),
+        ),
+        (
+            dice.random_range(0..300),
+            Event::Pause(dice.random_bool(0.3)),
+        ),
     ]
 }
 
@@ -350,13 +472,31 @@ fn life_of_pool(dice: &mut Dice) -> Vec<(u64, Event)> {
     if dice.random_bool(0.6) {
         events[0].0 += 8000;
     }
-    events.push((wait(dice), Event::ClearFaults));
     events
+}
+
+/// Adds what any schedule may have: operations that fail, and a time at the other cloud.
+fn add_hardships(dice: &mut Dice, setup: Setup, events: &mut Vec<(u64, Event)>) {
+    if dice.random_bool(0.15) {
+        let from = dice.random_range(1..=events.len());
+        let to = events.len().min(from + dice.random_range(0..3));
+        // Mostly for longer than an absence takes to be final.
+        let time = pick(dice, [2000, 20_000, 35_000]);
+        events.insert(to, (time, Event::Astray(false)));
+        events.insert(from, (wait(dice), Event::Astray(true)));
+    }
+    if setup.operation_ms.is_some() && dice.random_bool(0.5) {
+        let failure = Fault::new(Effect::FailOperation)
+            .after(dice.random_range(0..3))
+            .times(2);
+        events.insert(0, (0, Event::Fault(failure)));
+    }
+    events.push((wait(dice), Event::ClearFaults));
 }
 
 fn pool_event(dice: &mut Dice) -> PoolEvent {
     let (size, member) = (dice.random_range(0..=5), dice.random_range(0..5));
-    match dice.random_range(0..40) {
+    match dice.random_range(0..49) {
         0..10 => PoolEvent::Scale(size),
         10..12 => PoolEvent::Autoscale(size),
         12..21 => PoolEvent::NewTemplate,
@@ -365,9 +505,13 @@ fn pool_event(dice: &mut Dice) -> PoolEvent {
         26..29 => PoolEvent::DeleteMachine(member),
         29..30 => PoolEvent::MarkToGoFirst(member),
         30..32 => PoolEvent::Condemn(member),
-        32..36 => PoolEvent::Delete,
+        32..34 => PoolEvent::Delete,
+        34..36 | 40..42 => PoolEvent::DeleteInForeground,
         36..39 => PoolEvent::TerminateMember(member),
-        _ => PoolEvent::DeleteGroup,
+        39..40 => PoolEvent::DeleteGroup,
+        42..45 => PoolEvent::DeleteAcmeMachine(member),
+        45..47 => PoolEvent::Retag,
+        _ => PoolEvent::Quota(Some(member)),
     }
 }
 

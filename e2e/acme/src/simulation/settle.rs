@@ -7,16 +7,15 @@ use fakecloud_sdk::{LoadBalancer, State};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::api_server::Kind;
-use super::cloud::ACCOUNT;
-use super::ledger::{LEAK, life_of};
+use super::ledger::life_of;
 use super::objects::{
     self, CLUSTER, CREDENTIALS, Summary, finalizers, has_failed, instance_id, is_deleting,
-    is_provisioned, reason, recorded,
+    is_member, is_provisioned, reason, recorded,
 };
-use super::pool::is_member;
-use super::schedule::{LONGEST_STALL_MS, Rework, SYNC_PERIOD, Variant};
-use super::world::{Shared, World};
+use super::rules::LEAK;
+use super::schedule::{LONGEST_STALL_MS, Rework, SHORT_RETENTION, SYNC_PERIOD, Variant};
+use super::store::Kind;
+use super::world::{ACCOUNT, Shared, World};
 
 const QUIET: &str = "it comes to rest";
 pub const TRUE: &str = "at rest, the objects and the cloud agree";
@@ -30,6 +29,11 @@ pub async fn rest(world: &Shared) {
     // A request that is already hanging or stalled has yet to end.
     let healed = world.lock().now() + Duration::from_millis(LONGEST_STALL_MS);
     let deadline = healed + PATIENCE;
+    // It is news, too, that the cloud has forgotten what had ended.
+    let silence = match world.lock().setup.reuse_ids {
+        true => SILENCE + SHORT_RETENTION,
+        false => SILENCE,
+    };
     loop {
         let wait = {
             let mut world = world.lock();
@@ -40,10 +44,10 @@ pub async fn rest(world: &Shared) {
                 QUIET,
                 format_args!("it is still busy {PATIENCE:?} after the last fault"),
             );
-            if world.outcome.violation.is_some() || now >= last + SILENCE {
+            if world.outcome.violation.is_some() || now >= last + silence {
                 return world.judge_rest();
             }
-            last + SILENCE - now
+            last + silence - now
         };
         sleep(wait).await;
     }
@@ -230,7 +234,10 @@ impl World {
                 self.ledger.lives[life].is_given_up,
             )
         });
+        let has_lost_id = life.is_some_and(|life| self.ledger.lives[life].has_lost_id);
         match instance.state {
+            // It depends on whether the machine looked before the id changed hands.
+            _ if has_lost_id && has_failed(machine) => "Gone",
             // It may have ended before it lost its tags.
             State::Terminated if is_given_up && has_failed(machine) => "Gone",
             _ if is_given_up && tags::to_mark(&instance.tags).is_none() => "NotOurs",

@@ -15,9 +15,9 @@ use hyper::body::{Bytes, Frame};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::api_server::{Change, Kind};
 use super::objects;
 use super::schedule::Request;
+use super::store::{Change, Kind};
 use super::world::Process;
 
 type Body = UnsyncBoxBody<Bytes, Infallible>;
@@ -55,7 +55,14 @@ async fn respond(
     let served = process.send(sort, |world| {
         world.count("API requests");
         let acting = current.map(|current| world.acting(&current));
-        let served = world.serve(&process, acting, &head.method, &path, body);
+        let served = world.serve(
+            &process,
+            acting,
+            &head.method,
+            &path,
+            head.uri.query().unwrap_or_default(),
+            body,
+        );
         world.require(
             served != Err(400),
             "the simulation's own",

@@ -6,15 +6,21 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use fakecloud::model::{Cloud, Time};
+use fakecloud::model::{Cloud, Config, Time};
 use parking_lot::Mutex;
 use rand::{RngExt, SeedableRng};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
-use super::api_server::Store;
 use super::ledger::Ledger;
-use super::schedule::{Dice, Mishap, Request, Schedule, Setup, Trap};
+use super::schedule::{Dice, Mishap, Request, SHORT_RETENTION, Schedule, Setup, Trap};
+use super::store::Store;
+
+/// Each account's token is its name.
+pub const ACCOUNT: &str = "ours";
+pub const OTHER_ACCOUNT: &str = "other";
+/// A second token for our account.
+pub const NEW_TOKEN: &str = "ours-too";
 
 /// How often each notable thing happened. It shows that the schedules reach what they are meant to.
 pub type Tally = BTreeMap<&'static str, u64>;
@@ -37,10 +43,16 @@ pub struct World {
     pub setup: Setup,
     pub dice: Dice,
     pub cloud: Cloud,
+    /// It takes the same tokens, and has nothing of ours.
+    pub other_cloud: Cloud,
+    /// A manager that starts now is given the other cloud's address.
+    pub is_astray: bool,
     pub ignores_keys: bool,
     /// One for each management cluster. The objects live in the last.
     pub stores: Vec<Store>,
     pub traps: Vec<Trap>,
+    /// The most AcmeMachines that the pool's members may have.
+    pub quota: Option<usize>,
     /// Ends every watch that is open.
     pub cut_watches: Arc<Notify>,
     /// The Secret that the cluster's `identityRef` names, if it has one.
@@ -59,15 +71,37 @@ pub fn ms(milliseconds: u64) -> Duration {
     Duration::from_millis(milliseconds)
 }
 
+pub fn start_cloud(setup: Setup, seed: u64, run: u64) -> Cloud {
+    let mut config = Config {
+        seed,
+        run,
+        boot_time: ms(setup.boot_ms),
+        terminate_time: ms(setup.terminate_ms),
+        read_lag: ms(setup.read_lag_ms),
+        operation_time: setup.operation_ms.map(ms),
+        reuse_ids: setup.reuse_ids,
+        create_in_steps: setup.create_in_steps,
+        dead_on_failure: setup.dead_on_failure,
+        ..Config::default()
+    };
+    if setup.reuse_ids {
+        config.retention = SHORT_RETENTION;
+    }
+    Cloud::new(config, ())
+}
+
 impl World {
     pub fn new(schedule: &Schedule, traced: bool) -> Self {
         Self {
             setup: schedule.setup,
             dice: Dice::seed_from_u64(!schedule.seed),
-            cloud: super::cloud::start(schedule.setup, schedule.seed, 0),
+            cloud: start_cloud(schedule.setup, schedule.seed, 0),
+            other_cloud: start_cloud(schedule.setup, schedule.seed, 0),
+            is_astray: false,
             ignores_keys: false,
             stores: vec![Store::default()],
             traps: Vec::new(),
+            quota: None,
             cut_watches: Arc::default(),
             secret: schedule.setup.secret.then_some(super::objects::CREDENTIALS),
             is_revoked: false,
@@ -130,13 +164,17 @@ pub struct Process {
     pub world: Shared,
     pub store: usize,
     pub name: String,
+    /// It calls the other cloud.
+    pub is_astray: bool,
     dead: AtomicBool,
     pub died: Notify,
 }
 
 impl Process {
     pub fn new(world: Shared, store: usize, name: String) -> Arc<Self> {
+        let is_astray = world.lock().is_astray;
         Arc::new(Self {
+            is_astray,
             world,
             store,
             name,

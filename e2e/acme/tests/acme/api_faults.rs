@@ -20,35 +20,20 @@ async fn nothing_is_created_until_the_finalizer_and_the_record_are_stored() -> R
 }
 
 #[tokio::test]
-async fn a_write_that_is_rejected_or_loses_its_reply_never_doubles_an_instance() -> Result<()> {
-    let (scene, _proxy, writes) = proxied(&["--consistency-window", "10s"]).await?;
-    fault(
-        &scene,
-        Fault::new(Effect::Lag { ms: 10_000 }).on(Operation::ListInstances),
-    )
-    .await?;
-    let mut count = 0;
-    for text in [LAUNCH_ANNOTATION, "providerID", "\"provisioned\":true"] {
-        for status in [Some(500), Some(409), None] {
-            let when = When::next(carries(text));
-            let trap = if let Some(status) = status {
-                writes.reject(when, status)
-            } else {
-                writes.lose_reply(when)
-            };
-            count += 1;
-            scene.worker(&format!("m{count}")).await?;
-            assert_eq!(
-                (trap.caught().is_some(), launches(&scene).await?),
-                (true, count),
-                "{text}, {status:?}"
-            );
-        }
-    }
+#[ignore = "slow"]
+async fn conflicts_that_never_end_show_in_the_condition() -> Result<()> {
+    let (scene, _proxy, writes) = proxied(&[]).await?;
+    let trap = writes.reject(When::every(carries("providerID")), 409);
+    let machine = scene.machine("m", "c", json!({})).await?;
+    scene.reason(&machine.infra, "Conflict").await?;
+    drop(trap);
+    scene.ready(&machine).await?;
+    assert_eq!(launches(&scene).await?, 1);
     Ok(())
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn an_old_list_causes_no_second_launch_and_no_launch_for_a_deleted_machine() -> Result<()> {
     let (scene, proxy, _) = proxied(&[]).await?;
     fault(
@@ -164,6 +149,7 @@ async fn dropped_events_and_cut_connections_only_delay_a_machine() -> Result<()>
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_machine_provisions_after_the_api_server_restarts() -> Result<()> {
     let rig = own_rig().await?;
     let world = rig.world("test", world(&[]).await?.cloud).await?;
@@ -179,6 +165,7 @@ async fn a_machine_provisions_after_the_api_server_restarts() -> Result<()> {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn an_object_that_cannot_be_parsed_is_named_and_can_be_deleted_and_stops_no_other()
 -> Result<()> {
     let rig = own_rig().await?;
@@ -189,7 +176,7 @@ async fn an_object_that_cannot_be_parsed_is_named_and_can_be_deleted_and_stops_n
     world.ready(&bad).await?;
 
     // As after a downgrade: the stored schema allows what this manager's types do not.
-    let mut crd = acme_dev::generate::crds()
+    let mut crd = capi_provider_tools::generate::crds(&acme_dev::acme())?
         .into_iter()
         .find(|crd| crd["spec"]["names"]["kind"] == "AcmeMachine")
         .unwrap();

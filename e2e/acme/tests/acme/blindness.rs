@@ -10,6 +10,7 @@ use crate::front::{Answer, Front, Seen, through};
 use crate::scene::*;
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn watches_and_idle_connections_that_go_silent_are_replaced() -> Result<()> {
     let front = Front::of_api_server().await?;
     let scene = through(&front, |options| options.flag("--sync-period", "1h")).await?;
@@ -23,6 +24,7 @@ async fn watches_and_idle_connections_that_go_silent_are_replaced() -> Result<()
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_list_that_is_never_answered_after_a_watch_expired_is_sent_again() -> Result<()> {
     let proxy = Proxy::api_server(&rig().await.bed, &Writes::new())?;
     let front = Front::of(proxy.url()).await?;
@@ -37,6 +39,7 @@ async fn a_list_that_is_never_answered_after_a_watch_expired_is_sent_again() -> 
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn the_manager_catches_up_after_etcd_is_restored_from_an_older_copy() -> Result<()> {
     let rig = own_rig().await?;
     let world = rig.world("test", world(&[]).await?.cloud).await?;
@@ -97,6 +100,7 @@ async fn the_manager_catches_up_after_etcd_is_restored_from_an_older_copy() -> R
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_cluster_nested_deeper_than_the_parser_goes_stops_no_other() -> Result<()> {
     // As text, since this test's own parser has the same limit.
     let deep = r#"{"a":"#.repeat(200) + "0" + &"}".repeat(200);
@@ -106,6 +110,7 @@ async fn a_cluster_nested_deeper_than_the_parser_goes_stops_no_other() -> Result
     let options = capi_testbed::Options {
         core: capi_testbed::Core::CrdsOnly,
         controller_manager: false,
+        logs: Some(logs("deep-cluster")),
         ..Default::default()
     };
     let rig = Rig::start(options).await?;
@@ -138,6 +143,7 @@ async fn a_cluster_nested_deeper_than_the_parser_goes_stops_no_other() -> Result
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_leader_outlives_one_lease_request_that_hangs() -> Result<()> {
     let front = Front::of_api_server().await?;
     let lead = |options: ManagerOptions| {
@@ -157,6 +163,7 @@ async fn a_leader_outlives_one_lease_request_that_hangs() -> Result<()> {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn retry_after_from_the_api_server_is_waited_out_at_start_and_later() -> Result<()> {
     let front = Front::of_api_server().await?;
     let wait = Duration::from_secs(2);

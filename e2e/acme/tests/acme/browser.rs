@@ -9,6 +9,7 @@ use reqwest::Method;
 use crate::scene::*;
 
 pub const TAB: &str = "\u{e004}";
+pub const ESCAPE: &str = "\u{e00c}";
 pub const ENTER: &str = "\u{e007}";
 
 /// The browser ends with its driver, when this is dropped.
@@ -202,6 +203,29 @@ impl Browser {
         self.post("/actions", json!({"actions": [keyboard]}))
             .await
             .map(drop)
+    }
+
+    /// Follows a link or presses a button by keyboard, once it is there.
+    pub async fn enter(&self, selector: &str) -> Result<()> {
+        self.find(selector).await?;
+        self.tab_to(selector).await?;
+        self.press(ENTER).await
+    }
+
+    /// Replaces the text of a box, by keyboard.
+    pub async fn fill(&self, selector: &str, text: &str) -> Result<()> {
+        // The Tab key selects all of a box's text.
+        self.tab_to(selector).await?;
+        self.press(text).await
+    }
+
+    /// Fails if the page scrolls sideways.
+    pub async fn fits(&self) -> Result<()> {
+        let overflow =
+            "document.documentElement.scrollWidth - document.documentElement.clientWidth";
+        let overflow = self.evaluate(overflow).await?;
+        ensure!(overflow == 0, "the page is {overflow} pixels too wide");
+        Ok(())
     }
 
     pub async fn tab_to(&self, selector: &str) -> Result<()> {

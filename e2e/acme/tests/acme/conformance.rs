@@ -38,8 +38,13 @@ fn acme_passes_every_rule_that_applies_and_skips_none() {
         .unwrap()
         .iter()
         .map(|rule| rule["id"].as_str().unwrap());
-    // `run` is given no cluster templates or ClusterClasses, and fills in variables.
-    let expected = ["cluster-template-", "cluster-class-", "variables-valid"];
+    // `run` is given no cluster templates or ClusterClasses. Acme never asks a move to wait, and its cloud gives addresses.
+    let expected = [
+        "cluster-template-",
+        "cluster-class-",
+        "move-unblocks",
+        "address-",
+    ];
     let not_applicable =
         not_applicable.filter(|id| !expected.iter().any(|start| id.starts_with(start)));
     assert_eq!(Vec::from_iter(not_applicable), [""; 0]);

@@ -3,6 +3,8 @@
 mod clicks;
 mod finding;
 mod groups;
+mod notices;
+mod operations;
 
 use fakecloud_sdk::CreateInstance;
 
@@ -23,6 +25,28 @@ async fn signed_in(world: &World) -> Result<Browser> {
     Ok(browser)
 }
 
+/// As [`signed_in`], in a window as narrow as a phone's.
+async fn on_a_phone(world: &World) -> Result<Browser> {
+    let browser = signed_in(world).await?;
+    browser.set_width(375).await?;
+    Ok(browser)
+}
+
+/// Runs `fakecloud` with these arguments, and gives the id of what it shows.
+async fn command(world: &World, line: &str) -> Result<String> {
+    let run = std::process::Command::new(rig().await.program("fakecloud")?)
+        .args(line.split(' '))
+        .args(["-o", "id", "--endpoint", &world.cloud.url, "--token-file"])
+        .arg(&world.cloud.token_file)
+        .output()?;
+    ensure!(
+        run.status.success(),
+        "{}",
+        String::from_utf8_lossy(&run.stderr)
+    );
+    Ok(String::from_utf8(run.stdout)?.trim().to_owned())
+}
+
 /// Returns its id.
 async fn launch_by_hand(world: &World, name: &str, tags: &[(&str, &str)]) -> Result<String> {
     let request = CreateInstance {
@@ -36,7 +60,8 @@ async fn launch_by_hand(world: &World, name: &str, tags: &[(&str, &str)]) -> Res
             .collect(),
         ..Default::default()
     };
-    Ok(world.cloud.api.create_instance(name, &request).await?.id)
+    let created = world.cloud.api.create_instance(name, &request).await?;
+    Ok(created.now().unwrap().id)
 }
 
 #[tokio::test]
@@ -98,7 +123,7 @@ async fn an_empty_cloud_says_what_to_do_and_a_user_can_sign_in_and_out() -> Resu
     browser
         .open(&format!("{console}#token={}", world.cloud.token))
         .await?;
-    let commands = browser.shows(5, ".empty code").await?;
+    let commands = browser.shows(6, ".empty code").await?;
     assert_eq!(browser.evaluate("location.href").await?, console);
 
     // Each command works as it is shown, and fills its own list.
@@ -137,8 +162,7 @@ async fn users_text_stays_text_and_fits_a_phone() -> Result<()> {
     let long = "x".repeat(200);
     let name = format!("{MARKUP}{long}");
     let id = launch_by_hand(&world, &name, &[("cluster", &name), (MARKUP, &name)]).await?;
-    let browser = signed_in(&world).await?;
-    browser.set_width(375).await?;
+    let browser = on_a_phone(&world).await?;
     for (query, place) in [
         ("q=<b>bold".to_owned(), "#clusters dd"),
         (
@@ -153,9 +177,7 @@ async fn users_text_stays_text_and_fits_a_phone() -> Result<()> {
             .await?;
         browser.says(place, MARKUP).await?;
         browser.shows(0, "main img, main b").await?;
-        let overflow =
-            "document.documentElement.scrollWidth - document.documentElement.clientWidth";
-        assert_eq!(browser.evaluate(overflow).await?, 0, "{query}");
+        browser.fits().await?;
     }
     assert_eq!(browser.errors().await?, json!([]));
     Ok(())

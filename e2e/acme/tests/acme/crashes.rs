@@ -1,219 +1,129 @@
-//! A crash at every point: just before and just after each write, to the API server and to the cloud.
+//! A whole life, in which the manager is killed just after each of its writes, to the API server
+//! and to the cloud. The simulation tries the other orders: a crash before a write, and a deletion meanwhile.
 
-use futures::{StreamExt, TryStreamExt};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
+use capi_testbed::proxy::Write;
+use parking_lot::Mutex;
+
+use crate::pools::{change, scale, settled};
 use crate::scene::*;
 
-#[derive(Clone, Copy, Debug)]
-struct Crash {
-    write: usize,
-    after: bool,
-    /// Whether the cluster is deleted while the manager is down.
-    delete: bool,
+/// A cloud whose lists lag, so that a manager which starts again cannot see what it has just made.
+async fn lagging_world() -> Result<World> {
+    let world = world(&[]).await?;
+    let lag = Fault::new(Effect::Lag { ms: 500 })
+        .on(Operation::ListInstances)
+        .on(Operation::ListNetworks)
+        .on(Operation::ListGroups);
+    fault(&world, lag).await?;
+    world.credentials("token", &world.cloud.token).await?;
+    Ok(world)
 }
 
-/// One life of a cluster, its Secret and a control-plane machine. Gives the writes that it took.
-async fn life(has_network: bool, crash: Option<Crash>) -> Result<Vec<String>> {
-    // Lists lag, so that a restarted manager cannot see what it has just made.
-    let world = &world(&["--consistency-window", "1s"]).await?;
-    fault(
-        world,
-        Fault::new(Effect::Lag { ms: 1000 })
-            .on(Operation::ListInstances)
-            .on(Operation::ListNetworks),
-    )
-    .await?;
-    // How often an object waits depends on timing. Every other write happens in every life, in the same order.
-    let writes = Writes::counting(|write| {
-        !write.is_routine() && !String::from_utf8_lossy(&write.body).contains("\"ready\":false")
-    });
-    let (api, cloud) = (
-        Proxy::api_server(&rig().await.bed, &writes)?,
-        Proxy::http(&world.cloud.url, &writes)?,
-    );
-    let options = options(world)
-        .await?
-        .through(&api)
-        .flag("--cloud-endpoint", cloud.url())
-        .without("--cloud-token-file");
-    let manager = start(options.flag("--sync-period", "1h")).await?;
-    let trap = crash.map(|it| {
-        writes.hold(
-            When::Nth(it.write),
-            if it.after {
-                Moment::After
-            } else {
-                Moment::Before
-            },
-        )
-    });
+/// Gives how often the manager was killed.
+async fn under_kills(world: &World, story: impl Future<Output = Result<()>>) -> Result<usize> {
+    let writes = Writes::counting(|write| !write.is_routine() && !write.path.ends_with("/status"));
+    let api = Proxy::api_server(&rig().await.bed, &writes)?;
+    let cloud = Proxy::http(&world.cloud.url, &writes)?;
+    let options = options(world).await?.through(&api);
+    let options = options.flag("--cloud-endpoint", cloud.url());
+    let manager = start(options.without("--cloud-token-file")).await?;
 
-    let secret = world.credentials("token", &world.cloud.token).await?;
-    let network = has_network.then(|| json!({}));
-    let cluster = world
-        .cluster(
-            "c",
-            json!({"identityRef": {"name": "token"}, "network": network}),
-        )
-        .await?;
-    // The machine is held back, first by a pause and then for its data, so that the writes come in one order.
-    let mut machine = world.new_machine("m", "c", json!({}));
-    machine.core =
-        builders::control_plane(builders::machine(&world.ns, "m", "c", &machine.infra, None));
-    machine.infra["metadata"]["annotations"] = json!({builders::PAUSED_ANNOTATION: ""});
-    world.create(&machine).await?;
-    let mut story = Box::pin(async {
-        world.ready(&cluster).await?;
-        world
-            .kube
-            .patch(&machine.infra, json!({"metadata": {"annotations": null}}))
-            .await?;
-        world
-            .reason(&machine.infra, "WaitingForBootstrapData")
-            .await?;
-        world
-            .kube
-            .patch(
-                &machine.core,
-                json!({"spec": {"bootstrap": {"dataSecretName": "c-bootstrap"}}}),
-            )
-            .await?;
-        let ready = world.ready(&machine).await?;
-        let ([instance], [balancer]) = (
-            &world.cloud.instances().await?[..],
-            &world.cloud.balancers().await?[..],
-        ) else {
-            anyhow::bail!("expected one instance and one balancer");
+    // A write that is repeated gets through, or the story would never move on.
+    let seen = Arc::new(Mutex::new(BTreeSet::new()));
+    let next_trap = || {
+        let seen = seen.clone();
+        let is_new = move |write: &Write| {
+            let write = format!("{} {} {:?}", write.method, write.path, write.body);
+            seen.lock().insert(write)
         };
-        ensure!(instance.id == instance_id(&ready) && balancer.targets == [&*instance.id]);
-        ensure!(
-            world.get(&cluster.infra).await?["spec"]["controlPlaneEndpoint"]["port"]
-                == balancer.port
-        );
-        world
-            .kube
-            .patch(&machine.infra, json!({"spec": {"tags": {"a": "b"}}}))
-            .await?;
-        world
-            .wait(&machine.infra, "the tags", |now| {
-                condition(now, "Ready")["observedGeneration"] == 3
-            })
-            .await?;
-        ensure!(
-            world
-                .cloud
-                .api
-                .instance(&instance.id)
-                .await?
-                .tags
-                .contains_key("a")
-        );
-        ensure!(
-            world.cloud.changes(Operation::TerminateInstance).await? == 0,
-            "an instance ended while it was wanted"
-        );
-        world.kube.delete(&cluster.core).await
-    });
-
-    let mut is_told = false;
-    if let (Some(trap), Some(crash)) = (trap, crash) {
-        tokio::select! {
-            told = &mut story => is_told = told.map(|()| true)?,
-            sprung = trap.sprung(PATIENCE) => drop(sprung?),
-        }
-        trap.sprung(PATIENCE).await?;
-        manager.kill();
-        drop(trap);
-        if crash.delete {
-            for object in [&machine.core, &cluster.core, &machine.infra, &cluster.infra] {
-                world.kube.delete(object).await?;
-            }
-            is_told = true;
-        }
-        manager.restart().await?;
-    }
-    if !is_told {
-        story.await?;
-    }
-
-    world.gone(&machine.infra).await?;
-    world.gone(&cluster.infra).await?;
-    ensure!(
-        world.cloud.instances().await?.is_empty() && world.cloud.balancers().await?.is_empty(),
-        "something leaked"
-    );
-    ensure!(
-        launches(world).await? <= 1
-            && world.cloud.changes(Operation::CreateLoadBalancer).await? <= 1,
-        "something doubled"
-    );
-    ensure!(
-        world.cloud.changes(Operation::Register).await?
-            == world.cloud.changes(Operation::Deregister).await?,
-        "a target leaked"
-    );
-    ensure!(world.cloud.networks().await?.is_empty(), "a network leaked");
-    ensure!(
-        world.cloud.changes(Operation::CreateNetwork).await? <= 4,
-        "a network or a subnet doubled"
-    );
-    world
-        .wait(&secret, "its release", |now| {
-            now["metadata"].get("finalizers").is_none()
-        })
-        .await?;
-    let done = writes
-        .recorded()
-        .into_iter()
-        .filter(|write| write.status != Some(409));
-    Ok(done
-        .map(|write| format!("{} {}", write.method, write.path))
-        .collect())
-}
-
-/// Crashes at each of these writes of such a life. They count from 1.
-async fn sweep(
-    has_network: bool,
-    writes: &[String],
-    numbers: impl Iterator<Item = usize>,
-) -> Result<()> {
-    let cases = [(false, false), (false, true), (true, false), (true, true)];
-    let crashes = numbers.flat_map(|write| {
-        cases.map(|(after, delete)| Crash {
-            write,
-            after,
-            delete,
-        })
-    });
-    let run = |crash: Crash| async move {
-        life(has_network, Some(crash))
-            .await
-            .map(drop)
-            .map_err(|error| error.context(format!("{crash:?}: {}", writes[crash.write - 1])))
+        writes.hold(When::next(is_new), Moment::After)
     };
-    futures::stream::iter(crashes)
-        .map(run)
-        .buffer_unordered(6)
-        .try_collect()
-        .await
+    let mut trap = next_trap();
+    let mut story = std::pin::pin!(story);
+    let mut kills = 0;
+    loop {
+        tokio::select! {
+            told = &mut story => return told.map(|()| kills),
+            sprung = trap.sprung(2 * PATIENCE) => drop(sprung?),
+        }
+        manager.kill();
+        kills += 1;
+        trap = next_trap();
+        manager.process().restart()?;
+    }
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn the_invariants_hold_wherever_the_manager_is_killed() -> Result<()> {
-    let writes = life(false, None).await?;
-    // The Secret: 2. The cluster: 4, and 2 at the cloud. The machine: 6, and 5 at the cloud.
-    assert_eq!(writes.len(), 19, "{writes:#?}");
-    sweep(false, &writes, 1..=writes.len()).await
+#[tokio::test]
+async fn a_cluster_and_its_machine_are_made_once_and_leave_nothing() -> Result<()> {
+    let world = &lagging_world().await?;
+    let story = async {
+        let spec = json!({"identityRef": {"name": "token"}, "network": {}});
+        let cluster = world.cluster("c", spec).await?;
+        let machine = control_plane(world.new_machine("m", "c", json!({})));
+        let ready = world.ready(&world.create(&machine).await?).await?;
+        let [balancer] = &world.cloud.balancers().await?[..] else {
+            panic!("expected one balancer");
+        };
+        assert_eq!(balancer.targets, [instance_id(&ready)]);
+        let endpoint = &world.get(&cluster.infra).await?["spec"]["controlPlaneEndpoint"];
+        assert_eq!(endpoint["port"], balancer.port);
+
+        change(world, &machine.infra, json!({"tags": {"a": "b"}})).await?;
+        until_calls(world, Operation::UpdateTags, 1).await?;
+        assert_eq!(world.cloud.calls(Operation::TerminateInstance).await?, 0);
+        world.delete(&cluster).await?;
+        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"namespace": world.ns, "name": "token"}});
+        let is_released = |now: &Value| now["metadata"].get("finalizers").is_none();
+        world.wait(&secret, "its release", is_released).await?;
+        Ok(())
+    };
+    let kills = under_kills(world, story).await?;
+    assert!(kills >= 22, "{kills} kills");
+
+    let network = |operation| [operation; 4];
+    let expected = [
+        &network(Operation::CreateNetwork)[..],
+        &[
+            Operation::CreateLoadBalancer,
+            Operation::CreateInstance,
+            Operation::Register,
+            Operation::UpdateTags,
+            Operation::Deregister,
+            Operation::TerminateInstance,
+            Operation::DeleteLoadBalancer,
+        ],
+        &network(Operation::DeleteNetwork),
+    ];
+    assert_eq!(cloud_changes(world).await?, expected.concat());
+    Ok(())
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn they_hold_for_a_network_too() -> Result<()> {
-    // A network and three subnets. Reads lag, so how often the deletes are repeated depends on timing.
-    let writes = life(true, None).await?;
-    let creates = (1..=writes.len()).filter(|number| writes[number - 1] == "POST /v1/networks");
-    let deletes =
-        (1..=writes.len()).filter(|number| writes[number - 1].starts_with("DELETE /v1/networks/"));
-    let numbers: Vec<_> = creates.chain(deletes.take(4)).collect();
-    assert_eq!(numbers.len(), 8, "{writes:#?}");
-    sweep(true, &writes, numbers.into_iter()).await
+#[tokio::test]
+#[ignore = "slow"]
+async fn a_pool_scales_rolls_and_goes_with_no_member_too_many() -> Result<()> {
+    let world = &lagging_world().await?;
+    let story = async {
+        let spec = json!({"identityRef": {"name": "token"}});
+        world.cluster("c", spec).await?;
+        let pool = world.new_pool("p", "c", 1, json!({}));
+        let pool = world.create(&pool).await?;
+        let one = settled(world, &pool, 1, |_| true).await?;
+        let two = scale(world, &pool, 2).await?;
+        assert!(two.is_superset(&one), "a member was replaced");
+        let old = scale(world, &pool, 1).await?;
+        assert!(two.is_superset(&old), "both members were retired");
+        change(world, &pool.infra, json!({"template": {"diskGiB": 30}})).await?;
+        settled(world, &pool, 1, |id| !old.contains(id)).await?;
+        world.delete(&pool).await
+    };
+    let kills = under_kills(world, story).await?;
+    assert!(kills >= 25, "{kills} kills");
+    let cloud = &world.cloud;
+    assert!(cloud.groups().await?.is_empty() && cloud.instances().await?.is_empty());
+    assert_eq!(cloud.changes(Operation::CreateGroup).await?, 1);
+    assert_eq!(cloud.api.instances(&[]).await?.len(), 3);
+    Ok(())
 }

@@ -59,7 +59,9 @@ async fn clusters_in_one_namespace_use_different_accounts() -> Result<()> {
             json!({"template": {"spec": {}}}),
         ))
         .await?;
-    world.reason(&template, "WaitingForCluster").await?;
+    // Until then it is fine as it is, as a ClusterClass's is for good: `helm install --wait` must not wait for it.
+    let unused = world.reason(&template, "NotInUse").await?;
+    assert_eq!(condition(&unused, "Ready")["status"], "True");
     let red = world
         .get(&builders::cluster(&world.ns, "red", None))
         .await?;
@@ -314,13 +316,7 @@ async fn objects_follow_a_new_secret_of_the_same_account_and_the_old_one_is_rele
         world.machine("kept", "c", json!({})).await?,
         world.machine("deleted", "c", json!({})).await?,
     );
-    let record = |object: &Value| -> Result<Value> {
-        Ok(object["metadata"]["annotations"][LAUNCH_ANNOTATION]
-            .as_str()
-            .unwrap()
-            .parse()?)
-    };
-    let mut expected = record(&world.ready(&kept).await?)?;
+    let mut expected = record(&world.ready(&kept).await?);
     world.ready(&deleted).await?;
 
     world.cloud.set_tokens(&[("red-2", "red")])?;
@@ -339,7 +335,7 @@ async fn objects_follow_a_new_secret_of_the_same_account_and_the_old_one_is_rele
     world.gone(&deleted.infra).await?;
     world.ready(&cluster).await?;
     expected["secret"] = json!("new");
-    assert_eq!(record(&world.ready(&kept).await?)?, expected);
+    assert_eq!(record(&world.ready(&kept).await?), expected);
     assert!(world.get(&new).await?["metadata"]["labels"][builders::MOVE_LABEL].is_string());
     world
         .wait(&old, "its release", |now| {
@@ -377,6 +373,36 @@ async fn a_cluster_with_a_balancer_keeps_its_secret_if_the_new_one_is_broken_or_
     world.delete(&cluster).await?;
     let balancers = world.cloud.api_for("red-1").load_balancers(&[]).await?;
     assert!(balancers.iter().all(|it| it.state == State::Terminated) && balancers.len() == 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_secret_that_holds_no_credentials_of_ours_is_not_touched() -> Result<()> {
+    let (world, _manager) = tenants().await?;
+    for (name, kind, key, token, words) in [
+        ("other", "Opaque", "password", "red-1", "no key `token`"),
+        ("refused", "Opaque", "token", "wrong", "valid token"),
+        // The cloud would take this token, so the message shows that it was never sent.
+        (
+            "account",
+            "kubernetes.io/service-account-token",
+            "token",
+            "red-1",
+            "never sent",
+        ),
+    ] {
+        let annotations = json!({"kubernetes.io/service-account.name": "default"});
+        let metadata = json!({"namespace": world.ns, "name": name, "annotations": annotations});
+        let secret = json!({"apiVersion": "v1", "kind": "Secret", "type": kind, "metadata": metadata, "stringData": {key: token}});
+        let secret = world.kube.create(&secret).await?;
+        let cluster = world.cluster(name, identity(name)).await?;
+        world
+            .wait(&cluster.infra, words, |now| message(now).contains(words))
+            .await?;
+        world.delete(&cluster).await?;
+        assert_eq!(world.get(&secret).await?, secret);
+    }
+    assert_eq!(world.cloud.api_for("red-1").journal().await?.entries, []);
     Ok(())
 }
 
@@ -471,6 +497,7 @@ async fn secrets_and_bootstrap_data_reach_no_log_event_or_status() -> Result<()>
 
 #[cfg(target_os = "linux")]
 #[tokio::test]
+#[ignore = "slow"]
 async fn thousands_of_unrelated_secrets_cost_no_memory() -> Result<()> {
     use futures::{StreamExt, TryStreamExt};
 

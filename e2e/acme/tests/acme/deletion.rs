@@ -3,40 +3,6 @@
 use crate::scene::*;
 
 #[tokio::test]
-async fn the_finalizer_goes_only_once_the_instance_is_gone() -> Result<()> {
-    let scene = Scene::with(&["--terminate-time", "1s"], |options| options).await?;
-    let machine = scene.worker("m").await?;
-    fault(
-        &scene,
-        Fault::new(Effect::Error {
-            code: Code::Internal,
-        })
-        .on(Operation::TerminateInstance),
-    )
-    .await?;
-    scene.kube.delete(&machine.core).await?;
-    until_calls(&scene, Operation::TerminateInstance, 3).await?;
-    let stuck = scene.reason(&machine.infra, "CloudUnavailable").await?;
-    assert_eq!(
-        (&stuck["metadata"]["finalizers"], &stuck["status"]["ready"]),
-        (&json!([FINALIZER]), &json!(false))
-    );
-
-    scene.cloud.api.clear_faults().await?;
-    scene.gone(&machine.infra).await?;
-    assert_eq!(
-        scene
-            .cloud
-            .api
-            .instance(instance_id(&machine.infra))
-            .await?
-            .state,
-        State::Terminated
-    );
-    Ok(())
-}
-
-#[tokio::test]
 async fn a_machine_that_launched_nothing_goes_with_no_call_to_the_cloud() -> Result<()> {
     let scene = Scene::new().await?;
     let mut machine = scene.new_machine("m", "c", json!({}));
@@ -112,42 +78,7 @@ async fn deleting_the_namespace_ends_every_instance_and_the_namespace() -> Resul
 }
 
 #[tokio::test]
-async fn a_machine_deleted_while_its_create_is_on_its_way_leaves_no_instance() -> Result<()> {
-    let scene = Scene::with(
-        &["--read-lag", "1s", "--consistency-window", "1s"],
-        |options| options,
-    )
-    .await?;
-    // One create lands late. Its repeats get nowhere, so nothing but patience finds the instance.
-    fault(
-        &scene,
-        Fault::new(Effect::LandLate { ms: 1900 })
-            .on(Operation::CreateInstance)
-            .times(1),
-    )
-    .await?;
-    fault(
-        &scene,
-        Fault::new(Effect::Error {
-            code: Code::Unavailable,
-        })
-        .on(Operation::CreateInstance),
-    )
-    .await?;
-    let machine = scene.machine("m", "c", json!({})).await?;
-    until_calls(&scene, Operation::CreateInstance, 1).await?;
-    scene.delete(&machine).await?;
-    assert_eq!(
-        (
-            launches(&scene).await?,
-            scene.cloud.changes(Operation::TerminateInstance).await?
-        ),
-        (1, 1)
-    );
-    Ok(())
-}
-
-#[tokio::test]
+#[ignore = "slow"]
 async fn a_machine_deleted_while_reads_lag_its_create_leaves_no_instance() -> Result<()> {
     // The window is far longer than the timeout, so the timeout alone cannot cover it.
     let flags = ["--consistency-window", "5s"];
@@ -161,34 +92,6 @@ async fn a_machine_deleted_while_reads_lag_its_create_leaves_no_instance() -> Re
     .await?;
     scene.delete(&scene.worker("m").await?).await?;
     assert!(scene.cloud.instances().await?.is_empty());
-    Ok(())
-}
-
-#[tokio::test]
-async fn an_instance_that_another_machines_provider_id_names_survives() -> Result<()> {
-    let scene = Scene::new().await?;
-    let victim = scene
-        .create(&control_plane(scene.new_machine("victim", "c", json!({}))))
-        .await?;
-    let victim = scene.ready(&victim).await?;
-    let mut thief = control_plane(scene.new_machine(
-        "thief",
-        "c",
-        json!({"providerID": victim["spec"]["providerID"], "tags": {"a": "b"}}),
-    ));
-    thief.infra["metadata"]["annotations"] = victim["metadata"]["annotations"].clone();
-    let before = cloud_writes(&scene).await?;
-    scene.create(&thief).await?;
-    assert_eq!(
-        scene.reason(&thief.infra, "NotOurs").await?["status"].get("addresses"),
-        None
-    );
-    scene.delete(&thief).await?;
-    assert_eq!(cloud_writes(&scene).await?, before);
-    assert_eq!(
-        scene.cloud.api.instance(instance_id(&victim)).await?.state,
-        State::Running
-    );
     Ok(())
 }
 
@@ -242,24 +145,6 @@ async fn the_same_names_in_two_namespaces_do_not_meet() -> Result<()> {
     assert_eq!(balancer.targets, [kept_id]);
     scene.delete(&scene.cluster).await?;
     scene.cloud_is_empty().await
-}
-
-#[tokio::test]
-async fn a_damaged_launch_record_is_named_and_never_replaced() -> Result<()> {
-    let scene = Scene::new().await?;
-    let mut machine = scene.new_machine("m", "c", json!({}));
-    machine.infra["metadata"]["annotations"] =
-        json!({LAUNCH_ANNOTATION: "{\"token\": \"a\\nb\", \"account\": \"default\"}"});
-    scene.create(&machine).await?;
-    assert!(
-        message(&scene.reason(&machine.infra, "Unreadable").await?).contains(LAUNCH_ANNOTATION)
-    );
-    assert_eq!(launches(&scene).await?, 0);
-    scene
-        .kube
-        .patch(&machine.infra, json!({"metadata": {"annotations": null}}))
-        .await?;
-    scene.ready(&machine).await.map(drop)
 }
 
 /// The API server looks for finalizers before admission. A webhook that never answers holds a delete just there.

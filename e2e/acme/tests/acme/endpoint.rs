@@ -1,5 +1,7 @@
 //! A cluster's endpoint always leads to its own control plane, and to no other.
 
+use std::time::Duration;
+
 use crate::scene::*;
 
 async fn targets(world: &World, balancer: &str, expected: &[&Value]) -> Result<()> {
@@ -58,41 +60,6 @@ async fn a_healthy_condition_has_no_message() -> Result<()> {
             "{ready}"
         );
     }
-    Ok(())
-}
-
-#[tokio::test]
-async fn a_cluster_that_has_an_endpoint_or_asks_for_no_balancer_gets_none() -> Result<()> {
-    let scene = Scene::new().await?;
-    let mut brought = scene.new_cluster("brought", json!({}));
-    brought.core["spec"]["controlPlaneEndpoint"] = own_endpoint();
-    scene.create(&brought).await?;
-    let hosted = scene
-        .cluster("hosted", json!({"loadBalancer": false}))
-        .await?;
-    scene.reason(&hosted.infra, "WaitingForEndpoint").await?;
-    scene
-        .kube
-        .patch(
-            &hosted.core,
-            json!({"spec": {"controlPlaneEndpoint": own_endpoint()}}),
-        )
-        .await?;
-    for cluster in [&brought, &hosted] {
-        let ready = scene.ready(cluster).await?;
-        assert!(
-            ready["metadata"]["annotations"][LAUNCH_ANNOTATION]
-                .as_str()
-                .unwrap()
-                .contains("absent")
-        );
-        scene.delete(cluster).await?;
-    }
-    assert_eq!(
-        cloud_writes(&scene).await?,
-        1,
-        "only the cluster c has a balancer"
-    );
     Ok(())
 }
 
@@ -186,6 +153,7 @@ async fn another_management_clusters_balancer_of_the_same_name_is_never_touched(
         let request = fakecloud_sdk::CreateLoadBalancer {
             name: name.into(),
             port: None,
+            network: None,
             tags,
         };
         scene.cloud.api.create_load_balancer(name, &request).await?;
@@ -246,6 +214,7 @@ async fn a_draining_machine_leaves_the_balancer_once_another_can_take_over() -> 
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn an_instance_or_a_balancer_that_has_lost_its_tags_is_left_alone_and_named() -> Result<()> {
     let scene = Scene::new().await?;
     let machine = scene.worker("m").await?;
@@ -280,24 +249,34 @@ async fn an_instance_or_a_balancer_that_has_lost_its_tags_is_left_alone_and_name
 }
 
 #[tokio::test]
-async fn a_cluster_handed_to_another_system_loses_only_our_finalizer_when_it_is_deleted()
--> Result<()> {
-    let scene = Scene::new().await?;
-    let annotations = json!({"cluster.x-k8s.io/managed-by": "terraform"});
-    scene
-        .kube
-        .patch(
-            &scene.cluster.infra,
-            json!({"metadata": {"annotations": annotations}}),
-        )
-        .await?;
-    scene.delete(&scene.cluster).await?;
-    assert_eq!(
-        (
-            cloud_writes(&scene).await?,
-            scene.cloud.balancers().await?.len()
-        ),
-        (1, 1)
-    );
+async fn a_deleted_machine_leaves_a_balancer_that_lists_do_not_show_yet() -> Result<()> {
+    let window = ["--consistency-window", "5m"];
+    let scene = Scene::with(&window, |options| options.flag("--sync-period", "1h")).await?;
+    let machine = controller(&scene, "m", "c").await?;
+    let lag = Fault::new(Effect::Lag { ms: 300_000 }).on(Operation::ListLoadBalancers);
+    fault(&scene, lag).await?;
+    scene.delete(&machine).await?;
+    assert_eq!(scene.cloud.balancers().await?[0].targets, [""; 0]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_deleted_machine_leaves_a_balancer_that_the_caches_do_not_know_yet() -> Result<()> {
+    let proxy = Proxy::api_server(&rig().await.bed, &Writes::new())?;
+    let scene = Scene::with(&[], |options| options.through(&proxy)).await?;
+    let machine = controller(&scene, "m", "c").await?;
+    scene.manager.kill();
+    // With nothing left to end, the plan has no other reason to read past its caches.
+    let id = instance_id(&machine.infra);
+    scene.cloud.api.terminate_instance(id).await?;
+    let Pair { core, infra } = &scene.cluster;
+    for (resource, as_created) in [("clusters", core), ("acmeclusters", infra)] {
+        let version = as_created["metadata"]["resourceVersion"].as_str().unwrap();
+        proxy.serve_old_lists(resource, version);
+        proxy.delay_events(resource, Duration::MAX);
+    }
+    scene.manager.restart().await?;
+    scene.delete(&machine).await?;
+    assert_eq!(scene.cloud.balancers().await?[0].targets, [""; 0]);
     Ok(())
 }

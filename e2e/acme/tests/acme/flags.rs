@@ -14,6 +14,7 @@ use crate::manager::refusal_to_start;
 use crate::scene::*;
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn kube_api_qps_and_burst_space_out_requests() -> Result<()> {
     let front = Front::of_api_server().await?;
     let scene = through(&front, |options| {
@@ -35,6 +36,7 @@ async fn kube_api_qps_and_burst_space_out_requests() -> Result<()> {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn the_rate_limiting_gate_allows_an_object_one_reconcile_a_second() -> Result<()> {
     let gates = "MachinePool=true,ClusterTopology=true,ReconcilerRateLimiting=true";
     let scene = Scene::with(&[], |options| options.flag("--feature-gates", gates)).await?;

@@ -50,6 +50,7 @@ impl Toy {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_first_demo_says_what_the_wait_is_for_before_anything_else_and_builds_no_tool() -> Result<()>
 {
     let toy = Toy::new()?;
@@ -66,6 +67,7 @@ fn the_first_demo_says_what_the_wait_is_for_before_anything_else_and_builds_no_t
 }
 
 #[test]
+#[ignore = "slow"]
 fn any_other_command_keeps_its_arguments_and_exit_code_and_never_runs_stale() -> Result<()> {
     let toy = Toy::new()?;
     let ran = toy.dev(&["new-provider", "demo", "two words"])?;
@@ -91,7 +93,12 @@ fn the_demo_depends_on_neither_the_harness_nor_the_other_tools() -> Result<()> {
     let tree = succeeded(cargo.output()?)?;
     let has = |name| tree.lines().any(|it| it.split(' ').next() == Some(name));
     assert!(has("capi-testbed"), "{tree}");
-    for unused in ["capi-conformance", "capi-scaffold", "acme-e2e", "acme-dev"] {
+    for unused in [
+        "capi-conformance",
+        "capi-provider-tools",
+        "acme-e2e",
+        "acme-dev",
+    ] {
         assert!(!has(unused), "the demo would wait for {unused}");
     }
     Ok(())

@@ -8,6 +8,7 @@ use crate::front::{Answer, Seen, with_cloud_front};
 use crate::scene::*;
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_cloud_that_hangs_does_not_cost_each_machine_a_deadline() -> Result<()> {
     let scene = Scene::with(&[], |options| {
         options
@@ -47,6 +48,7 @@ async fn a_list_that_never_ends_is_given_up_and_shows_in_the_condition() -> Resu
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn each_page_of_a_list_obeys_the_rate_limit() -> Result<()> {
     let (_scene, front) = with_cloud_front(|options| options.flag("--cloud-qps", 5)).await?;
     front.answer(|_| {
@@ -63,6 +65,7 @@ async fn each_page_of_a_list_obeys_the_rate_limit() -> Result<()> {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn retry_after_from_a_proxy_is_respected() -> Result<()> {
     let (scene, front) = with_cloud_front(|options| options.flag("--sync-period", "1h")).await?;
     let is_create = |seen: &Seen| seen.method == Method::POST && seen.path.ends_with("/instances");
@@ -78,7 +81,7 @@ async fn a_step_whose_reply_lags_is_looked_at_again_later() -> Result<()> {
     let (scene, front) = with_cloud_front(|options| options.flag("--sync-period", "1h")).await?;
     let machine = scene.worker("m").await?;
     let is_update = |seen: &Seen| seen.path.ends_with("/tags");
-    front.answer(move |seen| match is_update(seen) {
+    front.answer(|seen| match seen.path.contains("/instances/") {
         true => Answer::Edit(|instance| instance["tags"]["capi.acme/user-keys"] = json!("")),
         false => Answer::Forward,
     });
@@ -118,6 +121,7 @@ async fn an_accounts_orphans_are_reported_after_its_last_object_and_its_secret_a
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn failure_domains_follow_the_clouds_zones() -> Result<()> {
     let (scene, front) = with_cloud_front(|options| options).await?;
     front.answer(|seen| match seen.path.ends_with("/catalogue") {

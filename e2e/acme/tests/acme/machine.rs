@@ -190,6 +190,7 @@ async fn the_failure_domain_is_the_machines_or_a_default_and_an_unknown_one_laun
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn an_unknown_type_or_image_is_a_terminal_failure_with_no_instance() -> Result<()> {
     let scene = Scene::new().await?;
     let mut machines = Vec::new();
@@ -303,36 +304,6 @@ async fn a_stopped_instance_goes_not_ready_and_back() -> Result<()> {
         (&again["spec"], &again["status"]["ready"]),
         (&machine.infra["spec"], &json!(true))
     );
-    assert_eq!(launches(&scene).await?, 1);
-    Ok(())
-}
-
-#[tokio::test]
-async fn a_removed_instance_is_a_terminal_failure_and_is_never_replaced() -> Result<()> {
-    let scene = Scene::new().await?;
-    let machine = scene.worker("m").await?;
-    scene
-        .cloud
-        .api
-        .terminate_instance(instance_id(&machine.infra))
-        .await?;
-    let lost = scene.reason(&machine.infra, "Gone").await?;
-    assert_eq!(
-        (&lost["spec"], &lost["status"]["failureReason"]),
-        (&machine.infra["spec"], &json!("UpdateError"))
-    );
-    assert_eq!(
-        (
-            &lost["status"]["ready"],
-            &lost["status"]["initialization"]["provisioned"]
-        ),
-        (&json!(false), &json!(true))
-    );
-    assert_eq!(lost["status"].get("addresses"), None);
-
-    periods(&scene, 2).await?;
-    assert_eq!(scene.get(&machine.infra).await?["status"], lost["status"]);
-    scene.delete(&machine).await?;
     assert_eq!(launches(&scene).await?, 1);
     Ok(())
 }

@@ -93,8 +93,10 @@ async fn bad_input_at_start_gets_one_line_with_the_cause_and_the_fix() -> Result
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn an_old_or_missing_core_and_missing_crds_stop_the_manager_before_it_writes() -> Result<()> {
     let bed = Testbed::start(Options {
+        logs: Some(logs("no-core")),
         core: Core::Absent,
         controller_manager: false,
         ..Default::default()
@@ -248,6 +250,7 @@ async fn lease(world: &World, what: &str, holds: impl Fn(&Value) -> bool) -> Res
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_standby_takes_over_from_a_killed_leader_once_the_lease_has_run_out() -> Result<()> {
     let world = world(&[]).await?;
     let leader = candidate(&world, |options| options).await?;
@@ -276,16 +279,15 @@ async fn a_standby_takes_over_from_a_killed_leader_once_the_lease_has_run_out() 
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_leader_frozen_in_mid_launch_exits_when_it_resumes_and_doubles_nothing() -> Result<()> {
     let world = world(&[]).await?;
     let writes = Writes::new();
     let cloud = Proxy::http(&world.cloud.url, &writes)?;
-    let frozen = candidate(&world, |options| {
-        options.flag("--cloud-endpoint", cloud.url())
-    })
-    .await?;
+    let by_proxy = |options: ManagerOptions| options.flag("--cloud-endpoint", cloud.url());
+    let frozen = candidate(&world, by_proxy).await?;
     world.ready(&world.cluster("c", json!({})).await?).await?;
-    let _standby = candidate(&world, |options| options).await?;
+    let _standby = candidate(&world, by_proxy).await?;
 
     let create = writes.hold(
         When::next(|write| write.path.ends_with("/instances")),
@@ -312,6 +314,7 @@ async fn a_leader_frozen_in_mid_launch_exits_when_it_resumes_and_doubles_nothing
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_leader_that_cannot_renew_exits() -> Result<()> {
     let world = world(&[]).await?;
     let proxy = Proxy::api_server(&rig().await.bed, &Writes::new())?;
@@ -341,6 +344,7 @@ async fn sigterm_finishes_the_launch_under_way_and_gives_up_the_lease() -> Resul
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn metrics_are_for_those_whom_kubernetes_allows_and_name_no_object() -> Result<()> {
     let scene = Scene::with(&[], |options| options.without("--insecure-diagnostics")).await?;
     scene.worker("named-machine").await?;

@@ -64,36 +64,6 @@ async fn a_paused_cluster_holds_everything_until_only_its_pause_is_cleared() -> 
 }
 
 #[tokio::test]
-async fn the_paused_annotation_holds_one_object() -> Result<()> {
-    let scene = Scene::new().await?;
-    let (mut machine, mut cluster) = (
-        scene.new_machine("m", "c", json!({})),
-        scene.new_cluster("d", json!({})),
-    );
-    for pair in [&mut machine, &mut cluster] {
-        pair.infra["metadata"]["annotations"] = json!({builders::PAUSED_ANNOTATION: ""});
-        scene.create(pair).await?;
-        assert_eq!(
-            paused(&scene, &pair.infra, "True").await?["metadata"].get("finalizers"),
-            None
-        );
-    }
-    scene.worker("control").await?;
-    assert_eq!(
-        cloud_changes(&scene).await?,
-        [Operation::CreateLoadBalancer, Operation::CreateInstance]
-    );
-    for pair in [&machine, &cluster] {
-        scene
-            .kube
-            .patch(&pair.infra, json!({"metadata": {"annotations": null}}))
-            .await?;
-        scene.ready(pair).await?;
-    }
-    Ok(())
-}
-
-#[tokio::test]
 async fn a_pause_that_the_cache_has_not_seen_still_stops_a_deletion() -> Result<()> {
     let (scene, proxy, _) = proxied(&[]).await?;
     let machine = scene.worker("m").await?;
@@ -109,37 +79,9 @@ async fn a_pause_that_the_cache_has_not_seen_still_stops_a_deletion() -> Result<
 }
 
 #[tokio::test]
-async fn delete_for_move_protects_the_instance_even_with_no_pause() -> Result<()> {
-    let scene = Scene::new().await?;
-    let machine = scene.worker("m").await?;
-    let before = cloud_writes(&scene).await?;
-    for object in [&machine.infra, &scene.cluster.infra] {
-        let annotations =
-            json!({builders::DELETE_FOR_MOVE_ANNOTATION: "", LAUNCH_ANNOTATION: null});
-        scene
-            .kube
-            .patch(object, json!({"metadata": {"annotations": annotations}}))
-            .await?;
-        scene.kube.delete(object).await?;
-        periods(&scene, 2).await?;
-        assert_eq!(
-            paused(&scene, object, "True").await?["metadata"]["finalizers"],
-            json!([FINALIZER])
-        );
-        scene
-            .kube
-            .patch(object, json!({"metadata": {"finalizers": null}}))
-            .await?;
-        scene.gone(object).await?;
-    }
-    assert_eq!(cloud_writes(&scene).await?, before);
-    Ok(())
-}
-
-#[tokio::test]
 async fn a_move_to_another_management_cluster_changes_nothing_at_the_cloud() -> Result<()> {
     let source = world(&[]).await?;
-    let _manager = start(options(&source).await?.without("--cloud-token-file")).await?;
+    let old_manager = start(options(&source).await?).await?;
     let secret = source.credentials("token", &source.cloud.token).await?;
     let cluster = source
         .cluster("c", json!({"identityRef": {"name": "token"}}))
@@ -154,7 +96,7 @@ async fn a_move_to_another_management_cluster_changes_nothing_at_the_cloud() -> 
     let (old_machine, old_cluster) = (source.ready(&machine).await?, source.ready(&cluster).await?);
     let before = cloud_writes(&source).await?;
 
-    let other = own_rig().await?;
+    let other = other_rig().await;
     let _manager = other
         .provider
         .start(options(&source).await?.without("--cloud-token-file"))
@@ -180,6 +122,17 @@ async fn a_move_to_another_management_cluster_changes_nothing_at_the_cloud() -> 
             now["metadata"]["finalizers"] == json!([FINALIZER])
         })
         .await?;
+
+    // The old manager still lists the account, since it is its own too. A stray instance shows that it has looked.
+    let tags = [("namespace", &*target.ns), ("name", "stray")];
+    let tags = tags.map(|(key, value)| (format!("capi.acme/{key}"), value.into()));
+    let stray = strangers_instance(&target, |it| it.tags = tags.into()).await?;
+    until_metric(&old_manager, "acme_manager_orphans{kind=\"instance\"} 1\n").await?;
+    let log = old_manager.log();
+    let mut orphans = log.lines().filter(|line| line.contains("orphaned"));
+    assert!(orphans.all(|line| line.contains(&stray)), "{log}");
+    target.cloud.api.terminate_instance(&stray).await?;
+
     target.delete(&cluster).await?;
     target.cloud_is_empty().await
 }

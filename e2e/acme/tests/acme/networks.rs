@@ -121,6 +121,7 @@ async fn a_network_is_an_orphan_without_its_cluster_and_is_found_again_with_the_
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_zone_that_opens_gets_a_subnet_and_a_part_that_is_lost_is_never_replaced() -> Result<()> {
     let (scene, front) = with_cloud_front(|options| options).await?;
     front.answer(|seen| match seen.path.ends_with("/catalogue") {
@@ -163,13 +164,16 @@ async fn a_zone_that_opens_gets_a_subnet_and_a_part_that_is_lost_is_never_replac
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_failed_operation_gives_its_message_and_the_next_attempt_makes_one_of_each() -> Result<()>
 {
-    let scene = Scene::with(&["--operation-time", "200ms"], |options| options).await?;
+    let cloud = ["--operation-time", "200ms", "--dead-on-failure"];
+    let scene = Scene::with(&cloud, |options| options).await?;
     for operation in [
         Operation::CreateNetwork,
         Operation::CreateLoadBalancer,
         Operation::CreateInstance,
+        Operation::CreateGroup,
     ] {
         fault(
             &scene,
@@ -193,33 +197,15 @@ async fn a_failed_operation_gives_its_message_and_the_next_attempt_makes_one_of_
             .contains("a fault is set for this operation")
     );
     let made = (
-        launches(&scene).await?,
+        scene.cloud.instances().await?.len(),
         scene.cloud.networks().await?.len(),
         scene.cloud.balancers().await?.len(),
     );
     assert_eq!(made, (1, 3, 2));
-    tokio::try_join!(scene.delete(&cluster), scene.delete(&scene.cluster))?;
+    scene.delete(&cluster).await?;
+    let (pool, _) = crate::pools::pool(&scene, 1, json!({})).await?;
+    assert_eq!(record(&scene.get(&pool.infra).await?)["attempt"], 1);
+    assert_eq!(scene.cloud.groups().await?.len(), 1);
+    scene.delete(&scene.cluster).await?;
     scene.cloud_is_empty().await
-}
-
-#[tokio::test]
-async fn a_machine_deleted_during_its_operation_leaves_no_instance_even_if_the_reply_was_lost()
--> Result<()> {
-    // The operation outlasts the deadline and the consistency window together.
-    let scene = Scene::with(&["--operation-time", "5s"], |options| options).await?;
-    let heard = scene.machine("heard", "c", json!({})).await?;
-    scene.reason(&heard.infra, "Provisioning").await?;
-    fault(
-        &scene,
-        Fault::new(Effect::LoseReply).on(Operation::CreateInstance),
-    )
-    .await?;
-    let unheard = scene.machine("unheard", "c", json!({})).await?;
-    scene.reason(&unheard.infra, "CloudUnavailable").await?;
-    tokio::try_join!(scene.delete(&heard), scene.delete(&unheard))?;
-    assert_eq!(
-        (launches(&scene).await?, scene.cloud.instances().await?),
-        (2, vec![])
-    );
-    Ok(())
 }

@@ -1,7 +1,8 @@
 //! What ships: the manifests, the release and the reference pages.
 
-mod clusterctl;
+mod images;
 mod kind;
+mod real_capi;
 mod templates;
 mod upstream;
 
@@ -11,16 +12,20 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use acme_dev::{archive, dist, notices, reference};
+use acme_dev::{VERSION, acme, archive, notices, reference};
 use acme_e2e::root;
 use anyhow::Context;
+use capi_provider_tools::dist;
 use capi_testbed::manifest::{self, Manifest, Variables};
-use capi_testbed::{Profile, Program, Scratch, build_binaries, free_port};
+use capi_testbed::{Profile, Scratch, build_binaries};
 
 use crate::scene::*;
 
+const ENDPOINT: &str = "https://cloud.example.com";
+
 fn read(path: impl AsRef<Path>) -> Result<Vec<Manifest>> {
-    Ok(manifest::read(root().join(path), &Variables::strict())?)
+    let variables = Variables::strict().set("ACME_CLOUD_ENDPOINT", ENDPOINT);
+    Ok(manifest::read(root().join(path), &variables)?)
 }
 
 fn find<'a>(objects: &'a [Manifest], kind: &str, name: &str) -> &'a Value {
@@ -81,7 +86,7 @@ async fn the_pods_of_both_deployments_are_admitted_under_restricted_pod_security
     for object in &cloud {
         kube.apply(&object.value).await?;
     }
-    let provider = read("deploy/infrastructure-components.yaml")?;
+    let provider = acme_e2e::rig::components()?;
     for deployment in [
         find(&cloud, "Deployment", "fakecloud"),
         find(&provider, "Deployment", "acme-manager"),
@@ -112,7 +117,7 @@ async fn the_pods_of_both_deployments_are_admitted_under_restricted_pod_security
 /// `clusterctl init --target-namespace` puts these labels on a namespace that others use.
 #[tokio::test]
 async fn the_providers_namespace_only_warns_about_pod_security() -> Result<()> {
-    let provider = read("deploy/infrastructure-components.yaml")?;
+    let provider = acme_e2e::rig::components()?;
     let mut namespace = find(&provider, "Namespace", "acme-system").clone();
     let labels = namespace["metadata"]["labels"].as_object().unwrap();
     let modes = labels
@@ -133,48 +138,41 @@ async fn the_providers_namespace_only_warns_about_pod_security() -> Result<()> {
     Ok(())
 }
 
-/// The components file of a new provider, my-cloud.
-fn generated_components(folder: &Path) -> Result<PathBuf> {
-    output(dev(["new-provider", "my-cloud", "--into"]).arg(folder))?;
-    Ok(folder.join("deploy").join(dist::COMPONENTS))
-}
-
 #[test]
-fn a_generated_provider_has_no_default_endpoint_for_an_upgrade_to_fall_back_to() -> Result<()> {
-    let scratch = Scratch::new()?;
-    let components = generated_components(scratch.path())?;
-    let error = format!("{:#}", read(&components).unwrap_err());
+fn there_is_no_default_endpoint_for_an_upgrade_to_fall_back_to() -> Result<()> {
+    let components = root().join("deploy").join(dist::COMPONENTS);
+    let error = manifest::read(&components, &Variables::strict()).unwrap_err();
+    let error = error.to_string();
     assert!(
-        error.contains("no value for MY_CLOUD_CLOUD_ENDPOINT;"),
+        error.contains("no value for ACME_CLOUD_ENDPOINT;"),
         "{error}"
     );
 
-    let variables = Variables::strict().set("MY_CLOUD_CLOUD_ENDPOINT", "https://cloud.example.com");
-    let objects = manifest::read(&components, &variables)?;
-    let arguments = &container(&objects, "my-cloud-manager")["args"];
+    let objects = read(&components)?;
+    let arguments = &container(&objects, "acme-manager")["args"];
     assert!(
-        words(arguments).any(|word| word == "--cloud-endpoint=https://cloud.example.com"),
+        words(arguments).any(|word| word == format!("--cloud-endpoint={ENDPOINT}")),
         "{arguments}"
     );
     Ok(())
 }
 
 #[test]
-fn the_managers_default_endpoint_is_the_clouds_service() -> Result<()> {
-    let (provider, cloud) = (
-        read("deploy/infrastructure-components.yaml")?,
-        read("deploy/fakecloud.yaml")?,
-    );
+fn the_endpoint_that_kind_gives_the_manager_is_the_clouds_service() -> Result<()> {
+    let laptop = kind::Laptop::with(&kind::PROGRAMS)?;
+    output(&mut laptop.kind(&[]))?;
+    let config = read(laptop.folder().join("clusterctl.yaml"))?.remove(0);
+
+    let cloud = read("deploy/fakecloud.yaml")?;
     let service = find(&cloud, "Service", "fakecloud");
     let (namespace, port) = (
         service["metadata"]["namespace"].as_str().unwrap(),
         &service["spec"]["ports"][0],
     );
-    let endpoint = format!(
-        "--cloud-endpoint=http://fakecloud.{namespace}.svc:{}",
-        port["port"]
+    assert_eq!(
+        config.text("/ACME_CLOUD_ENDPOINT"),
+        format!("http://fakecloud.{namespace}.svc:{}", port["port"])
     );
-    assert!(words(&container(&provider, "acme-manager")["args"]).any(|word| word == endpoint));
 
     let served = &container(&cloud, "fakecloud")["ports"][0];
     assert_eq!(port["targetPort"], served["name"]);
@@ -184,55 +182,8 @@ fn the_managers_default_endpoint_is_the_clouds_service() -> Result<()> {
     for name in ["fakecloud", "balancers"] {
         assert_eq!(&find(&cloud, "Service", name)["spec"]["selector"], labels);
     }
-    Ok(())
-}
-
-#[tokio::test]
-async fn the_cloud_run_as_its_deployment_says_passes_its_probe_and_advertises_its_headless_service()
--> Result<()> {
-    let (rig, cloud, scratch, port) = (
-        rig().await,
-        read("deploy/fakecloud.yaml")?,
-        Scratch::new()?,
-        free_port()?,
-    );
-    let container = container(&cloud, "fakecloud");
-    let (program, variable) = (
-        container["command"][0].as_str().unwrap(),
-        container["env"][0]["name"].as_str().unwrap(),
-    );
-    let (program, tokens) = (rig.program(program)?, scratch.write("tokens", "a-token\n")?);
-    let on_loopback = |word: &str| {
-        word.replace("[::]", "127.0.0.1")
-            .replace("=::", "=127.0.0.1")
-            .replace(":8080", &format!(":{port}"))
-    };
-    let serve = Program::new(&program)
-        .args(words(&container["args"]).map(on_loopback))
-        .env(variable, &tokens);
-    let process = rig.bed.spawn("fakecloud", serve)?;
-    process.wait_for_port(port, PATIENCE).await?;
-
-    let url = format!("http://127.0.0.1:{port}");
-    let probe = format!(
-        "{url}{}",
-        container["readinessProbe"]["httpGet"]["path"]
-            .as_str()
-            .unwrap()
-    );
-    assert_eq!(
-        reqwest::Client::builder()
-            .no_proxy()
-            .build()?
-            .get(probe)
-            .send()
-            .await?
-            .status(),
-        200
-    );
-    let create = ["--endpoint", &url, "load-balancers", "create", "api"];
-    let created = output(Command::new(program).args(create).env(variable, tokens))?;
-    assert!(created.contains("balancers.fakecloud.svc"), "{created}");
+    let host = "--balancer-host=balancers.fakecloud.svc";
+    assert!(words(&container(&cloud, "fakecloud")["args"]).any(|word| word == host));
     assert_eq!(
         find(&cloud, "Service", "balancers")["spec"]["clusterIP"],
         "None"
@@ -241,12 +192,44 @@ async fn the_cloud_run_as_its_deployment_says_passes_its_probe_and_advertises_it
 }
 
 #[test]
+fn a_release_keeps_the_users_settings_for_clusterctl() -> Result<()> {
+    let scratch = Scratch::new()?;
+    let theirs = "\u{feff}ACME_CLOUD_ENDPOINT: https://a.example.com\r\nGATE: 'true'\r\nproviders:\r\n\
+        - {name: acme, type: InfrastructureProvider, url: /old}\r\n- {name: acme, type: IPAMProvider, url: /other}\r\n";
+    let path = scratch.write("clusterctl.yaml", theirs)?;
+    dist::repository(&acme(), scratch.path(), None)?;
+    let config = Value::from(dist::read_config(&path)?);
+    assert_eq!(
+        [&config["ACME_CLOUD_ENDPOINT"], &config["GATE"]],
+        ["https://a.example.com", "true"]
+    );
+    let [ours, other] = &config["providers"].as_array().unwrap()[..] else {
+        panic!("{config}")
+    };
+    assert!(ours["url"].as_str().unwrap().ends_with(dist::COMPONENTS));
+    assert_eq!(other["url"], "/other");
+
+    // A file that is right is not written, and one that cannot be read is not written over.
+    let commented = fs::read_to_string(&path)? + "# Mine.\n";
+    for (text, is_read) in [
+        (&*commented, true),
+        ("providers: 3", false),
+        ("a: [", false),
+    ] {
+        fs::write(&path, text)?;
+        assert_eq!(
+            dist::repository(&acme(), scratch.path(), None).is_ok(),
+            is_read
+        );
+        assert_eq!(fs::read_to_string(&path)?, text);
+    }
+    Ok(())
+}
+
+#[test]
 fn a_release_has_the_version_in_its_images_and_its_metadata_and_nothing_left_over() -> Result<()> {
     let scratch = Scratch::new()?;
-    let release = scratch
-        .path()
-        .join("infrastructure-acme")
-        .join(dist::VERSION);
+    let release = scratch.path().join("infrastructure-acme").join(VERSION);
     fs::create_dir_all(&release)?;
     fs::write(release.join("cluster-template-removed.yaml"), "")?;
     output(dev(["dist", "--no-archive", "--out"]).arg(scratch.path()))?;
@@ -258,12 +241,11 @@ fn a_release_has_the_version_in_its_images_and_its_metadata_and_nothing_left_ove
         (dist::COMPONENTS, "acme-manager"),
         ("fakecloud.yaml", "fakecloud"),
     ] {
-        let image = format!("example.com/acme/{name}:{}", dist::VERSION);
+        let image = format!("example.com/acme/{name}:{}", VERSION);
         assert_eq!(container(&read(release.join(file))?, name)["image"], image);
     }
     let series = read(release.join("metadata.yaml"))?.remove(0).value["releaseSeries"].take();
-    let is_ours =
-        |it: &Value| dist::VERSION.starts_with(&format!("v{}.{}.", it["major"], it["minor"]));
+    let is_ours = |it: &Value| VERSION.starts_with(&format!("v{}.{}.", it["major"], it["minor"]));
     assert!(
         series.as_array().unwrap().iter().any(is_ours),
         "add this version to deploy/metadata.yaml"
@@ -282,7 +264,7 @@ fn an_image_that_clusterctl_would_refuse_is_refused_and_the_last_release_stays()
     let digest = format!("example.com/a@sha256:{}", "0".repeat(64));
     for image in ["localhost:5000/a/b:c", &digest] {
         let components =
-            dist::repository(root(), scratch.path(), Some(image))?.join(dist::COMPONENTS);
+            dist::repository(&acme(), scratch.path(), Some(image))?.join(dist::COMPONENTS);
         for bad in [
             "",
             "manager:v1",
@@ -291,7 +273,7 @@ fn an_image_that_clusterctl_would_refuse_is_refused_and_the_last_release_stays()
             "example.com/a b",
             "example.com/a\nb: c",
         ] {
-            let error = dist::repository(root(), scratch.path(), Some(bad))
+            let error = dist::repository(&acme(), scratch.path(), Some(bad))
                 .unwrap_err()
                 .to_string();
             assert!(error.contains("give its whole name"), "{error}");
@@ -314,10 +296,10 @@ fn a_manifest_gets_its_image_however_it_was_saved() -> Result<()> {
         " a.b:5000/c:dev ",
     ] {
         let text = format!("\u{feff}# image: none\r\nspec:\r\n  - image: {old}\r\n    name: c\r\n");
-        let new: Value = serde_saphyr::from_str(&dist::with_image(&text, None)?)?;
+        let new: Value = serde_saphyr::from_str(&dist::with_image(&text, None, VERSION)?)?;
         assert_eq!(
             new,
-            json!({"spec": [{"image": format!("a.b:5000/c:{}", dist::VERSION), "name": "c"}]})
+            json!({"spec": [{"image": format!("a.b:5000/c:{}", VERSION), "name": "c"}]})
         );
     }
     Ok(())
@@ -388,7 +370,8 @@ fn a_reference_page_shows_help_as_text_and_a_global_flag_once() {
         clap::Command::new("x")
             .arg(flag)
             .subcommand(clap::Command::new("y")),
-    );
+    )
+    .unwrap();
     let (_, page) = pages
         .iter()
         .find(|(path, _)| path.ends_with("x.md"))

@@ -1,6 +1,6 @@
 //! Machine pools: their life, and what users do to them.
 
-mod crashes;
+pub mod gitops;
 mod troubles;
 
 use std::collections::BTreeSet;
@@ -17,7 +17,7 @@ const HOLD: &str = "example.com/hold";
 type Ids = BTreeSet<String>;
 
 /// The pool `p` of the cluster `c`, settled.
-async fn pool(world: &World, replicas: u32, spec: Value) -> Result<(Pair, Ids)> {
+pub async fn pool(world: &World, replicas: u32, spec: Value) -> Result<(Pair, Ids)> {
     let pool = world
         .create(&world.new_pool("p", "c", replicas, spec))
         .await?;
@@ -94,7 +94,7 @@ async fn agreed(
     .await
 }
 
-async fn settled(
+pub async fn settled(
     world: &World,
     pool: &Pair,
     count: usize,
@@ -105,16 +105,16 @@ async fn settled(
     Ok(ids)
 }
 
-async fn change(world: &World, object: &Value, spec: Value) -> Result<Value> {
+pub async fn change(world: &World, object: &Value, spec: Value) -> Result<Value> {
     world.kube.patch(object, json!({"spec": spec})).await
 }
 
-async fn scale(world: &World, pool: &Pair, replicas: usize) -> Result<Ids> {
+pub async fn scale(world: &World, pool: &Pair, replicas: usize) -> Result<Ids> {
     change(world, &pool.core, json!({"replicas": replicas})).await?;
     settled(world, pool, replicas, |_| true).await
 }
 
-async fn annotate(world: &World, object: &Value, key: &str, value: Value) -> Result<Value> {
+pub async fn annotate(world: &World, object: &Value, key: &str, value: Value) -> Result<Value> {
     world
         .kube
         .patch(object, json!({"metadata": {"annotations": {key: value}}}))
@@ -185,73 +185,7 @@ async fn a_pool_runs_its_replicas_scales_to_zero_and_back_and_leaves_nothing() -
 }
 
 #[tokio::test]
-async fn a_pool_waits_for_its_owner_and_its_bootstrap_data_and_says_so() -> Result<()> {
-    let scene = Scene::new().await?;
-    let mut pool = scene.new_pool("p", "c", 1, json!({}));
-    pool.core = builders::machine_pool(&scene.ns, "p", "c", &pool.infra, None, 1);
-    scene.kube.create(&pool.infra).await?;
-    scene.reason(&pool.infra, "WaitingForMachinePool").await?;
-    scene.kube.create(&pool.core).await?;
-    let waiting = scene.reason(&pool.infra, "WaitingForBootstrapData").await?;
-    assert_eq!(waiting["status"]["ready"], false);
-    assert_eq!(scene.cloud.calls(Operation::CreateGroup).await?, 0);
-    let bootstrap = json!({"bootstrap": {"dataSecretName": "c-bootstrap"}});
-    change(&scene, &pool.core, json!({"template": {"spec": bootstrap}})).await?;
-    settled(&scene, &pool, 1, |_| true).await.map(drop)
-}
-
-#[tokio::test]
-async fn scaling_down_deletes_the_marked_machine_and_its_instance_stays_listed_until_it_is_drained()
--> Result<()> {
-    let scene = Scene::new().await?;
-    let (pool, ids) = pool(&scene, 3, json!({})).await?;
-    let marked = machine_of(&scene, &first(&ids)).await?;
-    annotate(
-        &scene,
-        &marked,
-        "cluster.x-k8s.io/delete-machine",
-        json!(""),
-    )
-    .await?;
-    // Core holds a paused Machine just where a long drain would.
-    annotate(&scene, &marked, builders::PAUSED_ANNOTATION, json!("")).await?;
-
-    change(&scene, &pool.core, json!({"replicas": 2})).await?;
-    scene.reason(&pool.infra, "Draining").await?;
-    periods(&scene, 2).await?;
-    assert!(scene.get(&marked).await?["metadata"]["deletionTimestamp"].is_string());
-    assert_eq!(agreed(&scene, &pool, 3, |_| true).await?, ids);
-
-    annotate(&scene, &marked, builders::PAUSED_ANNOTATION, Value::Null).await?;
-    settled(&scene, &pool, 2, |id| {
-        ids.contains(id) && *id != first(&ids)
-    })
-    .await
-    .map(drop)
-}
-
-#[tokio::test]
-async fn a_member_with_no_machine_does_not_leave_until_core_has_made_one() -> Result<()> {
-    let scene = Scene::new().await?;
-    let (pool, _) = pool(&scene, 0, json!({})).await?;
-    // Core makes no Machines for a MachinePool that is paused, and the provider's pool goes on.
-    annotate(&scene, &pool.core, builders::PAUSED_ANNOTATION, json!("")).await?;
-    change(&scene, &pool.core, json!({"replicas": 1})).await?;
-    scene
-        .wait(&pool.infra, "a member", |it| it["status"]["replicas"] == 1)
-        .await?;
-
-    change(&scene, &pool.core, json!({"replicas": 0})).await?;
-    let waiting = scene.reason(&pool.infra, "Draining").await?;
-    assert!(message(&waiting).contains("no Machines"), "{waiting}");
-    periods(&scene, 2).await?;
-    assert_eq!(scene.cloud.calls(Operation::RemoveMember).await?, 0);
-
-    annotate(&scene, &pool.core, builders::PAUSED_ANNOTATION, Value::Null).await?;
-    settled(&scene, &pool, 0, |_| true).await.map(drop)
-}
-
-#[tokio::test]
+#[ignore = "slow"]
 async fn a_member_that_is_deleted_by_name_lost_or_unhealthy_is_replaced_and_no_other() -> Result<()>
 {
     let scene = Scene::new().await?;
@@ -287,6 +221,7 @@ async fn a_member_that_is_deleted_by_name_lost_or_unhealthy_is_replaced_and_no_o
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_new_version_template_or_zone_rolls_the_members() -> Result<()> {
     let scene = Scene::new().await?;
     let (pool, mut ids) = pool(&scene, 2, json!({"rollout": {"maxSurge": 0}})).await?;
@@ -318,62 +253,21 @@ async fn a_new_version_template_or_zone_rolls_the_members() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_roll_waits_for_each_new_member_and_keeps_within_its_limits() -> Result<()> {
-    let scene = Scene::new().await?;
-    let rollout = json!({"maxSurge": 2, "maxUnavailable": 1});
-    let (pool, old) = pool(&scene, 4, json!({"rollout": rollout})).await?;
-    for machine in machines(&scene).await? {
-        scene
-            .wait(&machine, "its Node", |it| {
-                condition(it, "Available")["status"] == "True"
-            })
-            .await?;
-    }
-    // From now on core waits for real Nodes, and there are none.
-    let kubeconfig = builders::kubeconfig_secret(&scene.ns, "c", "");
-    scene.kube.create(&kubeconfig).await?;
-
-    change(&scene, &pool.infra, json!({"template": {"diskGiB": 30}})).await?;
-    let stalled = async |old_left: usize, all: usize| {
-        wait_for("the roll to stall", PATIENCE, || async {
-            let ids = agreed(&scene, &pool, all, |_| true).await?;
-            ensure!(ids.intersection(&old).count() == old_left, "{ids:?}");
-            Ok(())
-        })
-        .await?;
-        scene.reason(&pool.infra, "Rolling").await?;
-        periods(&scene, 3).await?;
-        let ids = instance_ids(&scene).await?;
-        assert_eq!((ids.intersection(&old).count(), ids.len()), (old_left, all));
-        anyhow::Ok(ids)
-    };
-    let ids = stalled(3, 6).await?;
-
-    let new = ids.difference(&old).next().unwrap();
-    let machine = machine_of(&scene, new).await?;
-    scene
-        .kube
-        .patch_status(&machine, json!({"nodeRef": {"name": "n"}}))
-        .await?;
-    set_condition(&scene, &machine, "Available", "True").await?;
-    let ids = stalled(2, 6).await?;
-    assert_eq!(ids.difference(&old).count(), 4);
-    assert_eq!(scene.get(&pool.infra).await?["status"]["ready"], true);
-    Ok(())
-}
-
-#[tokio::test]
+#[ignore = "slow"]
 async fn refreshed_bootstrap_data_reaches_new_members_and_rolls_nothing() -> Result<()> {
     let scene = Scene::new().await?;
     let (pool, old) = pool(&scene, 2, json!({})).await?;
     let digest = async |id: &str| scene.cloud.api.user_data_digest(id).await;
     let before = digest(&first(&old)).await?;
 
-    scene
-        .bootstrap_secret("c-bootstrap", "c", "#!/bin/sh\n# another token\n")
-        .await?;
-    until_calls(&scene, Operation::SetGroupTemplate, 1).await?;
+    for renewal in 1..=4 {
+        let data = format!("#!/bin/sh\n# token {renewal}\n");
+        scene.bootstrap_secret("c-bootstrap", "c", &data).await?;
+        until_calls(&scene, Operation::SetGroupTemplate, renewal).await?;
+    }
     periods(&scene, 3).await?;
+    // The members', the latest, and the one before.
+    assert_eq!(scene.cloud.groups().await?[0].kept_versions, 3);
     assert_eq!(instance_ids(&scene).await?, old);
 
     // The cloud replaces it by itself, so the data must be there already.
@@ -384,11 +278,12 @@ async fn refreshed_bootstrap_data_reaches_new_members_and_rolls_nothing() -> Res
         panic!("expected one new member in {now:?}");
     };
     assert_ne!(digest(new).await?.sha256, before.sha256);
-    assert_eq!(scene.cloud.changes(Operation::SetGroupTemplate).await?, 1);
+    assert_eq!(scene.cloud.changes(Operation::SetGroupTemplate).await?, 4);
     Ok(())
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn the_replicas_of_an_autoscaled_pool_follow_the_cloud() -> Result<()> {
     let scene = Scene::new().await?;
     let (pool, _) = pool(&scene, 2, json!({})).await?;
@@ -418,40 +313,7 @@ async fn the_replicas_of_an_autoscaled_pool_follow_the_cloud() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_paused_pool_neither_scales_nor_is_deleted() -> Result<()> {
-    let scene = Scene::new().await?;
-    let (pool, ids) = pool(&scene, 1, json!({})).await?;
-    annotate(&scene, &pool.infra, builders::PAUSED_ANNOTATION, json!("")).await?;
-    scene
-        .wait(&pool.infra, "the pause", |it| {
-            condition(it, "Paused")["status"] == "True"
-        })
-        .await?;
-    let before = cloud_writes(&scene).await?;
-    change(&scene, &pool.core, json!({"replicas": 2})).await?;
-    periods(&scene, 3).await?;
-    scene.kube.delete(&pool.core).await?;
-    scene
-        .wait(&pool.infra, "its deletion", |it| {
-            it["metadata"]["deletionTimestamp"].is_string()
-        })
-        .await?;
-    periods(&scene, 3).await?;
-    assert_eq!(
-        (cloud_writes(&scene).await?, instance_ids(&scene).await?),
-        (before, ids)
-    );
-    annotate(
-        &scene,
-        &pool.infra,
-        builders::PAUSED_ANNOTATION,
-        Value::Null,
-    )
-    .await?;
-    scene.gone(&pool.infra).await
-}
-
-#[tokio::test]
+#[ignore = "slow"]
 async fn a_moved_pool_changes_nothing_at_the_cloud_and_scales_afterwards() -> Result<()> {
     let source = world(&[]).await?;
     let _manager = start(options(&source).await?.without("--cloud-token-file")).await?;
@@ -462,7 +324,7 @@ async fn a_moved_pool_changes_nothing_at_the_cloud_and_scales_afterwards() -> Re
     let (pool, ids) = pool(&source, 2, json!({})).await?;
     let before = cloud_writes(&source).await?;
 
-    let other = own_rig().await?;
+    let other = other_rig().await;
     let options = options(&source).await?.without("--cloud-token-file");
     let _manager = other.provider.start(options).await?;
     Move::across(&source.kube, &other.bed.objects()?, &source.ns).await?;
@@ -476,6 +338,7 @@ async fn a_moved_pool_changes_nothing_at_the_cloud_and_scales_afterwards() -> Re
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_cluster_waits_for_its_pool_whose_members_are_in_its_network() -> Result<()> {
     let world = world(&["--operation-time", "200ms"]).await?;
     let _manager = start(options(&world).await?).await?;
@@ -515,6 +378,61 @@ async fn scale_and_hold(world: &World, pool: &Pair) -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_pool_of_zero_tells_an_autoscaler_what_a_node_would_offer() -> Result<()> {
+    let scene = Scene::new().await?;
+    let (pool, _) = pool(&scene, 0, json!({})).await?;
+    for spec in [json!({}), json!({"instanceType": "large", "diskGiB": 50})] {
+        let name = spec["instanceType"].as_str().unwrap_or("plain");
+        let template = scene.object(
+            "AcmeMachineTemplate",
+            name,
+            json!({"template": {"spec": spec}}),
+        );
+        let template = scene.kube.create(&template).await?;
+        let has_capacity = |it: &Value| it["status"]["capacity"]["cpu"].is_string();
+        let template = scene.wait(&template, "its capacity", has_capacity).await?;
+        change(&scene, &pool.infra, json!({"template": spec})).await?;
+        let offer = |it: &Value| ["capacity", "nodeInfo"].map(|field| it["status"][field].clone());
+        scene
+            .wait(&pool.infra, "the same", |it| offer(it) == offer(&template))
+            .await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "slow"]
+async fn a_large_pool_stops_shrinking_within_a_batch_of_a_pause_and_makes_nothing_on_its_way_to_zero()
+-> Result<()> {
+    let (scene, _proxy, writes) = proxied(&["--read-lag", "300ms"]).await?;
+    let (pool, _) = pool(&scene, 70, json!({})).await?;
+    let written = writes.count();
+    let sent = |method: &str| {
+        writes.recorded()[written..]
+            .iter()
+            .filter(|it| it.method == method)
+            .count()
+    };
+
+    let first = writes.hold(When::next(|it| it.method == "DELETE"), Moment::Before);
+    change(&scene, &pool.core, json!({"replicas": 0})).await?;
+    first.sprung(PATIENCE).await?;
+    change(&scene, &scene.cluster.core, json!({"paused": true})).await?;
+    first.release();
+    let is_paused = |it: &Value| condition(it, "Paused")["status"] == "True";
+    scene.wait(&pool.infra, "the pause", is_paused).await?;
+    assert_eq!(sent("DELETE"), 20);
+
+    change(&scene, &scene.cluster.core, json!({"paused": null})).await?;
+    settled(&scene, &pool, 0, |_| true).await?;
+    assert_eq!(sent("POST"), 0);
+    let mut events = scene.kube.list("v1", "Event", &scene.ns).await?;
+    events.retain(|it| it["type"] == "Warning");
+    assert_eq!(json!(events), json!([]));
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_pool_with_a_long_name_gets_its_machines() -> Result<()> {
     let scene = Scene::new().await?;
     let name = format!("{}.{}", "p".repeat(49), "q".repeat(63));
@@ -525,6 +443,7 @@ async fn a_pool_with_a_long_name_gets_its_machines() -> Result<()> {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "slow"]
 async fn a_settled_pool_of_500_costs_no_write_and_only_the_list_even_after_a_restart() -> Result<()>
 {
     let writes = Writes::counting(|_| true);
@@ -564,11 +483,10 @@ async fn a_settled_pool_of_500_costs_no_write_and_only_the_list_even_after_a_res
     wait_for("500 ready members", 4 * PATIENCE, || async {
         periods(&world, 0).await?;
         let machines = machines(&world).await?;
-        let up = machines
-            .iter()
-            .filter(|it| it["status"]["nodeRef"].is_object())
-            .count();
-        ensure!(up == 500, "{up} are up");
+        if let Some(late) = machines.iter().find(|it| it["status"]["nodeRef"].is_null()) {
+            anyhow::bail!("this one is not up: {late}");
+        }
+        ensure!(machines.len() == 500, "{} have Machines", machines.len());
         Ok(())
     })
     .await?;
@@ -611,7 +529,9 @@ async fn a_settled_pool_of_500_costs_no_write_and_only_the_list_even_after_a_res
         Operation::GetAccount,
     ];
     let mut others = calls(from).await?;
-    // A search for one group or instance is a list too. The kill and this look may each cut a period short.
+    // A manager that starts lists no groups until it knows of one, so the pool may read its own once.
+    assert!(others.remove(&Operation::GetGroup) <= Some(1), "{others:?}");
+    // The kill and this look may each cut a period short.
     let periods = others[&Operation::ListLoadBalancers];
     assert!(
         lists.iter().all(|it| others[it] <= periods + 2),

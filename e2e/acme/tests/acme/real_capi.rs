@@ -2,6 +2,7 @@
 //!
 //! These take minutes, mostly waiting, and need the programs that `docs/testbed.md` lists.
 
+mod demo;
 mod pools;
 
 use std::collections::BTreeSet;
@@ -10,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fs};
 
-use acme_dev::dist::{self, VERSION};
+use acme_dev::VERSION;
 use anyhow::Context;
 use capi_testbed::{Core, Options};
 use fakecloud_sdk::{Actor, Instance};
@@ -105,7 +106,7 @@ impl Site<'static> {
 impl<'a> Site<'a> {
     async fn on(rig: &'a Rig, world: World) -> Result<Self> {
         let folder = rig.bed.folder().join(&world.ns);
-        dist::repository(acme_e2e::root(), &folder, None)?;
+        capi_provider_tools::dist::repository(&acme_dev::acme(), &folder, None)?;
         let manager = rig
             .provider
             .start(rig.manager(&world.cloud)?.flag("--namespace", &world.ns))
@@ -440,7 +441,7 @@ async fn the_class_applies_over_the_released_one_and_replaces_no_machine() -> Re
     apply_class(include_str!("../../../../deploy/clusterclass-acme.yaml")).await?;
     wait_for("the control plane's health check", ROLLOUT, || async {
         let checks = site.kube.list(CORE, "MachineHealthCheck", &site.ns).await?;
-        ensure!(checks.len() == 2, "{} health checks", checks.len());
+        ensure!(checks.len() == 3, "{} health checks", checks.len());
         Ok(())
     })
     .await?;

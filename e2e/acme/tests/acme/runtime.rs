@@ -4,17 +4,19 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use capi_provider_contract::api::MachineStatus;
+use capi_provider_contract::cloud::Conventions;
 use capi_provider_runtime::account::{
-    Access, Error, Identity, Platform, Round, Session, Usage, User,
+    Access, CloudAddress, Error, Identity, Limits, Platform, Round, Session, Usage, User,
 };
 use capi_provider_runtime::capi::Object;
 use capi_provider_runtime::manager;
 use capi_provider_runtime::reconcile::{
-    Decision, Failure, Memory, Outcome, Reason, Reconciler, Report,
+    Decision, Done, History, Memory, Outcome, Reason, Reconciler, Report,
 };
 use capi_provider_runtime::store::{Store, Stored};
 use clap::Parser;
-use cluster_api_provider_acme::api::{InfraMachine, InfraMachineStatus, NAMES};
+use cluster_api_provider_acme::api::{InfraMachine, NAMES};
 use k8s_openapi::ByteString;
 use kube::CustomResource;
 use serde::{Deserialize, Serialize};
@@ -27,6 +29,7 @@ struct NoCloud;
 impl Platform for NoCloud {
     type Credentials = ();
     type Client = ();
+    const LIMITS: Limits = cluster_api_provider_acme::cloud::Adapter::LIMITS;
     const RESOURCE_KINDS: &[&str] = &[];
 
     fn credentials_from_secret(_: &BTreeMap<String, ByteString>) -> Result<()> {
@@ -37,10 +40,14 @@ impl Platform for NoCloud {
         Ok(())
     }
 
+    fn address(&self) -> CloudAddress<()> {
+        CloudAddress::Fixed(String::new())
+    }
+
     fn connect(&self, (): &(), _: Option<&str>, _: Option<&str>) {}
 
     async fn identity((): &()) -> Result<Identity, Error> {
-        Ok(Identity::new(String::new(), Default::default()))
+        unreachable!("no object has an account")
     }
 
     async fn survey(_: &Session<Self>, _: &Round<'_>) -> Result<(), Report> {
@@ -48,12 +55,12 @@ impl Platform for NoCloud {
     }
 }
 
-/// Takes a hundred steps, and is then ready. The label `fault` makes it misbehave.
+/// Takes fifty steps, and is then ready. The label `fault` makes it misbehave.
 struct Counter(Store<InfraMachine>);
 
 struct Count {
     machine: Arc<Stored<InfraMachine>>,
-    steps: u32,
+    history: History<u32>,
 }
 
 impl Reconciler for Counter {
@@ -66,33 +73,33 @@ impl Reconciler for Counter {
         &self.0
     }
 
-    fn begin(&self, machine: Arc<Stored<InfraMachine>>) -> Count {
-        Count { machine, steps: 0 }
-    }
-
-    fn object(seen: &Count) -> &Stored<InfraMachine> {
-        &seen.machine
+    async fn begin(
+        &self,
+        machine: Arc<Stored<InfraMachine>>,
+        history: History<u32>,
+    ) -> Result<Count, Report> {
+        Ok(Count { machine, history })
     }
 
     fn plan(seen: &Count) -> Result<Decision<u32>, ()> {
         match seen.machine.label("fault") {
             Some("panic") => panic!("a secret"),
             Some("unanswered-need") => Err(()),
-            _ if seen.steps < 100 => Ok(Decision::Act(seen.steps)),
-            _ => Ok(Decision::report(Reason::READY, "")),
+            _ => Ok((0..50)
+                .find(|step| !seen.history.has_taken(|it| it == step))
+                .map_or(Decision::report(Reason::READY, ""), Decision::Act)),
         }
     }
 
-    async fn observe(&self, (): (), _: &mut Count, _: &mut Memory) -> Result<(), Failure> {
+    async fn observe(&self, (): (), _: &mut Count, _: &mut Memory) -> Result<(), Report> {
         Ok(())
     }
 
-    async fn act(&self, _: u32, seen: &mut Count, _: &mut Memory) -> Result<(), Failure> {
-        seen.steps += 1;
-        Ok(())
+    async fn act(&self, _: &u32, _: &Count) -> Result<Done<InfraMachine>, Report> {
+        Ok(Done::Called)
     }
 
-    fn status(seen: &Count, outcome: &Outcome) -> InfraMachineStatus {
+    fn status(seen: &Count, outcome: &Outcome) -> MachineStatus {
         let mut status = seen.machine.status.clone().unwrap_or_default();
         outcome.set_conditions(&*seen.machine, status.conditions.get_or_insert_default());
         status.failure_domain =
@@ -103,14 +110,8 @@ impl Reconciler for Counter {
 
 impl User for Counter {
     fn usage(&self, _: &Stored<InfraMachine>) -> Usage {
-        let access = Access {
-            namespace: String::new(),
-            secret: None,
-            account: None,
-            scope: None,
-        };
         Usage {
-            access,
+            access: Access::default(),
             secrets: Vec::new(),
             claim: None,
         }

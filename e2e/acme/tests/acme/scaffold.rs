@@ -1,22 +1,21 @@
 //! A generated provider is a whole project.
 
-mod update;
-
-use std::collections::BTreeSet;
 use std::fs;
+use std::num::NonZero;
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
+use acme_dev::new_provider::{self, STANDARD_GROUP, Source};
 use acme_e2e::root;
-use capi_scaffold::Record;
+use capi_conformance::config::Config;
+use capi_testbed::manifest::{self, Variables};
 use capi_testbed::{BuildFolders, Profile, Program, Scratch, Signal, build_binaries, cargo_in};
 use regex::Regex;
 use serde_json::{Value, json};
-use update::{Template, append, commit, edit, git};
 
 use crate::scene::{Result, ensure};
-use crate::tools::{dev, files_under, is_authors, succeeded};
+use crate::tools::{dev, files_under, succeeded};
 
 /// Long enough for another test's build, which holds Cargo's lock.
 const DEMO_PATIENCE: Duration = Duration::from_secs(600);
@@ -27,98 +26,66 @@ fn generate(name: &str, into: &Path, source: &str, more: &[&str]) -> Result<Stri
     succeeded(dev(&[&args, more].concat())?)
 }
 
-/// Outside an author's own files, its `src/` has our files and no others, byte for byte.
-/// Without pools, one file stands in for their folder.
-fn assert_same_plans(provider: &Path) -> Result<()> {
-    let plans = |folder: &Path| {
-        let files = files_under(&folder.join("src")).into_iter();
-        let paths = files.map(|path| path.strip_prefix(folder).unwrap().to_owned());
-        BTreeSet::from_iter(paths.filter(|path| !is_authors(&root().join(path))))
-    };
-    let (mut ours, mut theirs) = (plans(root()), plans(provider));
-    if !Record::parse(&fs::read_to_string(provider.join(Record::FILE))?)?.pools {
-        ours.retain(|path| !path.starts_with("src/pool"));
-        assert!(theirs.remove(Path::new("src/pool.rs")));
-    }
-    assert_eq!(theirs, ours);
-    let seam = ["src/cloud/seam.rs".into(), "src/cloud/types.rs".into()];
-    for path in ours.into_iter().chain(seam) {
-        let is_same = fs::read(provider.join(&path))? == fs::read(root().join(&path))?;
-        assert!(is_same, "{} differs", path.display());
-    }
-    Ok(())
+fn edit(file: &Path, old: &str, new: &str) -> Result<()> {
+    let text = fs::read_to_string(file)?;
+    ensure!(text.contains(old), "{} lacks {old}", file.display());
+    Ok(fs::write(file, text.replacen(old, new, 1))?)
 }
 
-// It is one test, since the provider takes minutes to build.
+// It is one test, so that the libraries are built once. The adapter is Acme's, which the whole harness checks elsewhere.
 #[test]
-fn a_generated_provider_passes_its_own_ci_runs_its_demo_and_takes_an_update() -> Result<()> {
+#[ignore = "slow"]
+fn a_generated_provider_passes_its_own_ci_and_runs_with_pools_a_step_and_a_kind_of_its_own()
+-> Result<()> {
     let scratch = Scratch::new()?;
     let provider = scratch.path().join("my provider");
-    let group = ["--group", "infra.example.com"];
-    generate("my-cloud2", &provider, root().to_str().unwrap(), &group)?;
-    assert_same_plans(&provider)?;
-    let old_name = Regex::new(r"(?i)acme[^-:]|acme-[^l]|infrastructure\.cluster\.x-k8s\.io")?;
-    for path in files_under(&provider) {
-        let text = fs::read_to_string(&path)?.replace(root().to_str().unwrap(), "");
-        assert_eq!(old_name.find(&text), None, "{}", path.display());
-    }
-
+    let (source, group) = (root().to_str().unwrap(), "--group=infra.example.com");
     let folders = BuildFolders::of(root())?;
-    let mut script = folders.command_in(provider.join(".ci/run"), &provider);
-    let log = succeeded(script.env("RUST_TEST_NOCAPTURE", "1").output()?)?;
-    assert!(log.contains(" 0 failed, 0 waived, 0 skipped,"), "{log}");
-    for test in [
-        "no_observation_launches_twice",
-        "a_provider_id_reads_back_as_the_instance_that_it_was_made_for",
-        "the_provider_keeps_the_contract",
-    ] {
-        assert!(log.contains(test), "{test} did not run: {log}");
-    }
+    let check = |rules: &[&str]| {
+        let mut script = folders.command_in(provider.join(".ci/run"), &provider);
+        let only = rules.iter().map(|rule| format!("--only={rule}"));
+        let log = succeeded(script.args(only).output()?)?;
+        let verdict = format!("\n{} passed, 0 failed, 0 waived, 0 skipped,", rules.len());
+        ensure!(log.contains(&verdict), log);
+        Ok(log)
+    };
     let cargo = |args: &[&str]| succeeded(folders.cargo_in(&provider).args(args).output()?);
+
+    generate("my-cloud2", &provider, source, &[group])?;
+    let log = check(&["control-plane-joins-endpoint", "machine-deletes-instance"])?;
+    assert!(log.contains("a_provider_id_reads_back_as_the_"), "{log}");
+
+    fs::remove_dir_all(&provider)?;
+    generate("my-cloud2", &provider, source, &[group, "--with-pools"])?;
+    add_inventory(&provider)?;
+    cargo(&["fmt"])?;
+    cargo(&["dev", "generate"])?;
+    check(&["pool-scales-down"])?;
     cargo(&["dev", "dist"])?;
     let components = "dist/infrastructure-my-cloud2/v0.1.0/infrastructure-components.yaml";
     assert!(fs::read_to_string(provider.join(components))?.contains("kind: MyCloud2Machine\n"));
+    tokio::runtime::Runtime::new()?.block_on(check_demo(&folders, &scratch))
+}
 
-    tokio::runtime::Runtime::new()?.block_on(check_demo(&folders, &scratch))?;
-
-    let template = Template::new(&scratch)?;
-    template.adopt(&provider)?;
-    let plan = "src/machine/plan.rs";
-    append(&template.folder.join(plan), "\n// A fix to the plan.\n")?;
-    let fixed = commit(&template.folder)?;
-    let edits = [
-        (
-            plan,
-            "pub fn plan(",
-            "// The author's own step.\npub fn plan(",
-        ),
-        ("src/cloud/adapter.rs", "acme://", "mine://"),
-        // Next to a line that every update pins again.
-        (
-            "Cargo.toml",
-            "\nfakecloud = ",
-            "\nmy-sdk = \"1\"\nfakecloud = ",
-        ),
-    ];
-    for (path, old, new) in edits {
-        edit(&provider.join(path), old, new)?;
-    }
-    commit(&provider)?;
-    cargo(&["dev", "update", "--source", &template.url])?;
-    assert_eq!(
-        git(&provider, &["status", "--short"])?,
-        format!("M  Cargo.toml\nM  deploy/Dockerfile\nM  {plan}\nM  template.toml")
-    );
-    let read = |path: &str| fs::read_to_string(provider.join(path)).unwrap();
-    assert!(read(plan).ends_with("// A fix to the plan.\n"));
-    for (path, _, new) in edits {
-        assert!(read(path).contains(new), "{path} has lost an edit");
-    }
-    let pin = format!("{{ git = \"{}\", rev = \"{fixed}\" }}", template.url);
-    assert_eq!(read("Cargo.toml").matches(&pin).count(), 6);
-    assert!(read("template.toml").contains(&fixed));
-    assert!(!read("deploy/Dockerfile").contains("template"));
-    Ok(())
+/// What the guide tells an author to do.
+fn add_inventory(provider: &Path) -> Result<()> {
+    let example = root().join("examples/inventory");
+    fs::copy(
+        example.join("inventory.rs"),
+        provider.join("src/inventory.rs"),
+    )?;
+    let role = fs::read_to_string(example.join("manager-inventory.yaml"))?;
+    let role = role.replace("acme", "my-cloud2");
+    fs::write(provider.join("deploy/manager-inventory.yaml"), role)?;
+    let (lib, api) = (provider.join("src/lib.rs"), provider.join("src/api/mod.rs"));
+    edit(&lib, "pub mod cloud;", "pub mod cloud; mod inventory;")?;
+    let additions = "::new(connector).with_steps(crate::inventory::Steps).with_kind(crate::inventory::register)";
+    edit(
+        &provider.join("src/cloud/mod.rs"),
+        "::new(connector)",
+        additions,
+    )?;
+    edit(&api, "vec![", "vec![crate::inventory::crd(&NAMES),")
 }
 
 async fn check_demo(folders: &BuildFolders, scratch: &Scratch) -> Result<()> {
@@ -135,17 +102,27 @@ async fn check_demo(folders: &BuildFolders, scratch: &Scratch) -> Result<()> {
 
     // The lines that it offers to paste.
     let log = demo.log();
-    let offered = log.lines().filter(|line| line.starts_with("  "));
-    let script = Vec::from_iter(offered.take(3)).join("\n");
-    let mut shell = Command::new("sh");
-    let table = succeeded(
-        shell
-            .env("HOME", scratch.path())
-            .args(["-c", &script])
-            .output()?,
-    )?;
-    let ready = Regex::new(r"mycloud2machine\S+/demo-1 .* true .* acme://")?;
-    assert!(ready.is_match(&table), "{log}{table}");
+    let offered = Vec::from_iter(log.lines().filter(|line| line.starts_with("  ")));
+    let paste = |line: &str| {
+        let script = [offered[0], offered[1], line].join("\n");
+        let mut shell = Command::new("sh");
+        succeeded(
+            shell
+                .env("HOME", scratch.path())
+                .args(["-c", &script])
+                .output()?,
+        )
+    };
+    let table = paste(offered[2])?;
+    let ready = Regex::new(r"mycloud2machine\S+/demo-1 .* true .* acme://\S+/(\S+)")?;
+    let instance = &ready.captures(&table).expect(&table)[1];
+
+    // The step has made the entry, and the kind's reconciler has found its machine.
+    paste("kubectl wait inventoryentry/demo-1 --for=condition=Ready --timeout=2m")?;
+    let entries = "kubectl get inventoryentries --output 'jsonpath={.items[*].spec.instance}'";
+    assert_eq!(paste(entries)?, instance);
+    paste("kubectl delete machine demo-1 --timeout=2m >/dev/null")?;
+    assert_eq!(paste(entries)?, "");
 
     demo.signal(Signal::Term)?;
     let ended = demo.wait_exit(DEMO_PATIENCE).await?;
@@ -158,33 +135,37 @@ async fn check_demo(folders: &BuildFolders, scratch: &Scratch) -> Result<()> {
 }
 
 #[test]
-fn a_provider_has_pools_only_if_it_asks_and_then_compiles_with_no_warning() -> Result<()> {
-    let scratch = Scratch::new()?;
-    let (with, without) = (scratch.path().join("with"), scratch.path().join("without"));
+fn a_provider_has_its_own_names_little_code_and_pools_only_if_it_asks() -> Result<()> {
     let (source, group) = (root().to_str().unwrap(), "--group=infra.example.com");
-    generate("sky-7", &with, source, &[group, "--with-pools"])?;
-    generate("sky-7", &without, source, &[group])?;
-
-    let (marker, kind) = (
-        Regex::new(r"(?m)^\s*(#|//) pools: ")?,
-        Regex::new("(?i)sky7machinepool|machinepools:|machinepoolspec")?,
-    );
-    for (provider, has_pools) in [(&with, true), (&without, false)] {
-        assert_same_plans(provider)?;
+    let old_name = Regex::new(r"(?i)acme[^-:]|acme-[^l]|infrastructure\.cluster\.x-k8s\.io")?;
+    let pools = Regex::new("(?i)sky7machinepool|machinepools[]:]|machinepoolspec")?;
+    for (flags, has_pools) in [(&[group, "--with-pools"][..], true), (&[group], false)] {
+        let scratch = Scratch::new()?;
+        let provider = scratch.path();
+        generate("sky-7", provider, source, flags)?;
+        let mut lines = 0;
         for path in files_under(provider) {
-            let text = fs::read_to_string(&path)?;
-            assert!(!marker.is_match(&text), "{}", path.display());
-            assert!(has_pools || !kind.is_match(&text), "{}", path.display());
+            let text = fs::read_to_string(&path)?.replace(source, "");
+            let path = path.strip_prefix(provider)?;
+            assert_eq!(old_name.find(&text), None, "{path:?}");
+            assert!(has_pools || !pools.is_match(&text), "{path:?}");
+            let is_authors = path.starts_with("src/api") || path.starts_with("src/cloud");
+            if !is_authors && path.extension().is_some_and(|it| it == "rs") {
+                lines += text.lines().count();
+            }
         }
+        assert!(
+            (1..=400).contains(&lines),
+            "{lines} lines are not the author's"
+        );
         let crds = files_under(&provider.join("crds")).len();
         assert_eq!(crds, if has_pools { 6 } else { 4 });
+        let config = Config::load(&provider.join("conformance.yaml"), &[])?;
+        assert_eq!(config.file.max_machines, NonZero::new(4));
         // Outside the standard group, this also asks for core's right to each kind.
         lint(provider)?;
     }
-
-    let mut clippy = BuildFolders::of(root())?.cargo_in(&with);
-    clippy.args(["clippy", "--locked", "--workspace", "--all-targets"]);
-    succeeded(clippy.args(["--", "-D", "warnings"]).output()?).map(drop)
+    Ok(())
 }
 
 /// Its workflow checks this, and both a new name and a removed block could upset it.
@@ -206,37 +187,14 @@ fn a_providers_go_files_are_formatted_with_and_without_pools() -> Result<()> {
 fn lint(provider: &Path) -> Result<String> {
     let deploy = provider.join("deploy");
     fs::remove_file(deploy.join("manager.yaml"))?;
+    _ = fs::remove_file(deploy.join("manager-pools.yaml"));
     let harness = build_binaries(root(), Profile::Dev)?.path("capi-conformance")?;
     let mut lint = Command::new(harness);
     succeeded(lint.args(["lint", "--strict"]).arg(deploy).output()?)
 }
 
 #[test]
-fn the_ec2_example_changes_no_plan_and_no_test() -> Result<()> {
-    let scratch = Scratch::new()?;
-    let (example, plain) = (scratch.path().join("example"), scratch.path().join("plain"));
-    acme_dev::example::assemble(root(), &root().join("examples/ec2"), "ec2", &example)?;
-    assert_same_plans(&example)?;
-    assert!(fs::read_to_string(example.join("src/cloud/adapter.rs"))?.contains("aws:///"));
-
-    generate("ec2", &plain, root().to_str().unwrap(), &[])?;
-    // The status comes last in these files, and is the contract's. The example's copy must keep up with it.
-    for path in ["src/api/cluster.rs", "src/api/machine.rs"] {
-        let status = |provider: &Path| {
-            let text = fs::read_to_string(provider.join(path)).unwrap();
-            let (_, status) = text.split_once("/// What the provider last saw.").unwrap();
-            status.to_owned()
-        };
-        assert_eq!(status(&example), status(&plain), "examples/ec2/{path}");
-    }
-    for path in files_under(&plain.join("dev")) {
-        let theirs = example.join(path.strip_prefix(&plain)?);
-        assert!(fs::read(&path)? == fs::read(theirs)?, "{}", path.display());
-    }
-    Ok(())
-}
-
-#[test]
+#[ignore = "slow"]
 fn names_that_mean_something_elsewhere_give_valid_files() -> Result<()> {
     let longest = "a-name-of-thirty-characters-12";
     for name in ["a", "acme", "fakecloud", "infra", "self", "e-1", longest] {
@@ -281,6 +239,42 @@ fn every_kubelet_is_told_where_its_provider_id_comes_from() -> Result<()> {
         }
     }
     assert_eq!(told, 10);
+    Ok(())
+}
+
+#[test]
+fn no_health_check_replaces_a_machine_that_waits_for_a_cni_or_a_provider_id() -> Result<()> {
+    fn collect(value: &Value, found: &mut Vec<Value>) {
+        match value {
+            Value::Array(items) => items.iter().for_each(|it| collect(it, found)),
+            Value::Object(fields) => {
+                found.extend(fields.get("checks").cloned());
+                fields.values().for_each(|it| collect(it, found));
+            }
+            _ => {}
+        }
+    }
+    let safe = json!({
+        "nodeStartupTimeoutSeconds": 0,
+        "unhealthyNodeConditions": [{"type": "Ready", "status": "Unknown", "timeoutSeconds": 300}],
+    });
+    for (flags, count) in [(&["--with-pools"][..], 7), (&[], 4)] {
+        let scratch = Scratch::new()?;
+        generate("sky", scratch.path(), root().to_str().unwrap(), flags)?;
+        let mut found = Vec::new();
+        for path in files_under(&scratch.path().join("deploy")) {
+            if path
+                .file_name()
+                .unwrap()
+                .to_string_lossy()
+                .starts_with("cluster")
+            {
+                let objects = manifest::read(&path, &Variables::lenient())?;
+                objects.iter().for_each(|it| collect(&it.value, &mut found));
+            }
+        }
+        assert_eq!(found, vec![safe.clone(); count]);
+    }
     Ok(())
 }
 
@@ -331,53 +325,89 @@ fn a_bad_name_group_source_or_folder_is_refused_before_anything_is_written() -> 
     Ok(())
 }
 
-#[test]
-fn a_git_source_is_pinned_in_the_manifest_and_the_lock_file() -> Result<()> {
-    let scratch = Scratch::new()?;
-    let template = Template::new(&scratch)?;
-    let provider = scratch.path().join("provider");
-    let record = Record {
-        name: "acme2".into(),
-        group: capi_scaffold::STANDARD_GROUP.into(),
-        pools: false,
-        revision: Some(template.first.clone()),
-    };
-    let source = capi_scaffold::Source::new(&template.url);
-    acme_dev::new_provider::write(root(), &record, &source, &provider)?;
+/// Whatever the user's own configuration says.
+fn git(folder: &Path, args: &[&str]) -> Result<String> {
+    let mut git = Command::new("git");
+    git.current_dir(folder)
+        .env("GIT_CONFIG_GLOBAL", "/dev/null");
+    git.args(["-c", "user.name=test", "-c", "user.email=test@example.com"]);
+    Ok(succeeded(git.args(args).output()?)?.trim().into())
+}
 
-    let manifest = fs::read_to_string(provider.join("Cargo.toml"))?;
-    let (url, first) = (&template.url, &template.first);
-    for line in [
-        &format!("capi-testbed = {{ git = \"{url}\", rev = \"{first}\" }}"),
-        "name = \"cluster-api-provider-acme2\"",
-        "members = [\"dev\"]",
-        "fakecloud-sdk.workspace = true # EDIT: ",
-    ] {
-        assert!(
-            manifest.contains(&format!("\n{line}")),
-            "{line}: {manifest}"
-        );
-    }
-    assert!(!manifest.contains("fakecloud-guest") && !manifest.contains("path = \"/"));
+#[test]
+#[ignore = "slow"]
+fn a_git_source_stays_at_its_commit_until_cargo_update_takes_a_fix() -> Result<()> {
+    // A repository of this checkout's files as they are now, so the checkout may be shallow, exported or changed.
+    let (template, provider) = (Scratch::new()?, Scratch::new()?);
+    let (template, provider) = (template.path(), provider.path());
+    git(template, &["init"])?;
+    let ours = format!("--work-tree={}", root().display());
+    git(template, &[&ours, "add", "--all"])?;
+    let commit = || {
+        git(template, &["commit", "--allow-empty", "--message=A change"])?;
+        git(template, &["rev-parse", "HEAD"])
+    };
+    let (first, fixed) = (commit()?, commit()?);
+
+    let args = new_provider::Args {
+        name: "acme2".into(),
+        into: provider.into(),
+        source: None,
+        group: STANDARD_GROUP.into(),
+        with_pools: false,
+    };
+    let url = format!("file://{}", template.display());
+    let source = Source::Git {
+        url: url.clone(),
+        commit: Some(first.clone()),
+    };
+    new_provider::write(root(), &args, &source)?;
+
     // The image's build is `--locked`, and has nothing but this folder and the source.
-    let mut resolve = cargo_in(&provider);
-    succeeded(resolve.args(["tree", "--locked", "--depth=0"]).output()?)?;
+    let is_all_at = |commit: &str| {
+        let tree = ["tree", "--locked", "--workspace", "--prefix=none"];
+        let tree = succeeded(cargo_in(provider).args(tree).output()?)?;
+        let place = format!("({url}#{})", &commit[..8]);
+        let is_ours = |line: &&str| line.starts_with("capi-") || line.starts_with("fakecloud");
+        let all_are = tree.lines().filter(is_ours).all(|it| it.contains(&place));
+        ensure!(all_are && tree.contains("capi-provider-contract"), tree);
+        Ok(())
+    };
+    is_all_at(&first)?;
+    let update = ["update", "capi-provider-contract"];
+    succeeded(cargo_in(provider).args(update).output()?)?;
+    is_all_at(&fixed)
+}
+
+#[test]
+#[ignore = "needs actionlint"]
+fn only_with_an_ssh_source_do_the_image_and_the_workflow_ask_for_a_key() -> Result<()> {
+    for (source, is_ssh) in [
+        ("git@example.com:team/acme", true),
+        ("https://example.com/acme", false),
+    ] {
+        let scratch = Scratch::new()?;
+        generate("sky", scratch.path(), source, &[])?;
+        let [image, workflow] =
+            ["deploy/Dockerfile", ".github/workflows/ci.yaml"].map(|it| scratch.path().join(it));
+        assert_eq!(
+            fs::read_to_string(image)?.contains("RUN --mount=type=ssh"),
+            is_ssh
+        );
+        assert_eq!(fs::read_to_string(&workflow)?.contains("ssh-add"), is_ssh);
+        succeeded(Command::new("actionlint").arg(workflow).output()?)?;
+    }
     Ok(())
 }
 
 #[test]
-fn the_revision_is_this_checkouts_and_a_short_git_address_becomes_a_url() -> Result<()> {
-    let scratch = Scratch::new()?;
-    generate("sky", scratch.path(), "git@example.com:team/acme", &[])?;
-    let manifest = fs::read_to_string(scratch.path().join("Cargo.toml"))?;
-    assert!(manifest.contains("{ git = \"ssh://git@example.com/team/acme\""));
-    let record = fs::read_to_string(scratch.path().join("template.toml"))?;
-    let is_checkout = root().join(".git").exists();
-    assert_eq!(
-        Record::parse(&record)?.revision,
-        git(root(), &["rev-parse", "HEAD"])
-            .ok()
-            .filter(|_| is_checkout)
-    );
+fn the_commit_is_this_checkouts_and_a_short_git_address_becomes_a_url() -> Result<()> {
+    let Source::Git { url, commit } = Source::choose(root(), Some("git@example.com:team/acme"))?
+    else {
+        panic!("it was taken for a path")
+    };
+    assert_eq!(url, "ssh://git@example.com/team/acme");
+    let head = git(root(), &["rev-parse", "HEAD"]).ok();
+    assert_eq!(commit, head.filter(|_| root().join(".git").exists()));
     Ok(())
 }

@@ -1,8 +1,10 @@
 //! Each test's own namespace, cloud and manager, on one management cluster that all share.
 
 use std::ops::Deref;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use acme_e2e::rig::Cloud;
 pub use acme_e2e::rig::{PATIENCE, Pair, Rig, World, condition, instance_id};
 pub use anyhow::{Result, ensure};
 pub use capi_testbed::proxy::{Moment, Proxy, When, Writes};
@@ -18,28 +20,45 @@ pub const CREDENTIALS_LABEL: &str = "acme.infrastructure.cluster.x-k8s.io/creden
 
 pub async fn rig() -> &'static Rig {
     static RIG: OnceCell<Rig> = OnceCell::const_new();
-    RIG.get_or_init(|| async { stand_in(true).await.unwrap() })
-        .await
+    shared(&RIG, "shared", true).await
+}
+
+/// The management cluster that objects are moved to.
+pub async fn other_rig() -> &'static Rig {
+    static RIG: OnceCell<Rig> = OnceCell::const_new();
+    shared(&RIG, "other", false).await
+}
+
+async fn shared(rig: &'static OnceCell<Rig>, name: &str, controller_manager: bool) -> &'static Rig {
+    let start = async || stand_in(name, controller_manager).await.unwrap();
+    rig.get_or_init(start).await
 }
 
 /// A management cluster for one test alone.
 pub async fn own_rig() -> Result<Rig> {
-    stand_in(false).await
+    stand_in(std::thread::current().name().unwrap_or("own"), false).await
 }
 
 /// Real Cluster API is for the tests that ask for it.
-async fn stand_in(controller_manager: bool) -> Result<Rig> {
-    Rig::start(capi_testbed::Options {
+async fn stand_in(name: &str, controller_manager: bool) -> Result<Rig> {
+    let options = capi_testbed::Options {
         core: capi_testbed::Core::StandIn,
         controller_manager,
+        logs: Some(logs(name)),
         ..Default::default()
-    })
-    .await
+    };
+    Rig::start(options).await
 }
 
-/// A namespace, and a cloud with no delays but those that `flags` set.
-pub async fn world(flags: &[&str]) -> Result<World> {
-    static COUNT: AtomicUsize = AtomicUsize::new(0);
+/// Where the logs of the testbed of this name stay, until the next run.
+pub fn logs(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR"))
+        .join("logs")
+        .join(name)
+}
+
+/// A cloud with no delays but those that `flags` set.
+pub async fn quick_cloud(flags: &[&str]) -> Result<Cloud> {
     let quick = [
         ["--boot-time", "0s"],
         ["--terminate-time", "0s"],
@@ -49,10 +68,16 @@ pub async fn world(flags: &[&str]) -> Result<World> {
         .iter()
         .filter(|[flag, _]| !flags.contains(flag))
         .flatten();
-    let cloud = rig()
+    rig()
         .await
         .cloud(&quick.chain(flags).copied().collect::<Vec<_>>())
-        .await?;
+        .await
+}
+
+/// A namespace, and a quick cloud.
+pub async fn world(flags: &[&str]) -> Result<World> {
+    static COUNT: AtomicUsize = AtomicUsize::new(0);
+    let cloud = quick_cloud(flags).await?;
     rig()
         .await
         .world(
@@ -133,14 +158,6 @@ impl Deref for Scene {
     }
 }
 
-impl Drop for Scene {
-    fn drop(&mut self) {
-        if std::thread::panicking() {
-            eprintln!("the manager's log:\n{}", self.manager.log_tail());
-        }
-    }
-}
-
 /// The instances ever launched.
 pub async fn launches(world: &World) -> Result<u64> {
     world.cloud.changes(Operation::CreateInstance).await
@@ -148,6 +165,27 @@ pub async fn launches(world: &World) -> Result<u64> {
 
 pub async fn fault(world: &World, fault: Fault) -> Result<()> {
     Ok(world.cloud.api.add_fault(&fault).await.map(drop)?)
+}
+
+/// Makes an instance as someone else would, and gives its id.
+pub async fn strangers_instance(
+    world: &World,
+    change: impl FnOnce(&mut fakecloud_sdk::CreateInstance),
+) -> Result<String> {
+    let mut request = fakecloud_sdk::CreateInstance {
+        name: "stranger".into(),
+        instance_type: "small".into(),
+        image: "acme-linux".into(),
+        disk_gib: 8,
+        ..Default::default()
+    };
+    change(&mut request);
+    let created = world
+        .cloud
+        .api
+        .create_instance(&request.name, &request)
+        .await?;
+    Ok(created.now().expect("this cloud has no operations").id)
 }
 
 /// Waits until the cloud has had this many calls of a kind.
@@ -179,6 +217,12 @@ pub fn message(object: &Value) -> &str {
     condition(object, "Ready")["message"]
         .as_str()
         .unwrap_or_default()
+}
+
+/// The launch record, or null.
+pub fn record(object: &Value) -> Value {
+    let text = object["metadata"]["annotations"][LAUNCH_ANNOTATION].as_str();
+    text.map_or(Value::Null, |text| text.parse().unwrap())
 }
 
 pub fn control_plane(pair: Pair) -> Pair {

@@ -1,7 +1,9 @@
 //! What the API server itself enforces and shows, from the shipped CRDs, policy and RBAC.
 
+use capi_provider_runtime::capi::MOVE_LABEL;
+use capi_testbed::Objects;
 use k8s_openapi::api::authorization::v1::SubjectAccessReview;
-use kube::api::{Api, Patch, PatchParams};
+use kube::api::{Api, DeleteParams, Patch, PatchParams};
 
 use crate::scene::*;
 
@@ -180,6 +182,10 @@ async fn a_template_changes_only_in_a_topology_dry_run() -> Result<()> {
     for (kind, change) in [
         ("AcmeMachineTemplate", json!({"instanceType": "large"})),
         ("AcmeClusterTemplate", json!({"identityRef": {"name": "x"}})),
+        (
+            "AcmeMachinePoolTemplate",
+            json!({"rollout": {"maxSurge": 2}}),
+        ),
     ] {
         let template = world
             .kube
@@ -334,5 +340,149 @@ async fn the_manager_may_do_what_it_needs_and_no_more() -> Result<()> {
             .await?;
         assert_eq!(review.status.unwrap().allowed, allowed, "{verb} {resource}");
     }
+    Ok(())
+}
+
+/// Tries a patch, or without one a deletion, as a dry run. Gives the refusal, if there is one.
+async fn attempt(kube: &Objects, object: &Value, patch: Option<&Value>) -> Result<Option<String>> {
+    let text = |pointer| object.pointer(pointer).and_then(Value::as_str).unwrap();
+    let (namespace, name) = (text("/metadata/namespace"), text("/metadata/name"));
+    let api = kube
+        .api(text("/apiVersion"), text("/kind"), namespace)
+        .await?;
+    let (patching, deleting) = (PatchParams::default(), DeleteParams::default());
+    let refusal = match patch {
+        Some(patch) => api
+            .patch(name, &patching.dry_run(), &Patch::Merge(patch))
+            .await
+            .err(),
+        None => api.delete(name, &deleting.dry_run()).await.err(),
+    };
+    Ok(refusal.map(|error| error.to_string()))
+}
+
+/// A client for the service account acme-manager of this namespace.
+async fn account_in(namespace: &str) -> Result<Objects> {
+    let mut config = rig().await.bed.config()?;
+    config.auth_info.impersonate = Some(format!("system:serviceaccount:{namespace}:acme-manager"));
+    Ok(Objects::new(config.try_into()?))
+}
+
+#[tokio::test]
+async fn policies_keep_the_manager_to_its_own_in_any_namespace_and_bind_nobody_else() -> Result<()>
+{
+    let world = world(&[]).await?;
+    let (kube, ns) = (&world.kube, &world.ns);
+    let (finalizer, label) = (FINALIZER, CREDENTIALS_LABEL);
+
+    let metadata = json!({"namespace": ns, "name": "s", "labels": {"a": "b"}, "finalizers": ["example.com/a"]});
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": {"token": "YQ=="}});
+    let mut held = secret.clone();
+    held["metadata"] = json!({"namespace": ns, "name": "held", "labels": {label: "x", MOVE_LABEL: "x"}, "finalizers": [finalizer]});
+
+    let (ours, other) = ("infrastructure.cluster.x-k8s.io", "other.example.com");
+    let infra = |group, kind| json!({"apiVersion": format!("{group}/v1"), "kind": kind, "metadata": {"name": "i"}});
+    let pool = |name, group, kind| {
+        builders::machine_pool(ns, name, "c", &infra(group, kind), Some("data"), 0)
+    };
+    let pools = [
+        pool("ours", ours, "AcmeMachinePool"),
+        pool("other-kind", ours, "OtherMachinePool"),
+        pool("other-group", other, "AcmeMachinePool"),
+    ];
+    // An owner must exist, or the garbage collector deletes the Machine.
+    let owner = |made: Value| json!([{"apiVersion": made["apiVersion"], "kind": made["kind"], "name": made["metadata"]["name"], "uid": made["metadata"]["uid"]}]);
+    let by_pool = owner(kube.create(&pools[0]).await?);
+    let by_other = owner(kube.create(&secret).await?);
+    let machine = |name, group, kind, owners: &Value| {
+        let mut machine = builders::machine(ns, name, "c", &infra(group, kind), Some("data"));
+        machine["metadata"]["ownerReferences"] = owners.clone();
+        machine
+    };
+    let machines = [
+        machine("member", ours, "AcmeMachine", &by_pool),
+        machine("other-kind", ours, "OtherMachine", &by_pool),
+        machine("other-group", other, "AcmeMachine", &by_pool),
+        machine("other-owner", ours, "AcmeMachine", &by_other),
+        machine("no-owner", ours, "AcmeMachine", &json!([])),
+    ];
+    for object in machines.iter().chain(&pools[1..]).chain([&held]) {
+        kube.create(object).await?;
+    }
+
+    let meta = |fields: Value| Some(json!({"metadata": fields}));
+    let spec = |fields: Value| Some(json!({"spec": fields}));
+    #[rustfmt::skip]
+    let cases = [
+        (true, &secret, meta(json!({"labels": {label: "x", MOVE_LABEL: "x"}, "finalizers": ["example.com/a", finalizer]}))),
+        (true, &held, meta(json!({"labels": null, "finalizers": null}))),
+        (false, &secret, Some(json!({"data": {"token": "Yg=="}}))),
+        (false, &secret, Some(json!({"stringData": {"more": "b"}}))),
+        (false, &secret, Some(json!({"data": null}))),
+        (false, &secret, Some(json!({"immutable": true}))),
+        (false, &secret, meta(json!({"labels": {"a": "c"}}))),
+        (false, &secret, meta(json!({"labels": {"c": "d"}}))),
+        (false, &secret, meta(json!({"labels": null}))),
+        (false, &secret, meta(json!({"annotations": {"a": "b"}}))),
+        (false, &secret, meta(json!({"finalizers": [finalizer]}))),
+        (false, &held, meta(json!({"finalizers": [finalizer, "example.com/a"]}))),
+        (false, &secret, meta(json!({"ownerReferences": by_pool}))),
+        (true, &pools[0], spec(json!({"replicas": 3}))),
+        (false, &pools[1], spec(json!({"replicas": 3}))),
+        (false, &pools[2], spec(json!({"replicas": 3}))),
+        (false, &pools[0], spec(json!({"replicas": 3, "failureDomains": ["a"]}))),
+        (false, &pools[0], spec(json!({"template": {"spec": {"version": "v1.35.0"}}}))),
+        (false, &pools[0], meta(json!({"annotations": {"a": "b"}}))),
+        (true, &machines[0], None),
+        (false, &machines[1], None),
+        (false, &machines[2], None),
+        (false, &machines[3], None),
+        (false, &machines[4], None),
+    ];
+
+    // `elsewhere` is as after `clusterctl init --target-namespace`, and the namesake is some other program.
+    // All three get every right to Secrets, so that nothing but a policy can refuse.
+    let rbac = "rbac.authorization.k8s.io";
+    for (role, namespaces) in [
+        ("acme-system-manager", &["elsewhere"][..]),
+        ("acme-system-pools", &["elsewhere"]),
+        (
+            "system:aggregate-to-edit",
+            &["acme-system", "elsewhere", "namesake"],
+        ),
+    ] {
+        let account =
+            |it| json!({"kind": "ServiceAccount", "name": "acme-manager", "namespace": it});
+        let binding = json!({
+            "apiVersion": format!("{rbac}/v1"), "kind": "RoleBinding", "metadata": {"namespace": ns, "name": role},
+            "roleRef": {"apiGroup": rbac, "kind": "ClusterRole", "name": role},
+            "subjects": Value::from_iter(namespaces.iter().map(account)),
+        });
+        kube.create(&binding).await?;
+    }
+
+    for namespace in ["acme-system", "elsewhere"] {
+        let manager = account_in(namespace).await?;
+        for (is_allowed, object, patch) in &cases {
+            // New policies and bindings take a moment to come into force.
+            wait_for("the policy", PATIENCE, || async {
+                let refusal = attempt(&manager, object, patch.as_ref()).await?;
+                let is_right = match &refusal {
+                    Some(text) => !is_allowed && text.contains("denied request: acme-manager may"),
+                    None => *is_allowed,
+                };
+                ensure!(
+                    is_right,
+                    "{namespace}: {refusal:?} for {patch:?} on {object}"
+                );
+                Ok(())
+            })
+            .await?;
+            assert_eq!(attempt(kube, object, patch.as_ref()).await?, None);
+        }
+    }
+    let rewrite = json!({"data": {"token": "Yg=="}});
+    let namesake = account_in("namesake").await?;
+    assert_eq!(attempt(&namesake, &secret, Some(&rewrite)).await?, None);
     Ok(())
 }

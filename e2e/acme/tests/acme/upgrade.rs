@@ -1,6 +1,7 @@
 //! Today's manager takes over what release 0.1.0 left: its objects, its launch records and its marks at the cloud.
 
 mod fixture;
+mod format_2;
 
 use fakecloud_sdk::Operation::{
     CreateInstance, CreateLoadBalancer, DeleteLoadBalancer, Deregister, Register, TerminateInstance,
@@ -9,10 +10,9 @@ use fakecloud_sdk::{Actor, Operation};
 use fixture::Restored;
 use serde_json::Value;
 
-use crate::scene::{Result, World, cloud_changes, condition, instance_id, options, periods, start};
-
-/// Spelled out, since stored objects do not follow a change to the provider's constant.
-const RECORD: &str = "acme.infrastructure.cluster.x-k8s.io/launch";
+use crate::scene::{
+    Result, World, cloud_changes, condition, instance_id, options, periods, record, start,
+};
 
 #[tokio::test]
 async fn a_settled_cluster_under_the_managers_own_token_is_left_alone() -> Result<()> {
@@ -115,10 +115,11 @@ fn is_ready(object: &Value) -> bool {
 async fn assert_kept(world: &World, before: &Value) -> Result<()> {
     let now = world.get(before).await?;
     let name = now["metadata"]["name"].as_str().unwrap();
-    assert_eq!(
-        now["metadata"]["annotations"][RECORD], before["metadata"]["annotations"][RECORD],
-        "{name}"
-    );
+    let mut expected = record(before);
+    if expected.is_object() {
+        expected["cloud"] = world.cloud.url.clone().into();
+    }
+    assert_eq!(record(&now), expected, "{name}");
     assert_eq!(
         now["metadata"]["finalizers"], before["metadata"]["finalizers"],
         "{name}"

@@ -12,8 +12,13 @@ use serde_path_to_error::Segment;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct File {
+    pub cloud: Option<Cloud>,
     pub components: Option<PathBuf>,
     pub metadata: Option<PathBuf>,
+    #[serde(default)]
+    pub manifests: Vec<PathBuf>,
+    #[serde(default)]
+    pub env: BTreeMap<String, Text>,
     pub manager: Option<Manager>,
     pub cluster: Value,
     pub machine: Value,
@@ -26,8 +31,8 @@ pub struct File {
     pub machine_pool_spec: Map<String, Value>,
     pub machine_change: Option<Map<String, Value>>,
     pub bootstrap_data: Option<String>,
-    #[serde(default)]
-    pub objects: Vec<Value>,
+    #[serde(default, deserialize_with = "by_scope")]
+    pub objects: Needs,
     #[serde(default)]
     pub variables: BTreeMap<String, Text>,
     #[serde(default)]
@@ -42,6 +47,44 @@ pub struct File {
     pub max_machines: Option<NonZeroU16>,
     #[serde(default)]
     pub waive: BTreeMap<String, String>,
+}
+
+/// What the manager calls.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Cloud {
+    Mock,
+    Real,
+}
+
+/// The objects that a provider needs, by what shares them.
+#[derive(Default, Deserialize)]
+#[serde(
+    deny_unknown_fields,
+    default,
+    expecting = "a list, or a map with `cluster`, `namespace` or `run`"
+)]
+pub struct Needs {
+    pub cluster: Vec<Value>,
+    pub namespace: Vec<Value>,
+    pub run: Vec<Value>,
+}
+
+impl Needs {
+    pub fn all(&self) -> impl Iterator<Item = &Value> {
+        self.cluster.iter().chain(&self.namespace).chain(&self.run)
+    }
+}
+
+/// A plain list is for each namespace.
+fn by_scope<'de, D: Deserializer<'de>>(from: D) -> Result<Needs, D::Error> {
+    match Value::deserialize(from)? {
+        Value::Array(namespace) => Ok(Needs {
+            namespace,
+            ..Needs::default()
+        }),
+        scopes => Needs::deserialize(scopes).map_err(D::Error::custom),
+    }
 }
 
 #[derive(Deserialize)]
@@ -78,6 +121,9 @@ pub struct Instances {
     pub remove: Option<Command>,
     #[serde(rename = "userData")]
     pub user_data: Option<Command>,
+    /// Text in the path or body of the call that makes an instance.
+    #[serde(rename = "createdBy")]
+    pub created_by: Option<Text>,
 }
 
 #[derive(Deserialize)]

@@ -1,5 +1,6 @@
 //! Internal: a provider's config file, and the objects that it describes.
 
+mod credentials;
 mod file;
 mod keys;
 mod values;
@@ -16,8 +17,8 @@ use capi_testbed::{
 };
 use serde_json::{Value, json};
 
-use crate::{report::Scrubber, rules};
-pub use file::{Command, File, Helper, Instances, Manager, Timeouts};
+use crate::{lint, report::Scrubber, rules};
+pub use file::{Cloud, Command, File, Helper, Instances, Manager, Timeouts};
 pub(crate) use keys::Key;
 
 /// A config with its ports allocated and its small files written. The files go when it is dropped.
@@ -28,13 +29,15 @@ pub struct Config {
     /// The port for each name in a helper's `ports` and `proxies`.
     pub ports: BTreeMap<String, u16>,
     pub(crate) scrubber: Scrubber,
+    /// That of the cluster on which a run takes place, once there is one.
+    pub(crate) kubeconfig: Option<PathBuf>,
     variables: BTreeMap<String, String>,
     source: Manifest,
-    _files: Scratch,
+    files: Scratch,
 }
 
 impl Config {
-    /// Variables come from `overrides`, else the environment, else the file. Errors name the file and line.
+    /// Variables come from `overrides`, else the file, else the environment. Errors name the file and line.
     pub fn load(path: &Path, overrides: &[(String, String)]) -> Result<Self> {
         Self::load_hiding(path, overrides, Scrubber::default())
     }
@@ -60,11 +63,14 @@ impl Config {
             folder,
             ports,
             scrubber,
+            kubeconfig: None,
             variables,
             source,
-            _files: files,
+            files,
         };
         config.check()?;
+        std::fs::create_dir(config.home())?;
+        config.hide_credentials(&[]);
         Ok(config)
     }
 
@@ -74,12 +80,17 @@ impl Config {
     }
 
     fn check(&self) -> Result<()> {
-        let objects = self
-            .file
-            .objects
-            .iter()
-            .enumerate()
-            .map(|(index, object)| (format!("/objects/{index}"), object));
+        let needs = &self.file.objects;
+        let is_list = self.source.value["objects"].is_array();
+        let scopes = [
+            ("/cluster", &needs.cluster),
+            (if is_list { "" } else { "/namespace" }, &needs.namespace),
+            ("/run", &needs.run),
+        ];
+        let objects = scopes.into_iter().flat_map(|(scope, objects)| {
+            let numbered = objects.iter().enumerate();
+            numbered.map(move |(index, object)| (format!("/objects{scope}/{index}"), object))
+        });
         let samples = [
             ("/cluster".to_owned(), &self.file.cluster),
             ("/machine".to_owned(), &self.file.machine),
@@ -105,6 +116,14 @@ impl Config {
                 "{place}: this object needs a metadata.name"
             );
             self.scrubber.hide_contents(object);
+        }
+        for (index, object) in needs.cluster.iter().enumerate() {
+            let name = &object["metadata"]["name"];
+            ensure!(
+                values::bind(name, &[("CLUSTER_NAME", "")]) != *name,
+                "{}: clusters share a namespace, so this object needs ${{CLUSTER_NAME}} in its name",
+                self.place(&format!("/objects/cluster/{index}"))
+            );
         }
         let pool_spec = &self.file.machine_pool_spec;
         ensure!(
@@ -137,21 +156,76 @@ impl Config {
         Ok(())
     }
 
-    /// The provider's components, with variables filled in. Empty if the config names none.
-    pub fn components(&self) -> Result<Vec<Manifest>> {
-        self.read_components(Variables::strict())
+    fn hide_credentials(&self, shipped: &[Value]) {
+        for credential in self.credentials(shipped) {
+            self.scrubber.hide(&credential.value);
+        }
     }
 
-    /// What `lint` would be given: the components, and the `metadata.yaml` beside them.
-    pub(crate) fn published(&self) -> Result<Vec<Manifest>> {
-        let mut manifests = self.read_components(Variables::lenient())?;
+    fn home(&self) -> PathBuf {
+        self.files.path().join(".home")
+    }
+
+    /// All that the manager, the helpers and the commands start with. A shell's environment and home would lead a
+    /// cloud's SDK to the user's real account.
+    pub(crate) fn environment(&self, kubeconfig: Option<&Path>) -> BTreeMap<String, String> {
+        let text = |path: &Path| path.display().to_string();
+        let mut all = BTreeMap::from([("HOME".to_owned(), text(&self.home()))]);
+        all.extend(std::env::var("PATH").map(|path| ("PATH".to_owned(), path)));
+        all.extend(kubeconfig.map(|path| ("KUBECONFIG".to_owned(), text(path))));
+        all.extend(
+            self.file
+                .env
+                .iter()
+                .map(|(name, value)| (name.clone(), value.0.clone())),
+        );
+        all
+    }
+
+    /// The provider's components, with variables filled in. Empty if the config names none.
+    pub fn components(&self) -> Result<Vec<Manifest>> {
+        self.read(
+            self.file.components.as_slice(),
+            "/components",
+            Variables::strict(),
+        )
+    }
+
+    /// What the manager needs from other projects, such as CRDs.
+    pub(crate) fn manifests(&self) -> Result<Vec<Manifest>> {
+        self.read(&self.file.manifests, "/manifests", Variables::strict())
+    }
+
+    /// The components and the manifests, of which a cluster that has them already may lack some variables.
+    pub(crate) fn shipped(&self) -> Result<Vec<Value>> {
+        let components = self.read(
+            self.file.components.as_slice(),
+            "/components",
+            Variables::lenient(),
+        )?;
+        let others = self.read(&self.file.manifests, "/manifests", Variables::lenient())?;
+        Ok(components
+            .into_iter()
+            .chain(others)
+            .map(|object| object.value)
+            .collect())
+    }
+
+    /// The components and the `metadata.yaml` beside them, just as `lint` reads them.
+    pub(crate) fn published(&self) -> Result<Option<lint::Sources>> {
+        let Some(components) = &self.file.components else {
+            return Ok(None);
+        };
+        let mut sources = lint::Sources::default();
+        sources
+            .read(&self.path(components))
+            .with_context(|| self.place("/components"))?;
         if let Some(path) = self.metadata_path() {
-            let place = self.place("/metadata");
-            let metadata = manifest::read(&path, &Variables::verbatim()).context(place.clone())?;
-            ensure!(!metadata.is_empty(), "{place}: {} is empty", path.display());
-            manifests.extend(metadata);
+            sources
+                .read(&path)
+                .with_context(|| self.place("/metadata"))?;
         }
-        Ok(manifests)
+        Ok(Some(sources))
     }
 
     fn metadata_path(&self) -> Option<PathBuf> {
@@ -169,6 +243,7 @@ impl Config {
         let mut paths = vec![PathBuf::from(&self.source.file)];
         paths.extend(self.file.components.as_ref().map(|path| self.path(path)));
         paths.extend(self.metadata_path());
+        paths.extend(self.file.manifests.iter().map(|path| self.path(path)));
         let manager = self.file.manager.iter().map(|manager| &manager.command);
         let helpers = self.file.helpers.iter().map(|helper| &helper.command);
         for command in manager
@@ -189,22 +264,31 @@ impl Config {
         paths
     }
 
-    fn read_components(&self, variables: Variables) -> Result<Vec<Manifest>> {
-        let Some(path) = &self.file.components else {
-            return Ok(Vec::new());
-        };
-        let read = manifest::read(self.path(path), &variables.set_all(&self.variables));
-        let components = read.with_context(|| self.place("/components"))?;
-        ensure!(
-            !components.is_empty(),
-            "{}: {} is empty; did the command that makes it fail?",
-            self.place("/components"),
-            path.display()
-        );
-        components
+    fn read(
+        &self,
+        paths: &[PathBuf],
+        pointer: &str,
+        variables: Variables,
+    ) -> Result<Vec<Manifest>> {
+        let (variables, mut all) = (variables.set_all(&self.variables), Vec::new());
+        for path in paths {
+            let objects =
+                manifest::read(self.path(path), &variables).with_context(|| self.place(pointer))?;
+            ensure!(
+                !objects.is_empty(),
+                "{}: {} is empty; did the command that makes it fail?",
+                self.place(pointer),
+                path.display()
+            );
+            all.extend(objects);
+        }
+        let secrets = all.iter().filter(|object| object.kind() == "Secret");
+        let secrets = Vec::from_iter(secrets.map(|secret| secret.value.clone()));
+        secrets
             .iter()
-            .for_each(|object| self.scrubber.hide_contents(&object.value));
-        Ok(components)
+            .for_each(|secret| self.scrubber.hide_contents(secret));
+        self.hide_credentials(&secrets);
+        Ok(all)
     }
 
     /// As short as the path by which the config was named, since reports show it.
@@ -249,14 +333,14 @@ impl Config {
         }
     }
 
-    /// What each namespace needs, such as credentials.
+    /// What each namespace needs, such as credentials that its clusters share.
     pub fn namespace_objects(&self, namespace: &str) -> Vec<Value> {
-        let place = |object| {
-            let mut object = values::bind(object, &[("NAMESPACE", namespace)]);
-            object["metadata"]["namespace"] = namespace.into();
-            object
-        };
-        self.file.objects.iter().map(place).collect()
+        placed(&self.file.objects.namespace, namespace, "")
+    }
+
+    /// What each cluster needs for itself.
+    pub fn cluster_objects(&self, namespace: &str, cluster: &str) -> Vec<Value> {
+        placed(&self.file.objects.cluster, namespace, cluster)
     }
 
     /// The sample InfraCluster, and a Cluster on it.
@@ -341,6 +425,18 @@ impl Pair {
         json_patch::merge(&mut core["spec"], &values::bind(extra_spec, names));
         Self { core, infra }
     }
+}
+
+fn placed(objects: &[Value], namespace: &str, cluster: &str) -> Vec<Value> {
+    let place = |object| {
+        let mut object = values::bind(
+            object,
+            &[("NAMESPACE", namespace), ("CLUSTER_NAME", cluster)],
+        );
+        object["metadata"]["namespace"] = namespace.into();
+        object
+    };
+    objects.iter().map(place).collect()
 }
 
 type Names<'a> = [(&'a str, &'a str); 3];

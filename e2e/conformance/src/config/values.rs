@@ -30,16 +30,45 @@ pub struct Loaded {
     pub ports: BTreeMap<String, u16>,
 }
 
-/// The variables that are known only later, in each part of the file.
-fn late(key: &str) -> &'static [&'static str] {
-    match key {
-        "cluster" | "machine" | "clusterSpec" | "machineSpec" | "machinePool"
-        | "machinePoolSpec" => &["NAMESPACE", "CLUSTER_NAME", "NAME"],
-        "objects" => &["NAMESPACE"],
-        "instances" => &["INSTANCE_ID", "PROVIDER_ID"],
-        "endpoint" => &["ENDPOINT_HOST", "ENDPOINT_PORT"],
+/// The variables that are known only later, at a place in the file.
+fn late(pointer: &str) -> &'static [&'static str] {
+    let mut keys = pointer.split('/').skip(1);
+    match (keys.next().unwrap_or_default(), keys.next()) {
+        (
+            "cluster" | "machine" | "clusterSpec" | "machineSpec" | "machinePool"
+            | "machinePoolSpec",
+            _,
+        ) => &["NAMESPACE", "CLUSTER_NAME", "NAME"],
+        ("objects", Some("cluster")) => &["NAMESPACE", "CLUSTER_NAME"],
+        ("objects", Some("run")) => &[],
+        ("objects", _) => &["NAMESPACE"],
+        ("instances", _) => &["INSTANCE_ID", "PROVIDER_ID"],
+        ("endpoint", _) => &["ENDPOINT_HOST", "ENDPOINT_PORT"],
         _ => &[],
     }
+}
+
+fn placeholder(name: &str) -> String {
+    format!("{OPEN}{name}{CLOSE}")
+}
+
+/// The variables of the environment that the file uses, and gives no value of its own. A developer's shell often holds
+/// the real cloud's credentials, under the very names that the components use.
+fn asked_of_environment(file: &str, bytes: &[u8]) -> Result<Values> {
+    let mut environment =
+        Values::from_iter(std::env::vars_os().filter_map(|(name, value)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        }));
+    let marked = environment
+        .keys()
+        .map(|name| (name.clone(), placeholder(name)));
+    let source = parse(file, bytes, &marked.collect())?;
+    let text = source.value.to_string();
+    environment.retain(|name, _| {
+        let own = source.value["variables"].get(name);
+        text.contains(&placeholder(name)) && own.is_none_or(|own| *own == placeholder(name))
+    });
+    Ok(environment)
 }
 
 pub fn load(
@@ -56,9 +85,8 @@ pub fn load(
         bytes.len() <= MAX_BYTES,
         "{name}: larger than the limit of 1 MiB for a config file"
     );
-    let environment = std::env::vars_os()
-        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-    let mut values: Values = environment.chain(overrides.iter().cloned()).collect();
+    let mut values = asked_of_environment(&name, &bytes)?;
+    values.extend(overrides.iter().cloned());
 
     let first = parse(&name, &bytes, &values)?;
     for (name, value) in entries(&first, "variables") {
@@ -94,7 +122,7 @@ pub fn load(
     let mut filled = source.value.take();
     for (key, part) in filled.as_object_mut().into_iter().flatten() {
         visit(part, format!("/{key}"), &mut |text, pointer| {
-            *text = fill(text, &values, late(key), 0)
+            *text = fill(text, &values, late(pointer), 0)
                 .with_context(|| format!("{name}:{}", source.line_of(pointer)))?;
             Ok(())
         })?;
@@ -104,21 +132,15 @@ pub fn load(
         scrubber.hide(&content);
         fs::write(file(&name), content).with_context(|| format!("cannot write the file {name}"))?;
     }
-    let mentioned = |name: &str| {
-        bytes
-            .windows(name.len().max(1))
-            .any(|window| window == name.as_bytes())
-    };
     let is_secret = |name: &str| {
         Scrubber::is_credential(name)
             && !["FILE", "PATH", "NAME"]
                 .iter()
                 .any(|end| name.ends_with(end))
     };
-    let given = |name: &String| mentioned(name) || overrides.iter().any(|(given, _)| given == name);
     variables
         .iter()
-        .filter(|(name, _)| is_secret(name) && given(name))
+        .filter(|(name, _)| is_secret(name))
         .for_each(|(_, value)| scrubber.hide(value));
     Ok(Loaded {
         source,
@@ -140,7 +162,7 @@ fn parse(file: &str, bytes: &[u8], values: &Values) -> Result<Manifest> {
     let text = capi_testbed::manifest::decode(file, bytes)?;
     for used in Regex::new(r"\$\{\s*(\w+)\s*([:=]?)")?.captures_iter(&text) {
         let (name, has_default) = (&used[1], !used[2].is_empty());
-        let is_late = ["machine", "instances", "endpoint"]
+        let is_late = ["/machine", "/instances", "/endpoint"]
             .iter()
             .any(|key| late(key).contains(&name));
         // These keep their type, as in clusterctl, and cannot upset the parser.
@@ -151,7 +173,7 @@ fn parse(file: &str, bytes: &[u8], values: &Values) -> Result<Manifest> {
         variables = match values.get(name).map(String::as_str) {
             Some(value) if plain(value) && !is_late => variables.set(name, value),
             None | Some("") if has_default && !is_late => variables,
-            _ => variables.set(name, format!("{OPEN}{name}{CLOSE}")),
+            _ => variables.set(name, placeholder(name)),
         };
     }
     let mut documents = manifest::parse(file, bytes, &variables)?.into_iter();
@@ -166,7 +188,7 @@ fn parse(file: &str, bytes: &[u8], values: &Values) -> Result<Manifest> {
         }
         (None, _) => {
             bail!(
-                "{file}: it is empty; a config needs at least `components`, `manager`, `cluster` and `machine`"
+                "{file}: it is empty; a config needs at least `cloud`, `components`, `manager`, `cluster` and `machine`"
             )
         }
         (_, Some(second)) => bail!(
@@ -184,8 +206,10 @@ fn fill(text: &str, values: &Values, late: &[&str], depth: usize) -> Result<Stri
     {
         out += before;
         match values.get(name) {
-            _ if late.contains(&name) => out += &format!("{OPEN}{name}{CLOSE}"),
-            _ if depth == MAX_DEPTH => bail!("the variable {name} is defined in terms of itself"),
+            _ if late.contains(&name) => out += &placeholder(name),
+            _ if depth == MAX_DEPTH => bail!(
+                "the variable {name} is defined in terms of itself, and the environment has no value for it"
+            ),
             Some(value) => out += &fill(value, values, late, depth + 1)?,
             None => bail!(
                 "no value for {name}; set it under `variables`, in the environment, or with --var {name}=…"
@@ -238,6 +262,6 @@ pub fn bind(value: &Value, names: &[(&str, &str)]) -> Value {
 
 pub fn bind_text(text: &str, names: &[(&str, &str)]) -> String {
     names.iter().fold(text.to_owned(), |text, (name, value)| {
-        text.replace(&format!("{OPEN}{name}{CLOSE}"), value)
+        text.replace(&placeholder(name), value)
     })
 }

@@ -4,7 +4,7 @@ mod example;
 mod samples;
 
 use std::{
-    collections::BTreeMap,
+    collections::BTreeSet,
     path::{Path, PathBuf},
 };
 
@@ -15,21 +15,31 @@ use serde_json::{Value, json};
 
 use crate::lint::{
     self,
-    crd::{Crd, Index, Role},
+    crd::{self, Crd, Index, Role},
 };
-use samples::Samples;
+use samples::{Builder, Sample};
+
+const CLOUD: &str = "\
+# `run` starts nothing until you say what the manager calls: a `mock` of your cloud, or the `real` one, which may bill you.
+# cloud: mock
+";
 
 const MANAGER: &str = "\
-# Build it first, for example with `go build -o bin/manager ./cmd`. It gets its Deployment's arguments and environment.
+# Build it first, for example with `go build -o bin/manager ./cmd`. It gets its Deployment's arguments and environment,
+# and nothing of your shell's.
 manager:
   command: [bin/manager]
   # env: {CLOUD_API_URL: \"http://127.0.0.1:${CLOUD_PORT}\"}
 
 # A mock of your cloud, which starts first. Each name in `ports` becomes a variable with a free port.
+# A helper also gets a KUBECONFIG, so it can play a controller that the provider needs.
 # To check how the provider bears a failing cloud, add `proxies: {PROXY_PORT: CLOUD_PORT}` and send the manager to that.
 # helpers:
 # - ports: [CLOUD_PORT]
 #   command: [python3, mock.py, \"${CLOUD_PORT}\"]
+
+# Files with other projects' CRDs that the manager needs.
+# manifests: [other-crds.yaml]
 ";
 
 const ENDING: &str = "\
@@ -74,9 +84,23 @@ pub fn config(components_path: &Path, template_path: Option<&Path>) -> Result<St
     let machine =
         choose(&index, Role::Machine, &template).with_context(|| lacks("InfraMachine"))?;
     let pool = choose(&index, Role::Pool, &template);
-    let samples = Samples::new(cluster, machine, pool, &template);
-    let mut variables = samples.variables;
-    variables.extend(unset_variables(&lint::read_text(components_path)?)?);
+    let namespace = components
+        .iter()
+        .find(|object| object.kind() == "Deployment");
+    let namespace = namespace.map(|deployment| deployment.text("/metadata/namespace"));
+    let namespace = namespace
+        .filter(|name| !name.is_empty() && !name.contains('$'))
+        .unwrap_or("default");
+    let mut builder = Builder::new(&template, &index, namespace);
+    let cluster = builder.sample("cluster", cluster);
+    let machine = builder.sample("machine", machine);
+    let pool = pool.map(|pool| builder.sample("machinePool", pool));
+    let objects = builder.objects();
+    let mut variables = builder.variables;
+    for name in unset_variables(&lint::read_text(components_path)?)? {
+        let guess = guess(&name, &components, namespace);
+        variables.entry(name).or_insert(guess);
+    }
 
     let path = |path: &Path| Value::from(path.display().to_string().replace('$', "$$"));
     let mut files = section("components", path(components_path))?;
@@ -86,44 +110,78 @@ pub fn config(components_path: &Path, template_path: Option<&Path>) -> Result<St
     let mut parts = vec![format!(
         "# A config for `capi-conformance run`. Save it in the folder where you ran `init`: paths start there.\n{files}"
     )];
+    parts.push(CLOUD.to_owned());
     if !variables.is_empty() {
-        let comment = "# Guesses. Change those that your schema, webhooks or mock care about. The environment overrides them.";
+        let comment = "# Guesses. Change those that your schema, webhooks or mock care about.";
         parts.push(format!(
             "{comment}\n{}",
             section("variables", json!(variables))?
         ));
     }
-    parts.push(MANAGER.to_owned());
+    parts.push(mark_volumes(&components) + MANAGER);
     let origin = match &template_path {
         Some(path) => format!("{:?}", path.display().to_string()),
         None => "the required fields of the schema".to_owned(),
     };
-    let cluster = section("cluster", samples.cluster)?;
-    let machine = section("machine", samples.machine)?;
+    let cluster = marked("cluster", cluster)?;
+    let machine = marked("machine", machine)?;
     parts.push(format!(
         "# Samples, from {origin}. Names and namespaces are filled in.\n{cluster}{machine}"
     ));
-    if let Some(pool) = samples.pool {
+    if let Some(pool) = pool {
         parts.push(offer_pool(pool)?);
     }
-    let objects = match samples.objects.as_slice() {
-        [] => "# objects:\n# - {apiVersion: v1, kind: Secret, metadata: {name: credentials}, stringData: {token: example}}\n".to_owned(),
-        objects => section("objects", json!(objects))?,
+    let objects = if objects.is_empty() {
+        "# objects:\n#   namespace:\n#   - {apiVersion: v1, kind: Secret, metadata: {name: credentials}, stringData: {token: dummy-token}}\n".to_owned()
+    } else {
+        section("objects", json!(objects))?
     };
-    parts.push(format!(
-        "# What each namespace needs, such as credentials.\n{objects}"
-    ));
+    parts.push(format!("# What the provider needs, such as credentials: for each `cluster`, for each `namespace`, or once for the `run`.\n{objects}"));
     parts.push(ENDING.to_owned());
     Ok(parts.join("\n"))
 }
 
+/// The manager runs outside a pod, so it lacks the files that its Deployment mounts from the components.
+fn mark_volumes(components: &[Manifest]) -> String {
+    let volumes = components
+        .iter()
+        .filter_map(|object| {
+            object
+                .value
+                .pointer("/spec/template/spec/volumes")?
+                .as_array()
+        })
+        .flatten();
+    let marks = volumes.filter_map(|volume| {
+        let (kind, name) = match volume["secret"]["secretName"].as_str() {
+            Some(name) => ("Secret", name),
+            None => ("ConfigMap", volume["configMap"]["name"].as_str()?),
+        };
+        let is_it = |object: &Manifest| object.kind() == kind && object.name() == name;
+        components.iter().any(is_it).then(|| {
+            format!("# FILL IN manager: the {kind} {name:?} is not mounted here. Put its content in `files`, and pass the path in a flag.\n")
+        })
+    });
+    marks.collect()
+}
+
 /// As a comment: pools are often behind a feature gate, and need more of a mock than machines do.
-fn offer_pool(sample: Value) -> Result<String> {
+fn offer_pool(sample: Sample) -> Result<String> {
     let mut text = "# To run pools too, take the `# ` off this sample. Your manager may need a feature gate for them.\n".to_owned();
-    for line in section("machinePool", sample)?.lines() {
+    for line in marked("machinePool", sample)?.lines() {
         text += &format!("# {line}\n");
     }
     Ok(text)
+}
+
+fn marked(key: &str, sample: Sample) -> Result<String> {
+    let marks = String::from_iter(
+        sample
+            .doubts
+            .iter()
+            .map(|doubt| format!("# FILL IN {doubt}.\n")),
+    );
+    Ok(marks + &section(key, sample.object)?)
 }
 
 fn section(key: &str, value: Value) -> Result<String> {
@@ -142,6 +200,7 @@ fn find(components: &Path, name: &str) -> Option<PathBuf> {
 
 /// Of several kinds, the one that the template uses, or else the plainest name.
 fn choose<'a>(index: &Index<'a>, role: Role, template: &[Manifest]) -> Option<Crd<'a>> {
+    let uses = crd::uses(template);
     let is_used = |crd: Crd| {
         template
             .iter()
@@ -150,18 +209,31 @@ fn choose<'a>(index: &Index<'a>, role: Role, template: &[Manifest]) -> Option<Cr
     index
         .values()
         .copied()
-        .filter(|crd| crd.role(index) == Some(role) && !crd.kind().ends_with("Template"))
+        .filter(|crd| crd.role(index, &uses) == Some(role) && !crd.kind().ends_with("Template"))
         .min_by_key(|crd| (!is_used(*crd), crd.kind().len()))
 }
 
 /// The components' variables that have no default.
-fn unset_variables(text: &str) -> Result<BTreeMap<String, Value>> {
+fn unset_variables(text: &str) -> Result<BTreeSet<String>> {
     let text = text.replace("$$", "");
-    // Valid base64, which a Secret's `data` needs, is also valid text.
-    let guess = |name: &str| (name.to_owned(), example::BASE64.into());
     let pattern = Regex::new(r"\$\{\s*([A-Za-z0-9_]+)\s*(\^\^|,,)?\}")?;
     Ok(pattern
         .captures_iter(&text)
-        .map(|found| guess(&found[1]))
+        .map(|found| found[1].to_owned())
         .collect())
+}
+
+/// For a variable of the components.
+fn guess(name: &str, components: &[Manifest], namespace: &str) -> Value {
+    let secrets = components.iter().filter(|object| object.kind() == "Secret");
+    let mut encoded = secrets
+        .filter_map(|secret| secret.value["data"].as_object())
+        .flatten();
+    if encoded.any(|(_, value)| *value == format!("${name}")) {
+        example::of(name, &json!({"format": "byte"}))
+    } else if name.ends_with("NAMESPACE") {
+        namespace.into()
+    } else {
+        example::of(name, &Value::Null)
+    }
 }

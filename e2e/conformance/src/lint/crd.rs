@@ -46,6 +46,60 @@ pub enum Role {
 /// By group and kind.
 pub type Index<'a> = BTreeMap<(&'a str, &'a str), Crd<'a>>;
 
+/// The parts that cluster templates and ClusterClasses give to kinds, by group and kind, with no `Template` at the end.
+pub type Uses<'a> = BTreeMap<(&'a str, &'a str), Role>;
+
+pub fn uses(manifests: &[Manifest]) -> Uses<'_> {
+    let mut uses = Uses::new();
+    for object in manifests {
+        let spec = &object.value["spec"];
+        let is_core = object.text("/apiVersion").starts_with(LABEL_PREFIX);
+        let templated = &spec["template"]["spec"]["infrastructureRef"];
+        let references = match object.kind() {
+            "Cluster" if is_core => vec![(&spec["infrastructureRef"], Role::Cluster)],
+            "Machine" if is_core => vec![(&spec["infrastructureRef"], Role::Machine)],
+            "MachineDeployment" | "MachineSet" if is_core => vec![(templated, Role::Machine)],
+            "MachinePool" if is_core => vec![(templated, Role::Pool)],
+            "ClusterClass" if is_core => class_references(spec),
+            _ => continue,
+        };
+        for (reference, role) in references {
+            // v1beta1 names a version, and v1beta2 only a group.
+            let api = reference["apiGroup"]
+                .as_str()
+                .or(reference["apiVersion"].as_str());
+            if let (Some(group), Some(kind)) = (
+                api.and_then(|api| api.split('/').next()),
+                reference["kind"].as_str(),
+            ) {
+                uses.insert((group, kind.trim_end_matches("Template")), role);
+            }
+        }
+    }
+    uses
+}
+
+fn class_references(spec: &Value) -> Vec<(&Value, Role)> {
+    let mut holders = vec![(spec, Role::Cluster)];
+    for (list, role) in [
+        ("machineDeployments", Role::Machine),
+        ("machinePools", Role::Pool),
+    ] {
+        let classes = spec["workers"][list].as_array().into_iter().flatten();
+        holders.extend(classes.map(|class| (class.get("template").unwrap_or(class), role)));
+    }
+    let references = holders.into_iter().map(|(holder, role)| {
+        let infrastructure = &holder["infrastructure"];
+        (
+            infrastructure
+                .get("templateRef")
+                .unwrap_or(&infrastructure["ref"]),
+            role,
+        )
+    });
+    references.collect()
+}
+
 #[derive(Clone, Copy)]
 pub struct Crd<'a>(pub &'a Value);
 
@@ -185,10 +239,14 @@ impl<'a> Crd<'a> {
 
     /// The part that this kind, or the kind that this template makes, plays among `all`.
     ///
-    /// Nothing in a CRD states it, and providers put the contract label on all of theirs. So it goes by name, and
-    /// needs a second sign wherever the name could mislead: `VirtualMachine` is no InfraMachine.
-    pub fn role(self, all: &Index<'a>) -> Option<Role> {
+    /// Nothing in a CRD states it, and providers put the contract label on all of theirs. So it goes by what refers
+    /// to it, then by its fields, and last by its name, which needs a second sign wherever it could mislead:
+    /// `VirtualMachine` is no InfraMachine.
+    pub fn role(self, all: &Index<'a>, uses: &Uses) -> Option<Role> {
         let group = self.group();
+        if let Some(role) = uses.get(&(group, self.kind().trim_end_matches("Template"))) {
+            return Some(*role);
+        }
         let infrastructure = group.split('.').any(|part| part.starts_with("infra"));
         if !infrastructure && (group == "cluster.x-k8s.io" || group.ends_with(".cluster.x-k8s.io"))
         {
@@ -200,11 +258,15 @@ impl<'a> Crd<'a> {
             .filter(|kind| !kind.ends_with("Template"))
             .and_then(sibling)
         {
-            return target.role(all);
+            return target.role(all, uses);
         }
         let has = |path| self.field(path).declared();
         let templated = sibling(&format!("{}Template", self.kind())).is_some();
         let labelled = self.contract_labels().next().is_some();
+        let lists_members = has("spec.providerIDList") || has("spec.template.spec.providerIDList");
+        if lists_members && (infrastructure || labelled) {
+            return Some(Role::Pool);
+        }
         let named = [
             ("Machine", Role::Machine),
             ("Cluster", Role::Cluster),
@@ -214,8 +276,18 @@ impl<'a> Crd<'a> {
             .into_iter()
             .find(|(suffix, _)| made.unwrap_or(self.kind()).ends_with(suffix))
         else {
-            return (infrastructure && templated && has("spec.providerID"))
-                .then_some(Role::Machine);
+            // A control plane has an endpoint and a template too, and differs by the version that it must have.
+            let role = if has("spec.providerID") {
+                Role::Machine
+            } else if has("spec.controlPlaneEndpoint")
+                && !has("spec.version")
+                && !self.kind().ends_with("ControlPlane")
+            {
+                Role::Cluster
+            } else {
+                return None;
+            };
+            return (infrastructure && templated).then_some(role);
         };
         let telling = [
             "spec.providerID",

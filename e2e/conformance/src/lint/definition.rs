@@ -231,7 +231,7 @@ fn labels(kind: &Kind, input: &Input, out: &mut Findings) {
     out.check(CRD_STALE_LABELS, stale.is_empty(), at, LABELS, seen);
 }
 
-/// A file as controller-gen wrote it: one CRD, with its annotation and no contract label.
+/// One of kustomize's sources, or a file as controller-gen wrote it: one CRD, with its annotation and no contract label.
 fn is_kustomize_base(kind: &Kind, input: &Input) -> bool {
     let generated = kind.manifest.value["metadata"]["annotations"]
         .get("controller-gen.kubebuilder.io/version")
@@ -246,7 +246,8 @@ fn is_kustomize_base(kind: &Kind, input: &Input) -> bool {
         .filter(|other| other.file == kind.manifest.file)
         .nth(1)
         .is_none();
-    generated && alone && !labels.any(|(key, _)| key.starts_with(LABEL_PREFIX))
+    let is_source = input.unbuilt.contains(&kind.manifest.file) || (generated && alone);
+    is_source && !labels.any(|(key, _)| key.starts_with(LABEL_PREFIX))
 }
 
 fn aggregated_role(

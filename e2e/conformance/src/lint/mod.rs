@@ -150,6 +150,7 @@ impl Kind<'_> {
 struct Input<'a> {
     manifests: &'a [Manifest],
     texts: &'a BTreeMap<String, String>,
+    unbuilt: &'a BTreeSet<String>,
     contracts: Contracts,
     /// Every CRD.
     index: Index<'a>,
@@ -164,6 +165,7 @@ impl<'a> Input<'a> {
     fn new(sources: &'a Sources, contracts: Contracts) -> Self {
         let manifests = &sources.manifests;
         let index = Crd::index_of(manifests);
+        let uses = crd::uses(manifests);
         let kind = |manifest: &'a Manifest| {
             let crd = Crd::of(manifest)?;
             let contract = match contracts {
@@ -173,7 +175,7 @@ impl<'a> Input<'a> {
             Some(Kind {
                 manifest,
                 crd,
-                role: crd.role(&index)?,
+                role: crd.role(&index, &uses)?,
                 contract,
             })
         };
@@ -192,6 +194,7 @@ impl<'a> Input<'a> {
         Self {
             manifests,
             texts: &sources.texts,
+            unbuilt: &sources.unbuilt,
             contracts,
             index,
             kinds,

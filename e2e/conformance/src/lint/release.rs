@@ -20,6 +20,7 @@ pub fn check(input: &Input, out: &mut Findings) {
             .iter()
             .any(|kind| kind.manifest.file == file[0].file);
         if defines
+            && !input.unbuilt.contains(&file[0].file)
             && (name.contains("components")
                 || file.iter().any(|object| object.kind() == "Deployment"))
         {

@@ -17,7 +17,7 @@ pub fn render(report: &Report) -> String {
         report
             .error
             .iter()
-            .map(|error| format!("**The run did not finish:** {}\n\n", escape(error))),
+            .map(|error| format!("**There is no verdict:** {}\n\n", escape(error))),
     );
     for outcome in report.results.iter().filter(|outcome| outcome.fails()) {
         page += &format!(

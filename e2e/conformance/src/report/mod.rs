@@ -119,6 +119,8 @@ pub struct Report {
     remaining: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    #[serde(skip)]
+    broke_off: bool,
 }
 
 #[derive(Default, Serialize)]
@@ -240,7 +242,14 @@ impl Report {
             outcome.waiver.is_some()
                 || rules::find(outcome.id).is_ok_and(|rule| !terms.selection.checks(rule))
         };
-        let failed = failed || (terms.strict && !skipped_must.iter().all(excused));
+        let unchecked = skipped_must.iter().filter(|outcome| !excused(outcome));
+        let unchecked = Vec::from_iter(unchecked.map(|outcome| outcome.id)).join(",");
+        let broke_off = facts.error.is_some();
+        let error = facts.error.or_else(|| {
+            (!failed && !unchecked.is_empty()).then(|| {
+                format!("some MUST rules were not checked; give them what they need, or accept that with --skip {unchecked}")
+            })
+        });
         let unjudged = |outcome: &Outcome| Unjudged {
             id: outcome.id,
             reason: outcome
@@ -254,11 +263,7 @@ impl Report {
             format_version: 1,
             tool_version: env!("CARGO_PKG_VERSION"),
             command: terms.stage,
-            exit_code: if facts.error.is_some() {
-                2
-            } else {
-                u8::from(failed)
-            },
+            exit_code: if error.is_some() { 2 } else { u8::from(failed) },
             seconds: took.as_millis() as f64 / 1000.0,
             summary: Summary {
                 passed: count(|outcome| outcome.verdict == Verdict::Pass),
@@ -271,7 +276,8 @@ impl Report {
             results,
             not_applicable,
             remaining: clean(&facts.remaining),
-            error: facts.error.map(|error| scrubber.lines(&error)),
+            error: error.map(|error| scrubber.lines(&error)),
+            broke_off,
         }
     }
 
@@ -287,7 +293,7 @@ impl Report {
     /// A sentence for each reason for which MUST rules were skipped. A run that broke off says so in its own way.
     fn unchecked(&self) -> Vec<String> {
         let mut by_reason = BTreeMap::<&str, Vec<&str>>::new();
-        for rule in self.skipped_must.iter().filter(|_| self.error.is_none()) {
+        for rule in self.skipped_must.iter().filter(|_| !self.broke_off) {
             by_reason.entry(&rule.reason).or_default().push(rule.id);
         }
         let describe = |(reason, ids): (&str, Vec<&str>)| {

@@ -37,7 +37,7 @@ impl Scrubber {
 
     /// Whether a key or variable of this name holds a credential, rather than a region or an address.
     pub fn is_credential(name: &str) -> bool {
-        ["token", "password", "secret", "key", "credential"]
+        ["token", "passw", "secret", "key", "credential"]
             .iter()
             .any(|word| name.to_lowercase().contains(word))
     }

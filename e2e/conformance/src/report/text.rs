@@ -45,7 +45,7 @@ pub fn render(report: &Report, colour: bool) -> String {
         }
     }
     let list = |ids: &[&str]| {
-        if report.error.is_some() && ids.len() > MAX_CAUSES {
+        if report.broke_off && ids.len() > MAX_CAUSES {
             format!("{} rules", ids.len())
         } else {
             ids.join(", ")
@@ -74,7 +74,7 @@ pub fn render(report: &Report, colour: bool) -> String {
             paint(31, "LEFT BEHIND")
         ));
     }
-    let ending = if report.error.is_some() {
+    let ending = if report.broke_off {
         " The run did not finish."
     } else {
         ""

@@ -15,6 +15,7 @@ macro_rules! rules {
     };
 }
 
+pub mod addresses;
 pub mod contract;
 pub mod docs;
 pub mod migration;
@@ -66,6 +67,7 @@ pub enum Source {
     Cluster(&'static str),
     Pool(&'static str),
     Clusterctl(&'static str),
+    Ipam(&'static str),
     /// A file of Cluster API v1.14.0, for what its pages do not say.
     Code(&'static str),
     /// The plan for the end of v1beta1.
@@ -80,6 +82,7 @@ impl Source {
             Self::Cluster(heading) => Some(("InfraCluster", "infra-cluster", heading)),
             Self::Pool(heading) => Some(("InfraMachinePool", "infra-machinepool", heading)),
             Self::Clusterctl(heading) => Some(("clusterctl", "clusterctl", heading)),
+            Self::Ipam(heading) => Some(("IPAM", "ipam", heading)),
             Self::Code(_) | Self::Versions | Self::Fault(_) => None,
         }
     }
@@ -152,6 +155,7 @@ pub fn all() -> impl Iterator<Item = &'static Rule> {
         offline::ALL,
         migration::ALL,
         contract::ALL,
+        addresses::ALL,
         robust::ALL,
         pools::ALL,
     ]

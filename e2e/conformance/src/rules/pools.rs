@@ -1,6 +1,6 @@
 //! The rules on a running InfraMachinePool. They apply only if the config gives a sample of one.
 
-use super::Source::{self, Clusterctl, Code, Fault, Pool};
+use super::Source::{self, Clusterctl, Code, Fault, Machine, Pool};
 
 const PHASES: Source = Code("core/reconcilers/machinepool/machinepool_controller_phases.go");
 
@@ -45,6 +45,10 @@ rules! { Run:
     "At zero replicas a pool is ready, with an empty list and `status.replicas: 0`, and it can grow again."
     "Stay ready, and write the 0. Otherwise core keeps the last list, and the Nodes that it names.";
 
+    POOL_CAPACITY "pool-capacity" Should Machine("InfraMachineTemplate: support cluster autoscaling from zero"),
+    "A pool whose schema has `status.capacity` reports `cpu` and `memory` there, also at zero replicas."
+    "Write both from the pool's spec, and not from a member. The autoscaler reads a pool as it reads a machine template.";
+
     POOL_DROPS_LOST_MEMBER "pool-drops-lost-member" Must Pool("InfraMachinePool: providerIDList"),
     "A member that was removed at the cloud leaves the pool's list."
     "Build the list from what the cloud reports, on every reconcile. Core deletes a Node only once its id has left.";
@@ -88,4 +92,8 @@ rules! { Run:
     POOL_DELETES_MEMBERS "pool-deletes-members" Must Code("core/reconcilers/machinepool/machinepool_controller.go"),
     "A deleted pool's members go too."
     "Delete the group and its instances, and keep the finalizer until the cloud says that they are gone. Core removes none.";
+
+    POOL_FOREGROUND_DELETION "pool-foreground-deletion" Robust Fault("deletion that never ends"),
+    "When a MachinePool is deleted in the foreground, a member lives until core has finished with its Machine, and then all go."
+    "The garbage collector deletes InfraMachines before the drain, and may take owners off them. End an instance only once its Machine's `Deleting` condition has the reason `WaitingForInfrastructureDeletion`.";
 }

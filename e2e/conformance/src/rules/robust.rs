@@ -108,15 +108,15 @@ rules! { Run:
     "Need no bootstrap Secret to delete, and hold credentials and the InfraCluster with a finalizer while they are in use.";
 
     REJECTED_WRITE "rejected-write" Robust DUPLICATES,
-    "A machine gets one instance, and its providerID, when the first writes of that providerID fail."
+    "A machine gets one instance, and its providerID, when each write that the manager makes for it fails once."
     "Create with an idempotency key, or look for the instance by tag before you create.";
 
     STALE_CACHE_ONE_INSTANCE "stale-cache-one-instance" Robust DUPLICATES,
-    "A machine gets one instance when it is reconciled again before the manager's cache shows its providerID."
+    "A machine gets one instance when it is reconciled again before the manager's cache shows a write that it has made for it."
     "Create with an idempotency key, or look for the instance by tag before you create. A cached object may be older than your last write.";
 
     CRASH_ONE_INSTANCE "crash-one-instance" Robust DUPLICATES,
-    "A machine gets one instance when the manager is killed between creating it and storing its providerID."
+    "A machine gets one instance when the manager is killed just before any of its writes for it."
     "Derive the idempotency key or tag from what is stored, not from memory.";
 
     CRASH_THEN_DELETE "crash-then-delete" Robust DUPLICATES,

@@ -8,10 +8,11 @@ use std::{
 use anyhow::anyhow;
 
 use super::{
-    Run,
     cloud::Inventory,
     listing::{Listing, some_of},
-    scenarios::NOT_OWN,
+    log,
+    scenario::NOT_OWN,
+    state::Run,
 };
 use crate::{
     config::Key,
@@ -32,6 +33,24 @@ impl Run {
         self.findings
             .borrow_mut()
             .push(Finding::new(rule, verdict, "", seen));
+    }
+
+    fn conclude_failure(&self, rule: &'static Rule, seen: String, timeline: Vec<String>) {
+        let finding = Finding::new(rule, Verdict::Fail, "", seen);
+        self.findings.borrow_mut().push(Finding {
+            timeline,
+            ..finding
+        });
+    }
+
+    /// The manager's last entries that hold the text.
+    pub(super) fn quote_log(&self, text: &str) -> Vec<String> {
+        // Before it is cut into lines, which a secret may span.
+        let log = self
+            .own
+            .as_ref()
+            .map(|own| self.config.scrubber.redact(&own.log()));
+        log::quote(&log.unwrap_or_default(), text)
     }
 
     /// Stops the run once more instances are alive than `maxMachines` allows. Never ends.
@@ -113,12 +132,17 @@ impl Run {
         } else if !strays.is_empty() {
             let seen = format!(
                 "every object is gone, and these {noun}s are not: {}",
-                some_of(strays)
+                some_of(strays.iter().copied())
             );
-            self.conclude_with(rule, Verdict::Fail, seen);
+            let lives = inventory.lives.borrow();
+            self.conclude_failure(
+                rule,
+                seen,
+                strays.iter().map(|id| lives.describe(id)).collect(),
+            );
         } else if !self.has_provisioned() {
             self.conclude_with(rule, Verdict::Skip, "no machine was provisioned");
-        } else if inventory.seen().is_empty() {
+        } else if inventory.lives.borrow().keys().is_empty() {
             self.conclude_with(
                 rule,
                 Verdict::Skip,
@@ -145,29 +169,50 @@ impl Run {
             }
             return;
         };
-        let conclude = |rule, fault: Option<String>, passed: String| match fault {
-            Some(seen) => self.conclude_with(rule, Verdict::Fail, seen),
-            None if self.has_provisioned() => self.conclude_with(rule, Verdict::Pass, passed),
+        let clear = |rule, doubt: Option<String>, seen: String| match doubt {
+            Some(why) => self.conclude_with(rule, Verdict::Skip, why),
+            None if self.has_provisioned() => self.conclude_with(rule, Verdict::Pass, seen),
             None => self.conclude_with(rule, Verdict::Skip, "no machine was provisioned"),
         };
         let log = own.log();
-        conclude(
-            SECRETS_NOT_IN_LOG,
-            self.secret_in(&log)
-                .map(|what| format!("the log holds {what}")),
-            format!("its {} lines hold no secret", log.lines().count()),
-        );
+        if let Some(what) = self.secret_in(&log) {
+            // A secret that spans lines is in none of them.
+            let line = log.lines().find(|line| self.secret_in(line) == Some(what));
+            let quoted = line.map_or_else(
+                || self.quote_log("[secret]"),
+                |line| vec![format!("    log  {line}")],
+            );
+            self.conclude_failure(SECRETS_NOT_IN_LOG, format!("the log holds {what}"), quoted);
+        } else {
+            let silent = log
+                .is_empty()
+                .then(|| "the manager wrote nothing to standard output or error".to_owned());
+            let seen = format!("its {} lines hold no secret", log.lines().count());
+            clear(
+                SECRETS_NOT_IN_LOG,
+                silent.or_else(|| self.doubt_about(&log)),
+                seen,
+            );
+        }
         let mut requests = own.requests.borrow_mut();
         requests.catch_up();
-        let deprecated = Some(&requests.deprecated).filter(|resources| !resources.is_empty());
-        conclude(
-            MANAGER_READS_V1BETA2,
-            deprecated.map(|resources| format!("it asked for v1beta1 of {}", some_of(resources))),
-            format!(
+        if requests.deprecated.is_empty() {
+            let seen = format!(
                 "none of its {} requests was for core's v1beta1",
                 requests.count
-            ),
-        );
+            );
+            clear(MANAGER_READS_V1BETA2, None, seen);
+        } else {
+            let seen = format!(
+                "it asked for v1beta1 of {}",
+                some_of(requests.deprecated.keys())
+            );
+            self.conclude_failure(
+                MANAGER_READS_V1BETA2,
+                seen,
+                requests.deprecated.values().cloned().collect(),
+            );
+        }
     }
 }
 

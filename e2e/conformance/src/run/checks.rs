@@ -1,7 +1,7 @@
 //! How a scenario records what it saw.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     time::{Duration, Instant},
 };
 
@@ -9,12 +9,11 @@ use anyhow::anyhow;
 use serde_json::Value;
 
 use super::{
-    Step, Stop,
-    cloud::Inventory,
+    cloud::{self, Inventory},
     lab::Lab,
-    listing::Listing,
-    log,
+    listing::{Listing, bare},
     snapshot::{Snapshot, name, title},
+    step::{Step, Stop},
 };
 use crate::{
     config::Key,
@@ -63,14 +62,28 @@ impl Lab {
     ) -> Finding {
         let mut finding = Finding::new(rule, verdict, title(object), seen);
         if verdict == Verdict::Fail {
-            finding.timeline = self.journal.read(|history| history.timeline(object));
-            if let Some(own) = &self.run.own {
-                // Before it is cut into lines, which a secret may span.
-                let log = self.run.config.scrubber.redact(&own.log());
-                finding.timeline.extend(log::quote(&log, name(object)));
-            }
+            finding.timeline = self.timeline(object);
+            finding.timeline.extend(self.run.quote_log(name(object)));
         }
         finding
+    }
+
+    /// What is not watched, such as a template or a Secret, is shown by what happened to its cluster.
+    fn timeline(&self, object: &Value) -> Vec<String> {
+        self.journal.read(|history| {
+            let is_watched = history.versions().any(|seen| title(seen) == title(object));
+            match history
+                .versions()
+                .find(|seen| self.run.infra_cluster.is(seen))
+            {
+                Some(cluster) if !is_watched => [
+                    vec![format!("beside {}:", title(cluster))],
+                    history.timeline(cluster),
+                ]
+                .concat(),
+                _ => history.timeline(object),
+            }
+        })
     }
 
     /// `seen` states a fact, so it serves for a pass and for a failure.
@@ -94,7 +107,7 @@ impl Lab {
             lines.next().unwrap_or_default(),
         );
         self.scene.findings.borrow_mut().push(Finding {
-            timeline: lines.collect(),
+            timeline: lines.chain(self.run.quote_log("")).collect(),
             ..finding
         });
     }
@@ -112,6 +125,25 @@ impl Lab {
             self.becomes(rule, object, what, within, holds).await?;
         }
         Ok(())
+    }
+
+    /// The object should be provisioned once `open` has taken away what held it. One that did not wait shows nothing.
+    pub async fn expect_to_resume<T>(
+        &self,
+        rule: &'static Rule,
+        infra: &Value,
+        within: Duration,
+        open: impl Future<Output = Step<T>>,
+    ) -> Step {
+        let has_waited = !self.now(infra)?.provisioned;
+        open.await?;
+        if !has_waited {
+            self.record(rule, Verdict::Skip, infra, "it did not wait");
+            return Ok(());
+        }
+        self.note("it has what it waited for");
+        self.expect(rule, infra, "provisioned", within, |seen| seen.provisioned)
+            .await
     }
 
     /// As [`Self::expect`], for a condition. If the schema has none, `field-conditions` is the one rule to fail.
@@ -167,6 +199,11 @@ impl Lab {
         let wait = self.until_idle(within, |history| {
             history.now(object).is_some_and(|seen| holds(seen))
         });
+        if ON_WAKING.contains(&rule)
+            && let Ok(asleep) = self.now(object)
+        {
+            self.kubelet.leave_until_awake(asleep);
+        }
         let judged = self.timed(rule, object, what, wait);
         // A provider whose cache of Clusters lags, and which does not watch them, oversleeps now and then. That is for
         // the rules on waking to find every time, and not for any other to find by chance.
@@ -242,7 +279,24 @@ impl Lab {
     /// Every instance that the run has seen up to now, also those that are gone again.
     pub async fn instances_so_far(&self) -> Step<BTreeSet<String>> {
         self.instances().await?;
-        Ok(self.cloud()?.seen())
+        Ok(self.cloud()?.lives.borrow().keys())
+    }
+
+    /// Those that have appeared since. One that a list which lags has shown, hidden and shown again counts once.
+    pub async fn instances_since(&self, earlier: &BTreeSet<String>) -> Step<BTreeSet<String>> {
+        let new = &self.instances_so_far().await? - earlier;
+        let by_id = BTreeMap::from_iter(new.iter().map(|key| (bare(key), key)));
+        Ok(by_id.into_values().cloned().collect())
+    }
+
+    /// Stops, starts or removes an instance behind the provider's back.
+    pub async fn act_on(&self, key: Key, id: &str, provider_id: &str) -> Step {
+        self.note(format!("{key} {id}"));
+        if key == Key::Remove {
+            self.cloud()?.lives.borrow_mut().note_removal(id);
+        }
+        cloud::on_instance(&self.run.config, key, id, provider_id).await?;
+        Ok(())
     }
 
     /// Lists until `holds`, or until the time is up, and gives the last listing.

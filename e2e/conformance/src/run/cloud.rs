@@ -2,7 +2,6 @@
 
 use std::{
     cell::RefCell,
-    collections::BTreeSet,
     rc::Rc,
     time::{Duration, Instant},
 };
@@ -12,7 +11,8 @@ use tokio::{sync::Mutex, time::sleep};
 
 use super::{
     commands,
-    listing::{FORMATS, Listing},
+    listing::{FORMATS, Listing, bare},
+    lives::{Claim, Lives},
 };
 use crate::config::{Config, Key};
 
@@ -26,7 +26,11 @@ pub struct Inventory {
     key: Key,
     before: Listing,
     latest: Mutex<Latest>,
-    seen: RefCell<BTreeSet<String>>,
+    opened: Instant,
+    /// What the objects say of which instance is whose.
+    claims: Box<dyn Fn() -> Vec<Claim>>,
+    /// All that any listing of this run has shown.
+    pub lives: RefCell<Lives>,
 }
 
 struct Latest {
@@ -36,7 +40,11 @@ struct Latest {
 
 impl Inventory {
     /// `None` if the config lacks the command.
-    pub async fn open(config: &Rc<Config>, key: Key) -> Result<Option<Self>> {
+    pub async fn open(
+        config: &Rc<Config>,
+        key: Key,
+        claims: impl Fn() -> Vec<Claim> + 'static,
+    ) -> Result<Option<Self>> {
         if config.commands(key).is_none() {
             return Ok(None);
         }
@@ -48,7 +56,9 @@ impl Inventory {
                 began: Instant::now(),
                 listing: Listing::default(),
             }),
-            seen: RefCell::default(),
+            opened: Instant::now(),
+            claims: Box::new(claims),
+            lives: RefCell::default(),
         }))
     }
 
@@ -63,9 +73,13 @@ impl Inventory {
         if latest.began <= moment {
             sleep(MIN_INTERVAL.saturating_sub(latest.began.elapsed())).await;
             let began = Instant::now();
+            let claims = (self.claims)();
             let all = patiently(async || list(&self.config, self.key, &[]).await).await?;
-            let listing = all.since(&self.before);
-            self.seen.borrow_mut().extend(listing.ids().cloned());
+            let new = all.since(&self.before);
+            let listing = self
+                .lives
+                .borrow_mut()
+                .follow(new, &claims, self.opened.elapsed());
             *latest = Latest { began, listing };
         }
         Ok(latest.listing.clone())
@@ -78,11 +92,6 @@ impl Inventory {
         holds: impl Fn(&Listing) -> bool,
     ) -> Result<Listing> {
         poll(within, async || self.list().await, holds).await
-    }
-
-    /// Every id that any listing of this run has shown.
-    pub fn seen(&self) -> BTreeSet<String> {
-        self.seen.borrow().clone()
     }
 }
 
@@ -105,7 +114,7 @@ pub async fn on_instance(
     id: &str,
     provider_id: &str,
 ) -> Result<Vec<u8>> {
-    let names = [("INSTANCE_ID", id), ("PROVIDER_ID", provider_id)];
+    let names = [("INSTANCE_ID", bare(id)), ("PROVIDER_ID", provider_id)];
     Ok(commands::bytes(config, key, &names).await?.concat())
 }
 

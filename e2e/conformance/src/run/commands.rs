@@ -45,6 +45,8 @@ async fn run(
     // Its own process group keeps Ctrl-C from it.
     let child = tokio::process::Command::new(config.program(command, &key.pointer())?)
         .args(Config::arguments(command, names))
+        .env_clear()
+        .envs(config.environment(config.kubeconfig.as_deref()))
         .current_dir(&config.folder)
         .stdin(Stdio::null())
         .stdout(Stdio::piped())

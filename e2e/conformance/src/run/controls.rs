@@ -12,11 +12,11 @@ use std::{
 use serde_json::Value;
 
 use super::{
-    Step,
     journal::History,
     lab::Lab,
-    random_id,
     snapshot::{name, uid},
+    state::random_id,
+    step::Step,
 };
 use crate::{
     config::Pair,
@@ -143,6 +143,9 @@ impl Lab {
         while !held && !self.is_time_up(started, within) {
             held = self.until(self.timeouts.quiet, &holds).await?;
         }
+        if !held {
+            self.ran_out(started, within);
+        }
         Ok(held)
     }
 
@@ -154,7 +157,7 @@ impl Lab {
                 .read(|history| history.last_step)
                 .is_some_and(|at| at.elapsed() < calm)
         };
-        if self.run.open_labs.borrow().iter().any(is_busy) {
+        if self.scene.open_labs.borrow().iter().any(is_busy) {
             started.elapsed() >= within * MOST_TIMEOUTS
         } else {
             started.elapsed() >= within

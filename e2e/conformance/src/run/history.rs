@@ -137,8 +137,15 @@ impl Lab {
                 .secret_in(&written(seen))
                 .or(self.run.bootstrap_data_in(&seen["spec"].to_string()))
         });
-        let seen = leak.map_or("it held no secret".into(), |what| format!("it held {what}"));
-        self.check(SECRETS_NOT_IN_OBJECTS, leak.is_none(), object, seen);
+        let doubt = life
+            .iter()
+            .find_map(|seen| self.run.doubt_about(&written(seen)));
+        let (verdict, seen) = match (leak, doubt) {
+            (Some(what), _) => (Verdict::Fail, format!("it held {what}")),
+            (None, Some(why)) => (Verdict::Skip, why),
+            (None, None) => (Verdict::Pass, "it held no secret".to_owned()),
+        };
+        self.record(SECRETS_NOT_IN_OBJECTS, verdict, object, seen);
     }
 
     fn judge_ready_message(&self, object: &Value, life: &[Arc<Snapshot>]) {

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use super::{lab::Lab, manager::Own, snapshot::uid};
+use super::{journal::Journal, manager::Own, snapshot::uid};
 use crate::report::Scrubber;
 
 pub struct LogFolder {
@@ -41,9 +41,9 @@ impl LogFolder {
         Ok(())
     }
 
-    /// The last version of each object that the lab watched, with what happened to it. Secrets are never watched.
-    pub fn keep_objects(&self, lab: &Lab) -> Result<()> {
-        let objects = lab.journal.read(|history| {
+    /// The last version of each object that a lab watched, with what happened to it. Secrets are never watched.
+    pub fn keep_objects(&self, namespace: &str, journal: &Journal) -> Result<()> {
+        let objects = journal.read(|history| {
             let last = BTreeMap::from_iter(history.versions().map(|seen| (uid(seen), seen)));
             let describe =
                 |seen: &Value| json!({"object": seen, "timeline": history.timeline(seen)});
@@ -52,9 +52,6 @@ impl LogFolder {
         if objects[0].is_null() {
             return Ok(());
         }
-        self.write(
-            &format!("{}.json", lab.namespace),
-            &format!("{objects:#}\n"),
-        )
+        self.write(&format!("{namespace}.json"), &format!("{objects:#}\n"))
     }
 }

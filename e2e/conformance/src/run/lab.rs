@@ -4,21 +4,24 @@ use std::{
     cell::{Cell, RefCell},
     rc::Rc,
     sync::Arc,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, anyhow};
 use capi_testbed::builders::{self, API_VERSION};
+use kube::api::Patch;
 use serde_json::{Value, json};
 
 use super::{
-    Run, Step, Stop,
+    delay::Lapse,
     journal::{History, Journal},
+    kubelet::Kubelet,
     listing::Listing,
     manager::Own,
-    random_id,
     sightings::Sighting,
     snapshot::{Snapshot, name, text, title, uid},
+    state::{Run, random_id},
+    step::{Step, Stop},
 };
 use crate::{
     config::{Pair, Timeouts},
@@ -31,6 +34,9 @@ pub const RUN_LABEL: &str = "capi-conformance/run";
 pub const HOLD_FINALIZER: &str = "capi-conformance/hold";
 const POKE_ANNOTATION: &str = "capi-conformance/poke";
 const CORE_PROVISIONED: &str = "status.initialization.infrastructureProvisioned";
+
+/// Those that have not been torn down.
+pub type OpenLabs = Rc<RefCell<Vec<Rc<Lab>>>>;
 
 pub struct Lab {
     pub run: Rc<Run>,
@@ -48,15 +54,21 @@ pub struct Lab {
     pub unnamed_instances: RefCell<Vec<String>>,
     /// Instances that the clean-up could not remove.
     pub(super) undeleted: Cell<usize>,
+    pub kubelet: Kubelet,
     /// The findings of the scenario, and all its labs.
     pub(super) scene: Rc<Scene>,
 }
 
 #[derive(Default)]
 pub struct Scene {
+    /// Those of every scenario.
+    pub open_labs: OpenLabs,
     /// Whether its labs watch pools too.
     pub has_pools: bool,
     pub findings: RefCell<Vec<Finding>>,
+    pub lapses: RefCell<Vec<Lapse>>,
+    /// How many findings there were when a timeout first ran out.
+    pub found_in_time: Cell<Option<usize>>,
     pub labs: RefCell<Vec<Rc<Lab>>>,
     pub sightings: RefCell<Vec<Sighting>>,
     /// The instances that were there when it began.
@@ -119,10 +131,11 @@ impl Lab {
             broken: Cell::default(),
             unnamed_instances: RefCell::default(),
             undeleted: Cell::default(),
+            kubelet: Kubelet::new(&run.config.file.timeouts),
             scene: scene.clone(),
         });
         scene.labs.borrow_mut().push(lab.clone());
-        run.open_labs.borrow_mut().push(lab.clone());
+        scene.open_labs.borrow_mut().push(lab.clone());
         for object in run.config.namespace_objects(&lab.namespace) {
             lab.send(&object).await?;
         }
@@ -174,25 +187,40 @@ impl Lab {
         if object["apiVersion"] == API_VERSION && !secret.is_empty() {
             Box::pin(self.provide_data(secret, text(&object["spec"]["clusterName"]))).await?;
         }
+        if self.run.infra_cluster.is(object) {
+            Box::pin(self.provide_for(name(object))).await?;
+        } else if self.run.has_instances(object) {
+            let cluster = &object["metadata"]["labels"][builders::CLUSTER_NAME_LABEL];
+            Box::pin(self.provide_for(text(cluster))).await?;
+        }
         // Recorded first: a request that fails may still have been carried out.
         self.made.borrow_mut().push(object.clone());
         Ok(self.run.call(self.run.objects.create(object)).await?)
     }
 
-    pub async fn provide_data(&self, secret: &str, cluster: &str) -> Step {
-        if !self
-            .made
-            .borrow()
-            .iter()
-            .any(|made| made["kind"] == "Secret" && name(made) == secret)
-        {
-            self.send(&builders::bootstrap_secret(
-                &self.namespace,
-                secret,
-                cluster,
-                &self.run.bootstrap_data,
-            ))
-            .await?;
+    async fn send_once(&self, object: &Value) -> Step {
+        let is_it = |made: &Value| made["kind"] == object["kind"] && name(made) == name(object);
+        if !self.made.borrow().iter().any(is_it) {
+            self.send(object).await?;
+        }
+        Ok(())
+    }
+
+    async fn provide_data(&self, secret: &str, cluster: &str) -> Step {
+        let data = &self.run.bootstrap_data;
+        self.send_once(&builders::bootstrap_secret(
+            &self.namespace,
+            secret,
+            cluster,
+            data,
+        ))
+        .await
+    }
+
+    /// Creates the config's `objects` for one cluster.
+    pub(super) async fn provide_for(&self, cluster: &str) -> Step {
+        for object in self.run.config.cluster_objects(&self.namespace, cluster) {
+            self.send_once(&object).await?;
         }
         Ok(())
     }
@@ -306,6 +334,19 @@ impl Lab {
             .await
     }
 
+    /// As [`Self::poke`], for an object of any kind at this path of the API server. It may not exist.
+    pub async fn poke_at(&self, path: &str) {
+        let (collection, name) = path.rsplit_once('/').unwrap_or_default();
+        let patch =
+            Patch::Merge(json!({"metadata": {"annotations": {POKE_ANNOTATION: random_id()}}}));
+        let poke = async {
+            let request =
+                kube::core::Request::new(collection).patch(name, &Default::default(), &patch)?;
+            Ok(self.run.objects.client().request_text(request).await?)
+        };
+        _ = self.run.call(poke).await;
+    }
+
     pub async fn set_paused(&self, cluster: &Pair, paused: bool) -> Step {
         self.note(format!(
             "{} Cluster {}",
@@ -339,10 +380,13 @@ impl Lab {
             .patch(object, json!({"metadata": {"finalizers": null}}))
             .await;
         if self.wait_gone(object, self.timeouts.react).await? {
-            Ok(())
-        } else {
-            paused.and(stripped).map(drop)
+            return Ok(());
         }
+        paused.and(stripped)?;
+        Err(Stop::Skip(format!(
+            "{} could not be removed by force",
+            title(object)
+        )))
     }
 
     pub async fn until(&self, within: Duration, holds: impl FnMut(&History) -> bool) -> Step<bool> {
@@ -361,6 +405,23 @@ impl Lab {
         Ok(held)
     }
 
+    /// Notes that a wait has run out. One that is shorter than any timeout was only a look.
+    pub fn ran_out(&self, began: Instant, within: Duration) {
+        let Timeouts {
+            start,
+            provision,
+            delete,
+            react,
+            ..
+        } = self.timeouts;
+        if within >= start.min(provision).min(delete).min(react) {
+            let scene = &self.scene;
+            scene.lapses.borrow_mut().push(Lapse::since(began, within));
+            let found = scene.findings.borrow().len();
+            scene.found_in_time.update(|first| first.or(Some(found)));
+        }
+    }
+
     /// Names a wait in the progress, and ends it on an interrupt.
     pub async fn awaiting<T>(
         &self,
@@ -369,7 +430,12 @@ impl Lab {
         wait: impl Future<Output = T>,
     ) -> Step<T> {
         let _waiting = self.run.control.waiting(what, within);
-        self.run.unless_cancelled(wait).await
+        let began = Instant::now();
+        let outcome = self.run.unless_cancelled(wait).await?;
+        if began.elapsed() >= within {
+            self.ran_out(began, within);
+        }
+        Ok(outcome)
     }
 
     /// Whether the object came to be so in time.
@@ -379,14 +445,11 @@ impl Lab {
         within: Duration,
         holds: impl Fn(&Snapshot) -> bool,
     ) -> Step<bool> {
-        let _waiting = self
-            .run
-            .control
-            .waiting(format!("a change to {}", title(object)), within);
-        self.until(within, |history| {
+        let changed = self.until(within, |history| {
             history.now(object).is_some_and(|seen| holds(seen))
-        })
-        .await
+        });
+        self.awaiting(format!("a change to {}", title(object)), within, changed)
+            .await?
     }
 
     pub async fn wait_gone(&self, object: &Value, within: Duration) -> Step<bool> {

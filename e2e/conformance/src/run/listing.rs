@@ -14,14 +14,29 @@ struct Entry {
     zone: String,
 }
 
-/// Instances, or other things at the cloud, by id. Those that are gone are left out.
+/// Instances, or other things at the cloud, by id, or by [`key_of_life`] for an id that is reused. Those that are gone are left out.
 #[derive(Clone, Default)]
 pub struct Listing(BTreeMap<String, Entry>);
+
+const LIFE: &str = " (life ";
+
+/// Lives count from 1, and the first goes by the id alone.
+pub fn key_of_life(id: &str, number: usize) -> String {
+    match number {
+        1 => id.to_owned(),
+        _ => format!("{id}{LIFE}{number})"),
+    }
+}
+
+/// The id in a key, as the cloud knows it.
+pub fn bare(key: &str) -> &str {
+    key.split_once(LIFE).map_or(key, |(id, _)| id)
+}
 
 /// Whether an instance's id is the providerID, or its last part.
 pub fn is_named(id: &str, provider_id: &str) -> bool {
     provider_id
-        .strip_suffix(id)
+        .strip_suffix(bare(id))
         .is_some_and(|rest| rest.is_empty() || rest.ends_with(['/', ':']))
 }
 
@@ -66,6 +81,15 @@ impl Listing {
     pub fn only(mut self, keep: impl Fn(&str) -> bool) -> Self {
         self.0.retain(|id, _| keep(id));
         self
+    }
+
+    pub fn renamed(self, mut key_of: impl FnMut(&str) -> String) -> Self {
+        Self(
+            self.0
+                .into_iter()
+                .map(|(id, entry)| (key_of(&id), entry))
+                .collect(),
+        )
     }
 
     pub fn ids(&self) -> impl Iterator<Item = &String> {

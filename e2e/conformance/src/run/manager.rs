@@ -118,7 +118,7 @@ impl Own {
                     self.manager.replace(Some(Rc::new(manager)));
                     return Ok(());
                 }
-                Err(_) if provider.withdraw_refused_flag(&manager) => {}
+                Err(_) if provider.learn_from(&manager) => {}
                 Err(error) => {
                     let error = manager.refusal().map_or(error, |line| {
                         anyhow!("{} does not start: {line}", manager.name())
@@ -162,7 +162,7 @@ impl Own {
         let logged = self.latest_log.borrow_mut().as_mut()?.lines();
         let what = requests.unserved().or_else(|| log::unserved(&logged))?;
         Some(anyhow!(
-            "the manager asks for {what}, which the testbed does not serve; add its CRD to the components file, \
+            "the manager asks for {what}, which the testbed does not serve; name its CRD under `manifests`, \
              turn off what needs it, or use --kubeconfig with a cluster that has it"
         ))
     }
@@ -305,6 +305,7 @@ fn how_started(manager: &Manager) -> String {
             manager.added_flags().join(", ")
         ));
     }
+    lines.push("Of your environment it gets only PATH. Give it more under `env`.".to_owned());
     lines.extend(dropped_variables(manager));
     lines.join("\n")
 }

@@ -3,6 +3,8 @@
 //! Most managers never look, and some clear an instance's user data once it has a Node. So a namespace gets Nodes only
 //! after one of its machines has had all that it needs for a while, and is still not ready. A pool's members get theirs at
 //! once, since core itself looks for them.
+//!
+//! A new Node or kubeconfig Secret may wake a manager. So a machine gets neither while a rule asks whether it wakes by itself.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -16,9 +18,10 @@ use capi_testbed::builders;
 use serde_json::{Value, json};
 
 use super::{
-    Run,
     journal::History,
+    lab::{Lab, OpenLabs},
     snapshot::{Snapshot, name, text, uid},
+    state::Run,
 };
 
 const POLL: Duration = Duration::from_millis(250);
@@ -27,7 +30,6 @@ const POLL: Duration = Duration::from_millis(250);
 struct Kubelets {
     /// When each InfraMachine, by UID, was first seen with nothing in its way.
     booted: BTreeMap<String, Instant>,
-    namespaces: BTreeSet<String>,
     /// The providerID of each InfraMachine's Node, by UID. Empty until the provider has given one.
     nodes: BTreeMap<String, String>,
     /// The providerIDs of the pools' members that have a Node.
@@ -36,7 +38,7 @@ struct Kubelets {
 
 impl Run {
     /// Never ends. On someone's own cluster it makes nothing.
-    pub(super) async fn play_kubelets(&self) {
+    pub(super) async fn play_kubelets(&self, open_labs: &OpenLabs) {
         let kubeconfig = self
             .own
             .as_ref()
@@ -47,17 +49,21 @@ impl Run {
         let mut kubelets = Kubelets::default();
         loop {
             tokio::time::sleep(POLL).await;
-            let labs = self.open_labs.borrow().clone();
+            let labs = open_labs.borrow().clone();
             let members = labs
                 .iter()
                 .flat_map(|lab| lab.journal.read(|history| self.members(history)));
             self.register_members(&mut kubelets, members.collect())
                 .await;
             for lab in labs {
-                for machine in lab.journal.read(|history| self.booting(history)) {
+                let booting = lab.journal.read(|history| self.booting(history));
+                for machine in booting
+                    .iter()
+                    .filter(|machine| lab.kubelet.may_aid(machine))
+                {
                     // What fails is tried again in the next round.
                     _ = self
-                        .call(self.register(&mut kubelets, &machine, &kubeconfig))
+                        .call(self.register(&mut kubelets, &lab, machine, &kubeconfig))
                         .await;
                 }
             }
@@ -122,12 +128,12 @@ impl Run {
     async fn register(
         &self,
         kubelets: &mut Kubelets,
+        lab: &Lab,
         machine: &Snapshot,
         kubeconfig: &[u8],
     ) -> Result<()> {
-        let namespace = text(&machine["metadata"]["namespace"]);
         let key = uid(machine).to_owned();
-        if !kubelets.namespaces.contains(namespace) {
+        if !lab.kubelet.is_needed.get() {
             if machine.is_healthy() {
                 kubelets.booted.insert(key, Instant::now());
                 return Ok(());
@@ -136,15 +142,15 @@ impl Run {
                 .booted
                 .entry(key.clone())
                 .or_insert_with(Instant::now);
-            if booted.elapsed() < self.config.file.timeouts.quiet * 2 {
+            if booted.elapsed() < lab.kubelet.patience.get() {
                 return Ok(());
             }
-            kubelets.namespaces.insert(namespace.to_owned());
+            lab.kubelet.is_needed.set(true);
         }
         let node = node(name(machine));
         if !kubelets.nodes.contains_key(&key) {
             let cluster = text(&machine["metadata"]["labels"][builders::CLUSTER_NAME_LABEL]);
-            let secret = builders::kubeconfig_secret(namespace, cluster, kubeconfig);
+            let secret = builders::kubeconfig_secret(&lab.namespace, cluster, kubeconfig);
             if self.objects.get(&secret).await?.is_none() {
                 self.objects.create(&secret).await?;
             }

@@ -11,12 +11,13 @@ use capi_testbed::builders::{self, API_VERSION, CLUSTER_NAME_LABEL, POOL_NAME_LA
 use serde_json::{Value, json};
 
 use super::{
-    Run, Step, Stop,
     cloud::poll,
     journal::History,
     lab::Lab,
     listing::{Listing, some_of},
-    snapshot::{Snapshot, items, name, text},
+    snapshot::{Snapshot, items, name, text, title},
+    state::Run,
+    step::{Step, Stop},
 };
 use crate::{
     config::{Key, Pair},
@@ -234,11 +235,18 @@ impl Lab {
         provider_ids: &BTreeSet<String>,
         why: &str,
     ) -> Step<bool> {
-        if self.run.cloud.is_none() {
+        let Some(cloud) = &self.run.cloud else {
             self.record(rule, Verdict::Skip, infra, Key::List.missing());
-        } else if self.wants(rule) {
+            return Ok(true);
+        };
+        if self.wants(rule) {
             let left = |now: &Listing| {
-                Vec::from_iter(provider_ids.iter().filter_map(|id| now.find(id)).cloned())
+                let mut lives = cloud.lives.borrow_mut();
+                let own = provider_ids.iter().filter_map(|id| {
+                    lives.adopt(&title(infra), id);
+                    lives.of(&title(infra), id)
+                });
+                Vec::from_iter(own.filter(|id| now.has(id)))
             };
             let what = format!("{} to go", some_of(provider_ids));
             let now = self
@@ -301,7 +309,7 @@ impl Lab {
     }
 
     /// The InfraMachines that core would find for the pool, once they agree with its list or the time is up.
-    async fn members(&self, pool: &Pair, within: Duration) -> Step<Vec<Value>> {
+    pub async fn members(&self, pool: &Pair, within: Duration) -> Step<Vec<Value>> {
         let run = &self.run;
         let seen = self.now(&pool.infra)?;
         let is_its = |object: &Value| {

@@ -1,7 +1,7 @@
 //! What the manager asks of the API server, from the audit log.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
     fs::File,
     io::{Read, Seek},
     path::Path,
@@ -45,8 +45,8 @@ pub struct Requests {
     /// As the audit log writes it.
     user: String,
     pub count: usize,
-    /// Cluster API's own resources that it asked for at v1beta1.
-    pub deprecated: BTreeSet<String>,
+    /// Cluster API's own resources that it asked for at v1beta1, each with its first request.
+    pub deprecated: BTreeMap<String, String>,
     /// Lists and watches of resources that do not exist, in this life of the manager.
     not_found: BTreeMap<String, usize>,
 }
@@ -57,7 +57,7 @@ impl Requests {
             audit: Tail::open(audit_log)?,
             user: format!(r#""username":"system:serviceaccount:{namespace}:{account}""#),
             count: 0,
-            deprecated: BTreeSet::new(),
+            deprecated: BTreeMap::new(),
             not_found: BTreeMap::new(),
         })
     }
@@ -80,7 +80,10 @@ impl Requests {
         let group = text(&target["apiGroup"]);
         let version = text(&target["apiVersion"]);
         if version == "v1beta1" && is_core(group, resource) {
-            self.deprecated.insert(format!("{resource}.{group}"));
+            let request = format!("{} {}", text(&event["verb"]), text(&event["requestURI"]));
+            self.deprecated
+                .entry(format!("{resource}.{group}"))
+                .or_insert(request);
         }
         let collection = ["list", "watch"].contains(&text(&event["verb"]));
         if collection && event["responseStatus"]["code"] == 404 {

@@ -5,6 +5,9 @@ use std::{collections::BTreeMap, ops::Deref};
 use kube::api::DynamicObject;
 use serde_json::Value;
 
+/// Holds another machine's providerID, which the harness has written to this one.
+pub const PLANTED_ANNOTATION: &str = "capi-conformance/planted";
+
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
@@ -66,8 +69,14 @@ impl Snapshot {
         text(&self["metadata"]["resourceVersion"])
     }
 
+    /// Empty if it has none, or only the one that the harness planted.
     pub fn provider_id(&self) -> &str {
-        text(&self["spec"]["providerID"])
+        let id = &self["spec"]["providerID"];
+        if *id == self["metadata"]["annotations"][PLANTED_ANNOTATION] {
+            ""
+        } else {
+            text(id)
+        }
     }
 
     pub fn is_deleting(&self) -> bool {

@@ -8,8 +8,10 @@ use serde_json::{Value, json};
 
 use super::{
     cloud::on_instance,
+    delay::Lapse,
     lab::{HOLD_FINALIZER, Lab},
-    scenarios::MANAGED_BY_ANNOTATION,
+    listing::bare,
+    scenario::MANAGED_BY_ANNOTATION,
     snapshot::{items, name, text, title},
 };
 use crate::{config::Key, rules::robust::NO_LEAKED_INSTANCES};
@@ -247,7 +249,10 @@ impl Lab {
             // A member is its pool's to remove, whether or not its InfraMachine is still there.
             for seen in history.versions().filter(|seen| !self.run.is_member(seen)) {
                 for provider_id in self.run.claims(seen) {
-                    ours.insert(provider_id, (seen.clone(), history.is_gone(seen)));
+                    ours.insert(
+                        (title(seen), provider_id),
+                        (seen.clone(), history.is_gone(seen)),
+                    );
                 }
             }
             ours
@@ -256,42 +261,46 @@ impl Lab {
         if ours.is_empty() && unnamed.is_empty() {
             return;
         }
-        let deleted = || {
-            ours.iter()
-                .filter(|(_, (_, gone))| *gone)
-                .map(|(provider_id, _)| provider_id)
+        let life_of = |(owner, provider_id): &(String, String)| {
+            let mut lives = cloud.lives.borrow_mut();
+            lives.adopt(owner, provider_id);
+            lives.of(owner, provider_id)
         };
-        let Ok(listing) = cloud
-            .until(self.timeouts.delete, |now| {
-                let overdue = self.run.overdue.borrow();
-                deleted().all(|id| now.find(id).is_none_or(|id| overdue.contains(id)))
-            })
-            .await
-        else {
-            return;
-        };
+        let began = Instant::now();
+        let all_gone = cloud.until(self.timeouts.delete, |now| {
+            let deleted = ours.iter().filter(|(_, (_, gone))| *gone);
+            let mut instances = deleted.filter_map(|(claim, _)| life_of(claim));
+            instances.all(|id| !now.has(&id) || self.run.overdue.borrow().contains(&id))
+        });
+        let Ok(listing) = all_gone.await else { return };
+        let lapse = Lapse::since(began, self.timeouts.delete);
         let mut doomed = BTreeMap::new();
-        for (provider_id, (machine, gone)) in &ours {
-            let Some(id) = listing.find(provider_id) else {
+        for (claim @ (_, provider_id), (machine, gone)) in &ours {
+            let Some(id) = life_of(claim).filter(|id| listing.has(id)) else {
                 continue;
             };
             if *gone {
-                self.check(
-                    NO_LEAKED_INSTANCES,
-                    false,
-                    machine,
-                    format!("it is gone, but its instance {id} is not"),
-                );
+                let seen = format!("it is gone, but its instance {id} is not");
+                match self
+                    .run
+                    .delays
+                    .overload(&lapse)
+                    .filter(|_| self.wants(NO_LEAKED_INSTANCES))
+                {
+                    Some(error) => self.run.control.fail(error),
+                    None => self.check(NO_LEAKED_INSTANCES, false, machine, seen),
+                }
             }
-            doomed.insert(id, provider_id);
+            doomed.insert(id, provider_id.as_str());
         }
         for id in unnamed.iter().filter(|id| listing.has(id)) {
-            doomed.entry(id).or_insert(id);
+            doomed.entry(id.clone()).or_insert(bare(id));
         }
         // All are removed first, so that one deadline serves for them all.
         let mut going = Vec::new();
         for (id, provider_id) in &doomed {
             self.run.accounted.borrow_mut().insert(id.to_string());
+            cloud.lives.borrow_mut().note_removal(id);
             if on_instance(&self.run.config, Key::Remove, id, provider_id)
                 .await
                 .is_ok()
@@ -322,7 +331,7 @@ impl Lab {
                 return;
             }
         }
-        self.run
+        self.scene
             .open_labs
             .borrow_mut()
             .retain(|lab| lab.namespace != self.namespace);

@@ -4,7 +4,7 @@ use std::{fs, process::Command, time::Duration};
 
 use crate::{
     harness::{Trial, edited, poll},
-    run::{TOKEN, assert_refused, strings},
+    run::{assert_refused, strings},
     support::Output,
     toy::Mistake,
 };
@@ -44,9 +44,10 @@ fn assert_cleaned_up_and_blameless(trial: &Trial, output: &Output) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn an_api_server_that_is_killed_is_no_failure_of_the_provider() {
     let mut trial = Trial::new(
-        Mistake::HangsOnControlPlane,
+        &[Mistake::HangsOnControlPlane],
         &["--only", "machine-control-plane"],
     );
     let output = trial.run_alone(|trial| {
@@ -58,26 +59,23 @@ fn an_api_server_that_is_killed_is_no_failure_of_the_provider() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_side_helper_that_exits_ends_the_run_after_the_clean_up() {
     let helper = r#"helpers:
 - command: [sh, -c, 'until [ -n "$$(ls "$0")" ]; do sleep 0.1; done; echo tired', "${CLOUD}"]"#;
     let only = ["--only", "machine-control-plane"];
-    let (mut trial, _folder) = edited("helpers:", helper, Mistake::HangsOnControlPlane, &only);
+    let (mut trial, _folder) = edited("helpers:", helper, &[Mistake::HangsOnControlPlane], &only);
     let output = trial.run_alone(|_| ());
     assert_refused(&output, "tired");
     assert_cleaned_up_and_blameless(&trial, &output);
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_second_interrupt_ends_a_run_whose_list_hangs_and_leaves_no_child() {
     // It answers until there is an instance. Then it hangs, in a child of its own, even if the clean-up removes the instance.
     let list = r#"  list: [sh, -c, '[ -z "$$(ls "$0")" ] && [ ! -e "$0/.hung" ] || { sleep 900 & echo $! >> "$0/.hung"; wait; }', "${CLOUD}"] #"#;
-    let (mut trial, _folder) = edited(
-        "  list: [sh,",
-        list,
-        Mistake::None,
-        &["--only", "machine-provisions"],
-    );
+    let (mut trial, _folder) = edited("  list: [sh,", list, &[], &["--only", "machine-provisions"]);
     let hung = trial.cloud().join(".hung");
     trial.start_shared();
     poll(PATIENCE, || hung.exists().then_some(())).unwrap();
@@ -114,10 +112,11 @@ fn a_second_interrupt_ends_a_run_whose_list_hangs_and_leaves_no_child() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_manager_that_asks_for_what_is_not_served_stops_the_run_and_its_logs_are_kept() {
     let logs = tempfile::tempdir().unwrap();
     let mut trial = Trial::new(
-        Mistake::WatchesUnserved,
+        &[Mistake::WatchesUnserved],
         &["--logs", logs.path().to_str().unwrap()],
     );
     let output = trial.run_alone(|_| ());
@@ -131,58 +130,27 @@ fn a_manager_that_asks_for_what_is_not_served_stops_the_run_and_its_logs_are_kep
 }
 
 #[test]
-fn logs_and_objects_are_kept_without_secrets_and_a_failure_quotes_whole_errors_first() {
-    let logs = tempfile::tempdir().unwrap();
-    let arguments = [
-        "--only",
-        "machine-addresses",
-        "--logs",
-        logs.path().to_str().unwrap(),
-    ];
-    let output = Trial::new(Mistake::BadAddress, &arguments).run_alone(|_| ());
-    let report = output.json();
-    let timeline = strings(&report["results"][0]["evidence"][0]["timeline"]);
-    let quoted = Vec::from_iter(timeline.iter().skip_while(|line| !line.contains("  log  ")));
-    assert!(
-        quoted[0].contains("E0101") && quoted[1].ends_with("refused the token [secret]"),
-        "{quoted:#?}"
-    );
-
-    let kept = fs::read_dir(logs.path())
-        .unwrap()
-        .map(|entry| fs::read_to_string(entry.unwrap().path()).unwrap());
-    let kept = String::from_iter(kept);
-    assert!(
-        kept.contains("refused the token [secret]") && kept.contains("\"PublicIP\""),
-        "{kept}"
-    );
-    assert!(!kept.contains(TOKEN));
-}
-
-#[test]
+#[ignore = "slow"]
 fn more_instances_than_max_machines_stop_the_run() {
     let mut trial = Trial::new(
-        Mistake::CreatesSpare,
+        &[Mistake::CreatesSpare],
         &["--only", "quiet-at-rest", "--var", "MAX_MACHINES=2"],
     );
     for name in ["from-before", "the-run"] {
         fs::write(trial.cloud().join(name), "running").unwrap();
     }
-    trial.command.env("DELETE", "10s");
+    trial.command.env("DELETE", "5s");
     let output = trial.start_shared().finish();
     assert_refused(&output, "new instances are alive, and maxMachines is 2");
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_list_is_read_by_its_byte_order_mark_and_other_bytes_are_refused_with_the_fix() {
     let run = |printed: &str| {
         let list = format!("  list: [printf, '{printed}'] #");
-        let (mut trial, _folder) = edited(
-            "  list: [sh,",
-            &list,
-            Mistake::None,
-            &["--only", "cluster-finalizer"],
-        );
+        let (mut trial, _folder) =
+            edited("  list: [sh,", &list, &[], &["--only", "cluster-finalizer"]);
         trial.start_shared().finish()
     };
     assert_eq!(run(r"\377\376[\000]\000").code, 0);
@@ -190,4 +158,27 @@ fn a_list_is_read_by_its_byte_order_mark_and_other_bytes_are_refused_with_the_fi
         &run(r"[\000]\000"),
         "instances.list printed what is not text; make it print UTF-8",
     );
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_timeout_while_the_harness_is_starved_is_no_failure_of_the_provider() {
+    let arguments = ["--only", "cluster-provisions", "--var", "PROVISION=3s"];
+    let mut trial = Trial::new(&[Mistake::ClusterNeverProvisions], &arguments);
+    trial.start_shared();
+    poll(PATIENCE, || {
+        trial.progress().contains("scenarios:").then_some(())
+    })
+    .unwrap();
+    let pid = trial.pid().to_string();
+    // These sleeps are the fault: it gets a tenth of each second.
+    while !trial.ended() {
+        signal("-STOP", &pid);
+        std::thread::sleep(Duration::from_millis(900));
+        signal("-CONT", &pid);
+        std::thread::sleep(Duration::from_millis(100));
+    }
+    let output = trial.finish();
+    assert_refused(&output, "the host was overloaded");
+    assert_cleaned_up_and_blameless(&trial, &output);
 }

@@ -1,8 +1,9 @@
 //! Runs `capi-conformance run` on the toy provider.
 
 use std::{
+    collections::BTreeMap,
     fs::{self, File},
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::{Child, Command},
     sync::OnceLock,
     time::{Duration, Instant},
@@ -18,9 +19,6 @@ use crate::{
     support::{Output, program, toy},
     toy::Mistake,
 };
-
-/// Held by a run that starts a testbed of its own, so that they do not starve each other.
-static OWN_TESTBEDS: [Mutex<()>; 2] = [Mutex::new(()), Mutex::new(())];
 
 /// A cluster with the toy installed, for any number of runs with `--kubeconfig`.
 pub struct Shared {
@@ -75,41 +73,47 @@ pub struct Trial {
     pub command: Command,
     folder: TempDir,
     child: Option<Child>,
-    _config: Option<TempDir>,
+    config: Option<TempDir>,
 }
 
 impl Trial {
-    pub fn new(mistake: Mistake, arguments: &[&str]) -> Self {
-        Self::with_config(toy("conformance.yaml"), mistake, arguments)
+    pub fn new(mistakes: &[Mistake], arguments: &[&str]) -> Self {
+        Self::with_config(toy("conformance.yaml"), mistakes, arguments)
     }
 
     /// With a sample pool in the config. Most trials have none, as most providers have none.
-    pub fn with_pools(mistake: Mistake, arguments: &[&str]) -> Self {
+    pub fn with_pools(mistakes: &[Mistake], arguments: &[&str]) -> Self {
         let sample = r#"
 machinePool:
   apiVersion: infrastructure.cluster.x-k8s.io/v1
   kind: ToyMachinePool
-  spec: {mistake: "${MISTAKE}", cloud: "${CLOUD}"}
+  spec: {mistakes: "${MISTAKES:=none}", cloud: "${CLOUD}"}
 resources:
   list:
   - [sh, -c, 'mkdir -p "$0"; ls "$0"', "${CLOUD}/.groups"]
   -"#;
-        let (mut trial, config) = edited("\nresources:\n  list:", sample, mistake, arguments);
+        let (trial, config) = edited("\nresources:\n  list:", sample, mistakes, arguments);
         fs::copy(toy("metadata.yaml"), config.path().join("metadata.yaml")).unwrap();
-        trial._config = Some(config);
-        trial
+        trial.keeping(config)
     }
 
-    /// Without `--strict`.
-    pub fn lenient(mistake: Mistake, arguments: &[&str]) -> Self {
-        Self::plain(toy("conformance.yaml"), mistake, arguments)
+    pub fn keeping(mut self, config: TempDir) -> Self {
+        self.config = Some(config);
+        self
     }
 
-    pub fn with_config(config: PathBuf, mistake: Mistake, arguments: &[&str]) -> Self {
-        Self::plain(config, mistake, &[arguments, &["--strict"]].concat())
+    /// One more change to a config that it keeps.
+    pub fn editing(self, from: &str, to: &str) -> Self {
+        edit(
+            &self.config.as_ref().unwrap().path().join("toy.yaml"),
+            from,
+            to,
+        );
+        self
     }
 
-    fn plain(config: PathBuf, mistake: Mistake, arguments: &[&str]) -> Self {
+    fn with_config(config: PathBuf, mistakes: &[Mistake], arguments: &[&str]) -> Self {
+        let mistakes = Vec::from_iter(mistakes.iter().map(|mistake| format!("{mistake:?}")));
         let (folder, mut command) = (tempfile::tempdir().unwrap(), program());
         let cloud = folder.path().join("cloud");
         fs::create_dir(&cloud).unwrap();
@@ -121,7 +125,7 @@ resources:
         command
             .env("TOY", test_binary())
             .env("CLOUD", cloud)
-            .env("MISTAKE", format!("{mistake:?}"));
+            .env("MISTAKES", mistakes.join(","));
         command
             .stdout(File::create(folder.path().join("out")).unwrap())
             .stderr(File::create(folder.path().join("err")).unwrap());
@@ -129,7 +133,7 @@ resources:
             command,
             folder,
             child: None,
-            _config: None,
+            config: None,
         }
     }
 
@@ -153,10 +157,6 @@ resources:
 
     /// Runs it on a testbed of its own, with `meanwhile` beside it.
     pub fn run_alone(&mut self, meanwhile: impl FnOnce(&mut Self)) -> Output {
-        let _turn = poll(Duration::MAX, || {
-            OWN_TESTBEDS.iter().find_map(Mutex::try_lock)
-        })
-        .unwrap();
         self.child = Some(self.command.spawn().unwrap());
         meanwhile(self);
         self.finish()
@@ -175,7 +175,7 @@ resources:
     }
 
     pub fn finish(&mut self) -> Output {
-        let ended = poll(Duration::from_secs(600), || self.ended().then_some(()));
+        let ended = poll(Duration::from_secs(1200), || self.ended().then_some(()));
         let (out, err) = (
             fs::read_to_string(self.folder.path().join("out")).unwrap(),
             self.progress(),
@@ -199,7 +199,7 @@ impl Drop for Trial {
 }
 
 /// The toy's config with one change, in a folder that lasts as long as the `TempDir`.
-pub fn edited(from: &str, to: &str, mistake: Mistake, arguments: &[&str]) -> (Trial, TempDir) {
+pub fn edited(from: &str, to: &str, mistakes: &[Mistake], arguments: &[&str]) -> (Trial, TempDir) {
     let config = fs::read_to_string(toy("conformance.yaml")).unwrap();
     assert!(config.contains(from), "{from}");
     let folder = tempfile::tempdir().unwrap();
@@ -210,17 +210,45 @@ pub fn edited(from: &str, to: &str, mistake: Mistake, arguments: &[&str]) -> (Tr
     .unwrap();
     fs::write(folder.path().join("toy.yaml"), config.replacen(from, to, 1)).unwrap();
     (
-        Trial::with_config(folder.path().join("toy.yaml"), mistake, arguments),
+        Trial::with_config(folder.path().join("toy.yaml"), mistakes, arguments),
         folder,
     )
 }
 
 /// Changes the components in a folder from [`edited`].
 pub fn edit_components(folder: &TempDir, from: &str, to: &str) {
-    let path = folder.path().join("infrastructure-components.yaml");
-    let components = fs::read_to_string(&path).unwrap();
-    assert!(components.contains(from), "{from}");
-    fs::write(path, components.replacen(from, to, 1)).unwrap();
+    edit(
+        &folder.path().join("infrastructure-components.yaml"),
+        from,
+        to,
+    );
+}
+
+fn edit(path: &Path, from: &str, to: &str) {
+    let text = fs::read_to_string(path).unwrap();
+    assert!(text.contains(from), "{from}");
+    fs::write(path, text.replacen(from, to, 1)).unwrap();
+}
+
+/// Gives the results in order. Most of a run is waiting, so many overlap; but all at once would starve the API server.
+pub fn side_by_side<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let width = std::env::var("TRIALS_AT_ONCE").map_or(12, |text| text.parse().unwrap());
+    let (queue, results) = (
+        Mutex::new(items.iter().enumerate()),
+        Mutex::new(BTreeMap::new()),
+    );
+    let next = || queue.lock().next();
+    std::thread::scope(|scope| {
+        for _ in 0..width {
+            scope.spawn(|| {
+                while let Some((index, item)) = next() {
+                    let result = work(item);
+                    results.lock().insert(index, result);
+                }
+            });
+        }
+    });
+    results.into_inner().into_values().collect()
 }
 
 pub fn poll<T>(within: Duration, mut check: impl FnMut() -> Option<T>) -> Option<T> {

@@ -3,7 +3,7 @@
 use std::fs;
 
 use capi_conformance::config::Config;
-use serde_json::json;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::support::{Output, Release, program};
@@ -46,6 +46,29 @@ fn with_no_template_the_samples_have_what_the_schema_requires() {
 }
 
 #[test]
+fn a_secret_that_the_deployment_mounts_from_the_components_is_marked() {
+    let mut release = Release::good();
+    let volume = |name: &str| json!({"name": name, "secret": {"secretName": name}});
+    release.get("Deployment")["spec"]["template"]["spec"]["volumes"] =
+        json!([volume("login"), volume("certificate")]);
+    release
+        .components
+        .push(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}}));
+    let (output, folder) = init(&release, None);
+    load(&output, &folder);
+    let marks = Vec::from_iter(
+        output
+            .out
+            .lines()
+            .filter(|line| line.contains("is not mounted")),
+    );
+    assert!(
+        marks.len() == 1 && marks[0].contains("Secret \"login\""),
+        "{marks:?}"
+    );
+}
+
+#[test]
 fn a_template_gives_the_samples_their_variables_and_the_secret_that_they_name() {
     let template = "
 {apiVersion: v1, kind: Secret, metadata: {name: '${CLUSTER_NAME}-token'}, stringData: {token: '${TOY_TOKEN}'}}
@@ -68,16 +91,17 @@ spec: {template: {spec: {size: '${TOY_SIZE:=small}', cloud: 'costs $$5: #1'}}}
     let config = load(&output, &folder);
     assert_eq!(
         config.cluster("n", "c").infra["spec"],
-        json!({"cloud": "conformance-token", "controlPlaneEndpoint": {"host": "c.localhost", "port": 1}})
+        json!({"cloud": "c-token", "controlPlaneEndpoint": {"host": "c.localhost", "port": 1}})
     );
     assert_eq!(
         config.machine("n", "m", "c", None).infra["spec"],
         json!({"size": "small", "cloud": "costs $5: #1"})
     );
-    let objects = config.namespace_objects("n");
+    assert!(config.file.cloud.is_none() && !output.out.contains("\n# FILL IN"));
+    let objects = config.cluster_objects("n", "c");
     assert_eq!(
         (objects.len(), &objects[0]["metadata"]["name"]),
-        (1, &json!("conformance-token"))
+        (1, &json!("c-token"))
     );
 }
 
@@ -120,5 +144,89 @@ fn components_with_no_infra_machine_are_refused() {
     assert!(
         output.code == 2 && output.err.contains("holds no CRD of an InfraMachine"),
         "{output:?}"
+    );
+}
+
+#[test]
+fn a_guess_fits_its_schema_or_is_marked() {
+    let mut release = Release::good();
+    let quantity = r"^(\+|-)?[0-9]+(\.[0-9]*)?([KMGTPE]i|[numkMGTPE])?$";
+    let fields = json!({
+        "memory": {"x-kubernetes-int-or-string": true, "pattern": quantity},
+        "subnet": {"type": "string", "format": "cidr"},
+        "secretRef": {"type": "object", "required": ["namespace"]},
+        "image": {"type": "string", "pattern": "^ami-[0-9a-f]+$"},
+        "disk": {"type": "object", "x-kubernetes-validations": [{"rule": "has(self.a)", "message": "set a"}]},
+    });
+    let required = Vec::from_iter(fields.as_object().unwrap().keys());
+    *release.field("ToyMachine", "spec") =
+        json!({"type": "object", "required": required, "properties": fields});
+    release.components.push(json!({
+        "apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"},
+        "stringData": {"a": "${TOY_PASSWORD}"}, "data": {"b": "${TOY_ENCODED}"},
+    }));
+    let (output, folder) = init(&release, None);
+    let config = load(&output, &folder);
+    assert_eq!(
+        config.machine("n", "m", "c", None).infra["spec"],
+        json!({"memory": "1Gi", "subnet": "192.0.2.0/24", "secretRef": {"namespace": "n"}, "image": "example", "disk": {}})
+    );
+    let secret = config.components().unwrap().pop().unwrap().value;
+    assert_eq!(
+        [&secret["stringData"]["a"], &secret["data"]["b"]],
+        ["dummy-toy-password", "ZXhhbXBsZQ=="]
+    );
+    let marks = Vec::from_iter(
+        output
+            .out
+            .lines()
+            .filter_map(|line| line.strip_prefix("# FILL IN ")),
+    );
+    assert_eq!(
+        marks,
+        [
+            "cluster.spec: no template has one, and its schema requires nothing. Add what the provider needs.",
+            "machine.spec.disk: check the rule \"set a\".",
+            "machine.spec.image: it must match \"^ami-[0-9a-f]+$\".",
+        ]
+    );
+}
+
+#[test]
+fn an_object_is_for_a_namespace_or_the_run_if_clusters_share_it() {
+    let mut release = Release::good();
+    release.components.push(json!({
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": "i"},
+        "spec": {"group": "infrastructure.cluster.x-k8s.io", "scope": "Cluster", "names": {"kind": "ToyIdentity"}},
+    }));
+    let template = "
+{apiVersion: v1, kind: ConfigMap, metadata: {name: settings, namespace: '${NAMESPACE}'}}
+---
+{apiVersion: v1, kind: Secret, metadata: {name: '${CLUSTER_NAME}-token', namespace: '${TOY_NAMESPACE}'}}
+---
+{apiVersion: a/v1, kind: ToyIdentity, metadata: {name: '${CLUSTER_NAME}-identity'}, spec: {secret: '${CLUSTER_NAME}-token'}}
+---
+{apiVersion: a/v1, kind: ToyCluster, spec: {cloud: '${CLUSTER_NAME}-identity', mistakes: settings}}
+";
+    let (output, folder) = init(&release, Some(template));
+    let config = load(&output, &folder);
+    assert_eq!(
+        config.cluster("n", "c").infra["spec"]["cloud"],
+        "conformance-identity"
+    );
+    assert_eq!(
+        config.namespace_objects("n")[0]["metadata"],
+        json!({"name": "settings", "namespace": "n"})
+    );
+    assert_eq!(
+        Value::from_iter(
+            config
+                .file
+                .objects
+                .run
+                .iter()
+                .map(|object| object["metadata"].clone())
+        ),
+        json!([{"name": "conformance-identity"}, {"name": "conformance-token", "namespace": "toy-system"}])
     );
 }

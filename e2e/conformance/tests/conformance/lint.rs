@@ -173,7 +173,7 @@ fn a_folder_of_kustomize_bases_skips_the_label_and_checks_the_rest() {
     v1beta1(&mut old);
     *old.field("ToyCluster", "status.initialization.provisioned") = json!({"type": "boolean"});
     for (bases, published) in [lint(Release::good()), lint(old)] {
-        assert_eq!((bases.with("fail"), bases.code), (vec![], 0));
+        assert_eq!((bases.with("fail"), bases.code), (vec![], 2));
         assert_eq!(
             bases.with("skip"),
             ["crd-contract-label", "crd-contract-version"]
@@ -335,4 +335,89 @@ fn a_folder_that_is_named_after_a_version_needs_that_series() {
             "{version}"
         );
     }
+}
+
+#[test]
+fn kustomizes_sources_are_not_judged_as_a_release() {
+    let folder = Release::good().write();
+    let write = |name: &str, text: &str| {
+        let path = folder.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    };
+    let mut unlabelled = Release::good();
+    *unlabelled.labels("ToyMachine") = Value::Null;
+    write("config/kustomization.yaml", "resources: [crd]");
+    write(
+        "config/crd/machines.yaml",
+        &unlabelled.get("ToyMachine").to_string(),
+    );
+    write(
+        "config/flavours/cluster-template.yaml",
+        "# ${a.b}\nkind: Cluster\n---\nkind: Namespace",
+    );
+    write("config/components.yaml", "# kind: Deployment");
+    write(
+        "kustomization.yaml",
+        "resources:\n# - cluster-template-patch.yaml",
+    );
+    write(
+        "test/core/metadata.yaml",
+        "releaseSeries: [{major: 9, minor: 9, contract: v9}]",
+    );
+    write("cluster-template-patch.yaml", "a: b: c");
+    write("cluster-template-off.yaml", "# kind: Cluster");
+    let output = lint_path(folder.path(), JSON);
+    assert_clean(&output);
+    assert!(output.out.contains("config, but for their CRDs"));
+
+    fs::remove_file(folder.path().join("infrastructure-components.yaml")).unwrap();
+    let output = lint_path(
+        folder.path(),
+        &[
+            "-o",
+            "json",
+            "--only",
+            "crd-contract-label,field-provider-id",
+        ],
+    );
+    assert_eq!(output.with("skip"), ["crd-contract-label"]);
+    assert_eq!(output.with("pass"), ["field-provider-id"]);
+}
+
+#[test]
+fn a_kind_of_any_name_is_known_by_its_fields_or_by_what_refers_to_it() {
+    let renamed = |from: &str, to: &str| {
+        let mut release = Release::good();
+        for object in &mut release.components {
+            let text = object.to_string().replace(from, to);
+            *object = text
+                .replace(&from.to_lowercase(), &to.to_lowercase())
+                .parse()
+                .unwrap();
+        }
+        release
+    };
+    let mut pool = renamed("ToyMachinePool", "ToyFleet");
+    pool.drop_field("ToyFleet", "status.replicas");
+    assert_eq!(pool.lint(JSON).with("fail"), ["field-pool-replicas"]);
+
+    pool.drop_field("ToyFleet", "spec.providerIDList");
+    assert_clean(&pool.lint(JSON));
+    let reference = json!({"apiGroup": "infrastructure.cluster.x-k8s.io", "kind": "ToyFleet"});
+    let spec = json!({"template": {"spec": {"infrastructureRef": reference}}});
+    pool.template.push(
+        json!({"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "MachinePool", "spec": spec}),
+    );
+    assert_eq!(
+        pool.lint(JSON).with("fail"),
+        ["field-pool-provider-ids", "field-pool-replicas"]
+    );
+
+    let mut cluster = renamed("ToyCluster", "ToySite");
+    cluster.drop_field("ToySite", "status.initialization");
+    assert_eq!(
+        cluster.lint(JSON).with("fail"),
+        ["field-cluster-provisioned"]
+    );
 }

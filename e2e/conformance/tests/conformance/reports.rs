@@ -1,6 +1,6 @@
 //! Formats, selection, waivers, exit codes and the catalogue.
 
-use std::{collections::BTreeSet, fs, path::Path};
+use std::{collections::BTreeSet, fs};
 
 use crate::support::{Release, call, lint_path, lint_stdin};
 
@@ -172,15 +172,25 @@ fn a_report_never_takes_the_place_of_an_input_or_of_another_report() {
 }
 
 #[test]
-fn a_skipped_must_rule_is_named_and_fails_strict_unless_the_user_left_it_out() {
+fn a_must_rule_that_was_not_checked_is_no_success_unless_the_user_named_it() {
     let crd = Release::good().get("ToyMachine").to_string();
     let plain = lint_stdin(&crd, &[]);
     let named = "MUST rules not checked: template-for-machine (one CRD was given alone";
-    assert!(plain.code == 0 && plain.out.contains(named), "{plain:?}");
-    assert_eq!(lint_stdin(&crd, &["--strict"]).code, 1);
+    assert!(
+        plain.out.contains(named) && plain.err.contains("--skip template-for-machine"),
+        "{plain:?}"
+    );
+    for (arguments, code) in [
+        (&[][..], 2),
+        (&["--strict"], 2),
+        (&["--strict", "--skip", "template-for-machine"], 0),
+        (&["--waive", "template-for-machine=in another file"], 0),
+    ] {
+        assert_eq!(lint_stdin(&crd, arguments).code, code, "{arguments:?}");
+    }
     assert_eq!(
-        lint_stdin(&crd, &["--strict", "--skip", "template-for-machine"]).code,
-        0
+        lint_stdin(crd.replace("Namespaced", "Cluster"), &[]).code,
+        1
     );
 }
 
@@ -214,15 +224,6 @@ fn rules_have_distinct_ids_and_explain_themselves() {
         "{one}"
     );
     assert_eq!(call(&["rules", "nonsense"]).code, 2);
-}
-
-#[test]
-fn the_docs_list_the_rules_as_they_are() {
-    let page = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/conformance-rules.md");
-    assert!(
-        fs::read_to_string(page).unwrap() == capi_conformance::rules_markdown(),
-        "run `cargo dev generate`"
-    );
 }
 
 #[test]

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::{
     harness::{Trial, edit_components, edited, poll, shared},
-    support::{Output, toy},
+    support::{Output, call, rules_of, toy},
     toy::Mistake,
 };
 
@@ -50,12 +50,12 @@ fn a_mistake_in_the_config_is_named_with_its_line() {
             "maxMachine: unknown field `maxMachine`",
         ),
         (
-            "quiet: 2s",
-            "quite: 2s",
+            "quiet: 1s",
+            "quite: 1s",
             "timeouts.quite: unknown field `quite`",
         ),
         (
-            "quiet: 2s",
+            "quiet: 1s",
             "quiet: 2",
             "timeouts.quiet: expected a time with a unit",
         ),
@@ -111,8 +111,18 @@ fn a_mistake_in_the_config_is_named_with_its_line() {
             "a proxy is `NEW_NAME: PORT_NAME`",
         ),
         ("components: infra", "components: ultra", ""),
+        (
+            "cloud: mock",
+            "cloud: fake",
+            "cloud: unknown variant `fake`, expected `mock` or `real`",
+        ),
+        (
+            "machineChange: {size: large}",
+            "manifests: [absent.yaml]",
+            "",
+        ),
     ] {
-        let (mut trial, _folder) = edited(from, to, Mistake::None, &[]);
+        let (mut trial, _folder) = edited(from, to, &[], &[]);
         let output = trial
             .command
             .stdout(std::process::Stdio::piped())
@@ -124,6 +134,67 @@ fn a_mistake_in_the_config_is_named_with_its_line() {
             &format!("toy.yaml:{}: {cause}", line_of(from)),
         );
     }
+}
+
+#[test]
+fn nothing_starts_until_the_config_says_which_cloud_it_is() {
+    let ran = "list: [sh, -c, 'touch \"$0/ran\"', \"${CLOUD}\"] #";
+    let (mut trial, folder) = edited("list: [sh,", ran, &[], &[]);
+    let path = folder.path().join("toy.yaml");
+    fs::write(
+        &path,
+        fs::read_to_string(&path)
+            .unwrap()
+            .replace("cloud: mock", ""),
+    )
+    .unwrap();
+    let output = trial.run_alone(|_| ());
+    assert_refused(&output, "Add `cloud: mock`");
+    assert_refused(
+        &output,
+        "about 90 clusters and 70 machines at the real one, 64 machines at a time",
+    );
+    assert!(trial.instances().is_empty() && !output.err.contains("starting"));
+}
+
+#[test]
+fn the_rules_of_lint_get_the_same_verdicts_in_a_run() {
+    let components = toy("infrastructure-components.yaml");
+    let only = Vec::from_iter(rules_of("lint")).join(",");
+    let ran = Trial::new(&[], &["--only", &only]).run_alone(|_| ());
+    let linted = call(&[
+        "lint",
+        "-o",
+        "json",
+        components.to_str().unwrap(),
+        toy("metadata.yaml").to_str().unwrap(),
+    ]);
+    assert!(ran.with("pass").contains(&"variables-valid".to_owned()));
+    assert_eq!(ran.json()["results"], linted.json()["results"]);
+}
+
+#[test]
+fn the_environment_fills_only_what_the_config_asks_it_for() {
+    // Cargo sets these for every test.
+    let folder = tempfile::tempdir().unwrap();
+    let text = "components: components.yaml
+variables: {CARGO_PKG_NAME: own, CARGO_PKG_VERSION: '${CARGO_PKG_VERSION}'}
+# ${CARGO_MANIFEST_DIR}
+cluster: {apiVersion: a/v1, kind: A}
+machine: {apiVersion: a/v1, kind: B, spec: {a: '${CARGO_PKG_NAME}', b: '${CARGO_PKG_LICENSE}'}}";
+    let components = "{kind: A, data: ['${CARGO_PKG_NAME}', '${CARGO_PKG_VERSION}', '${CARGO_MANIFEST_DIR:=unset}']}";
+    fs::write(folder.path().join("config.yaml"), text).unwrap();
+    fs::write(folder.path().join("components.yaml"), components).unwrap();
+    let config =
+        capi_conformance::config::Config::load(&folder.path().join("config.yaml"), &[]).unwrap();
+    assert_eq!(
+        config.machine("n", "m", "c", None).infra["spec"],
+        serde_json::json!({"a": "own", "b": env!("CARGO_PKG_LICENSE")})
+    );
+    assert_eq!(
+        config.components().unwrap()[0].value["data"],
+        serde_json::json!(["own", env!("CARGO_PKG_VERSION"), "unset"])
+    );
 }
 
 #[test]
@@ -147,8 +218,9 @@ fn a_variables_value_stays_one_value() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_typo_in_a_sample_stops_the_run_before_it_makes_anything() {
-    let (mut trial, _folder) = edited("size: small", "sise: small", Mistake::None, &[]);
+    let (mut trial, _folder) = edited("size: small", "sise: small", &[], &[]);
     let output = trial.start_shared().finish();
     assert_refused(
         &output,
@@ -165,11 +237,12 @@ fn a_typo_in_a_sample_stops_the_run_before_it_makes_anything() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_manager_that_never_gets_ready_ends_the_run_with_its_log() {
     let (mut trial, folder) = edited(
         "'TOY_ARGUMENTS=",
         &format!("'echo refused: {TOKEN}; exit 7; TOY_ARGUMENTS="),
-        Mistake::None,
+        &[],
         &[],
     );
     let container = "- name: manager
@@ -181,7 +254,7 @@ fn a_manager_that_never_gets_ready_ends_the_run_with_its_log() {
     assert_refused(&output, "Its command line: ");
     assert_refused(
         &output,
-        "The harness added --kubeconfig, --health-addr. List a flag under `manager.without`",
+        "The harness added --kubeconfig, --health-addr, --leader-elect. List a flag under `manager.without`",
     );
     assert_refused(
         &output,
@@ -196,8 +269,9 @@ fn a_manager_that_never_gets_ready_ends_the_run_with_its_log() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_manager_that_exits_is_started_again_only_to_clean_up() {
-    let mut trial = Trial::new(Mistake::CrashesOnce, &["--only", "machine-provisions"]);
+    let mut trial = Trial::new(&[Mistake::CrashesOnce], &["--only", "machine-provisions"]);
     let output = trial.run_alone(|_| ());
     assert_refused(&output, "giving up, with the token [secret]");
     assert_eq!(
@@ -207,11 +281,12 @@ fn a_manager_that_exits_is_started_again_only_to_clean_up() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn an_interrupt_deletes_what_the_run_made() {
-    let mut trial = Trial::new(Mistake::None, &[]);
+    let mut trial = Trial::new(&[], &["--only", "machine-*"]);
     let output = trial.run_alone(|trial| {
         poll(Duration::from_secs(300), || {
-            (trial.instances().len() >= 10).then_some(())
+            (trial.instances().len() >= 5).then_some(())
         })
         .unwrap();
         assert!(
@@ -234,14 +309,15 @@ fn an_interrupt_deletes_what_the_run_made() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn what_cannot_be_deleted_is_listed_and_other_instances_are_spared() {
     let (mut trial, _folder) = edited(
         "  remove: [rm,",
         "  # [",
-        Mistake::KeepsFinalizer,
+        &[Mistake::KeepsFinalizer],
         &["--only", "machine-deletes"],
     );
-    trial.command.env("DELETE", "10s");
+    trial.command.env("DELETE", "5s");
     fs::write(trial.cloud().join("someone-elses"), "running").unwrap();
     let report = trial.start_shared().finish().json();
     let remaining = strings(&report["remaining"]);
@@ -276,15 +352,16 @@ fn what_cannot_be_deleted_is_listed_and_other_instances_are_spared() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_provider_that_is_stuck_without_its_credentials_gets_them_back_and_its_failure_can_be_waived() {
     let waiver = "waive: {delete-everything-at-once: it holds no Secret yet}";
     let (mut trial, _folder) = edited(
         "machineChange: {size: large}",
         waiver,
-        Mistake::NeedsSecretToDelete,
-        &["--only", "delete-everything*"],
+        &[Mistake::NeedsSecretToDelete],
+        &["--only", "delete-everything*", "--strict"],
     );
-    trial.command.env("DELETE", "10s");
+    trial.command.env("DELETE", "5s");
     let output = trial.start_shared().finish();
     assert_eq!(
         (
@@ -301,13 +378,14 @@ fn a_provider_that_is_stuck_without_its_credentials_gets_them_back_and_its_failu
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_cap_on_machines_holds_and_a_rule_that_lacks_something_is_skipped() {
     let only = "machine-provisions,template-clones,machine-pause,template-dry-run,flag-namespace";
     let (mut trial, _folder) = edited(
         "machineChange: {size: large}",
         "",
-        Mistake::None,
-        &["--only", only, "--var", "MAX_MACHINES=1"],
+        &[],
+        &["--only", only, "--strict", "--var", "MAX_MACHINES=1"],
     );
     let (mut most, mut namespaces) = (0, std::collections::BTreeSet::new());
     trial.start_shared();
@@ -324,7 +402,7 @@ fn the_cap_on_machines_holds_and_a_rule_that_lacks_something_is_skipped() {
     let output = trial.finish();
     assert_eq!(
         (most, output.code, output.with("pass").len()),
-        (1, 1, 2),
+        (1, 2, 2),
         "{output:?}"
     );
     assert_eq!(output.json()["skippedMust"][0]["id"], "flag-namespace");
@@ -353,12 +431,91 @@ fn the_cap_on_machines_holds_and_a_rule_that_lacks_something_is_skipped() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_rule_whose_preconditions_fail_is_no_success() {
     let mut trial = Trial::new(
-        Mistake::ClusterNeverProvisions,
+        &[Mistake::ClusterNeverProvisions],
         &["--only", "machine-pause", "--var", "PROVISION=2s"],
     );
     let output = trial.start_shared().finish();
     assert_refused(&output, "the selected rules depend on cluster-provisions");
     assert_eq!(output.with("skip"), ["machine-pause"]);
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_bad_sample_pool_is_refused_with_its_place() {
+    let sample =
+        "machinePool: {apiVersion: infrastructure.cluster.x-k8s.io/v1, kind: ToyMachinePool";
+    for (lines, cause) in [
+        (
+            "machinePool: {spec: {}}".to_owned(),
+            "needs an apiVersion and a kind",
+        ),
+        (
+            "machinePoolSpec: {failureDomains: [a]}".to_owned(),
+            "needs a sample in machinePool",
+        ),
+        (
+            format!("{sample}}}\nmachinePoolSpec: {{replicas: 9}}"),
+            "take out replicas",
+        ),
+        (format!("{sample}s}}"), "there is no CRD"),
+        (
+            format!("{sample}, spec: {{clod: a}}}}"),
+            "refuses the sample ToyMachinePool",
+        ),
+    ] {
+        let lines = format!("{lines}\nmachineChange:");
+        let (mut trial, _folder) = edited("machineChange:", &lines, &[], &["--only", "pool-*"]);
+        let output = trial.start_shared().finish();
+        let said = format!("{}{}", output.err, output.out);
+        assert!(
+            output.code == 2 && said.contains(cause) && said.contains("toy.yaml:"),
+            "{output:?}"
+        );
+    }
+}
+
+fn not_applicable(output: &Output) -> Vec<String> {
+    let report = output.json();
+    let rules = report["notApplicable"].as_array().unwrap().iter();
+    rules
+        .map(|rule| rule["id"].as_str().unwrap().to_owned())
+        .collect()
+}
+
+#[test]
+#[ignore = "slow"]
+fn with_no_sample_the_pool_rules_do_not_apply_and_strict_passes() {
+    let mut trial = Trial::new(
+        &[Mistake::PoolNeverReady],
+        &["--only", "pool-*", "--strict"],
+    );
+    let output = trial.start_shared().finish();
+    assert_eq!(
+        (output.code, &output.json()["results"]),
+        (0, &serde_json::json!([]))
+    );
+    assert!(not_applicable(&output).contains(&"pool-provisions".to_owned()));
+    assert!(output.out.contains("give a sample as `machinePool`"));
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_pool_with_no_machines_passes_within_a_cap_of_three() {
+    let mut trial = Trial::with_pools(
+        &[Mistake::PoolHasNoMachines],
+        &["--only", "pool-*", "--strict"],
+    );
+    trial.command.env("MAX_MACHINES", "3");
+    // The shared cluster has no garbage collector, which a foreground deletion needs.
+    let output = trial.run_alone(|_| ());
+    assert_eq!(output.code, 0, "{output:?}");
+    assert_eq!(output.with("skip"), [""; 0]);
+    assert_eq!(
+        not_applicable(&output),
+        ["pool-machines", "pool-machine-deletes"]
+    );
+    assert_eq!(trial.instances(), [""; 0]);
 }

@@ -4,6 +4,7 @@ use std::{
     io::Write,
     path::{Path, PathBuf},
     process::{Command, Stdio},
+    sync::LazyLock,
 };
 
 use capi_testbed::manifest::{self, Variables};
@@ -11,7 +12,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 pub fn program() -> Command {
-    Command::new(env!("CARGO_BIN_EXE_capi-conformance"))
+    Command::new(std::env::var_os("CARGO_BIN_EXE_capi-conformance").unwrap())
 }
 
 pub fn toy(file: &str) -> PathBuf {
@@ -42,6 +43,13 @@ impl Output {
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.out)
             .unwrap_or_else(|error| panic!("{error}: {}\n{}", self.out, self.err))
+    }
+
+    /// One rule's entry in a JSON report.
+    pub fn result(&self, id: &str) -> Value {
+        let report = self.json();
+        let mut results = report["results"].as_array().unwrap().iter();
+        results.find(|result| result["id"] == id).unwrap().clone()
     }
 
     /// The ids of the rules with this verdict, in a JSON report.
@@ -78,18 +86,24 @@ pub fn lint_stdin(input: impl AsRef<[u8]>, arguments: &[&str]) -> Output {
 
 /// The ids of the rules that `stage` is the first to check.
 pub fn rules_of(stage: &str) -> BTreeSet<String> {
-    let rules = call(&["rules", "-o", "json"]).json();
-    let of_stage = rules
-        .as_array()
-        .unwrap()
-        .iter()
-        .filter(|rule| rule["stage"] == stage);
-    of_stage
+    rules_where("stage", stage)
+}
+
+pub fn must_rules() -> BTreeSet<String> {
+    rules_where("level", "MUST")
+}
+
+fn rules_where(field: &str, value: &str) -> BTreeSet<String> {
+    static RULES: LazyLock<Value> = LazyLock::new(|| call(&["rules", "-o", "json"]).json());
+    let rules = RULES.as_array().unwrap().iter();
+    let chosen = rules.filter(|rule| rule[field] == value);
+    chosen
         .map(|rule| rule["id"].as_str().unwrap().to_owned())
         .collect()
 }
 
 /// The toy provider's files, to be broken and linted.
+#[derive(Clone)]
 pub struct Release {
     pub components: Vec<Value>,
     pub metadata: Value,
@@ -99,6 +113,11 @@ pub struct Release {
 
 impl Release {
     pub fn good() -> Self {
+        static GOOD: LazyLock<Release> = LazyLock::new(Release::read);
+        GOOD.clone()
+    }
+
+    fn read() -> Self {
         let read = |file| {
             Vec::from_iter(
                 manifest::read(toy(file), &Variables::lenient())

@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::environment::expand;
 use crate::{
+    PATIENCE,
     objects::{items, text},
-    wait::PATIENCE,
 };
 
 const HEALTH_FLAGS: [&str; 2] = ["--health-addr", "--health-probe-bind-address"];
@@ -28,7 +28,7 @@ const ELECTION_FLAGS: [&str; 2] = ["--leader-elect", "--enable-leader-election"]
 /// - `--webhook-port={webhook_port}` and `--webhook-cert-dir={webhook_cert_dir}`, if there are webhooks, and the
 ///   Deployment lacks kubebuilder's `--webhook-cert-path`;
 /// - `{webhook_cert_dir}` for a shipped `--webhook-cert-path` or `--metrics-cert-path`;
-/// - no `--leader-elect`.
+/// - no `--leader-elect`, or `--leader-elect=false` for a manager that does not start without it.
 ///
 /// [`Provider::start`](crate::Provider::start) leaves out any of these that the manager says it does not have. A manager
 /// that is given no port for its probe or its webhooks is reached at its container's.
@@ -40,6 +40,7 @@ pub struct ManagerOptions {
     leading: Vec<String>,
     changes: Vec<Change>,
     pub(super) env: Vec<(String, String)>,
+    pub(super) inherits_env: bool,
     pub(super) folder: Option<PathBuf>,
     pub(super) server: Option<String>,
     pub(super) ready_timeout: Duration,
@@ -50,6 +51,15 @@ pub(super) struct Arguments {
     pub all: Vec<String>,
     /// The names of the flags that neither the Deployment nor the caller asked for.
     pub added: Vec<String>,
+}
+
+/// What earlier starts have shown of a manager.
+#[derive(Clone, Default)]
+pub(super) struct Quirks {
+    /// Flags that the testbed would add, and that it does not have.
+    pub refused: Vec<String>,
+    /// It ended at once, which one that elects a leader by default does outside a pod.
+    pub may_elect: bool,
 }
 
 #[derive(Clone)]
@@ -66,6 +76,7 @@ impl ManagerOptions {
             leading,
             changes,
             env,
+            inherits_env: true,
             folder,
             server,
             ready_timeout: PATIENCE,
@@ -106,6 +117,12 @@ impl ManagerOptions {
         self
     }
 
+    /// Keeps this process's own environment from it, as a pod would.
+    pub fn env_clear(mut self) -> Self {
+        self.inherits_env = false;
+        self
+    }
+
     pub fn current_dir(mut self, folder: impl Into<PathBuf>) -> Self {
         self.folder = Some(folder.into());
         self
@@ -124,13 +141,12 @@ impl ManagerOptions {
         self
     }
 
-    /// `refused` are flags that the manager is known not to have.
     pub(super) fn arguments(
         &self,
         container: &Value,
         env: &BTreeMap<String, String>,
         webhooks: bool,
-        refused: &[String],
+        quirks: &Quirks,
     ) -> Arguments {
         let shipped = items(container, "/command")
             .iter()
@@ -138,7 +154,7 @@ impl ManagerOptions {
             .chain(items(container, "/args"));
         let shipped: Vec<String> = shipped.map(|arg| expand(text(arg, ""), env)).collect();
         let is_shipped = |name: &&str| shipped.iter().any(|arg| names(arg, name));
-        let may_have = |name: &&str| refused.iter().all(|flag| flag != name);
+        let may_have = |name: &&str| quirks.refused.iter().all(|flag| flag != name);
 
         let mut usual = vec![("--kubeconfig", "{kubeconfig}")];
         let probed = container["readinessProbe"].is_object();
@@ -162,9 +178,16 @@ impl ManagerOptions {
                 usual.push((name, value));
             }
         }
+        if quirks.may_elect {
+            let name = ELECTION_FLAGS.into_iter().find(is_shipped);
+            usual.push((name.unwrap_or(ELECTION_FLAGS[0]), "false"));
+        }
         usual.retain(|(name, _)| may_have(name));
 
         let mut args = shipped.clone();
+        for name in ELECTION_FLAGS {
+            remove(&mut args, name);
+        }
         let mut added = Vec::new();
         for (name, value) in usual {
             remove(&mut args, name);
@@ -172,9 +195,6 @@ impl ManagerOptions {
             if !is_shipped(&name) {
                 added.push(name.to_owned());
             }
-        }
-        for name in ELECTION_FLAGS {
-            remove(&mut args, name);
         }
         for change in &self.changes {
             match change {

@@ -6,12 +6,11 @@ use kube::discovery::Scope;
 use serde_json::{Value, json};
 
 use crate::{
-    Objects,
+    Objects, PATIENCE,
     builders::CLUSTERCTL_LABEL,
     control_plane::ControlPlane,
     manifest::Manifest,
     objects::{group, items, text},
-    wait::PATIENCE,
     wait_for,
 };
 

@@ -13,13 +13,11 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::{ManagerOptions, Provider, arguments::names, environment::Environment};
 use crate::{
-    Process, Program, Task, background,
+    PATIENCE, Process, Program, Task, background,
     control_plane::ControlPlane,
-    free_port,
+    free_port, is_free,
     listener::{Listener, forward},
     objects::text,
-    ports::is_free,
-    wait::PATIENCE,
     wait_for,
 };
 
@@ -112,14 +110,16 @@ impl Manager {
         // Go never sends loopback through a proxy. Other languages do, unless they are told not to.
         let exempt = std::env::var("NO_PROXY")
             .or_else(|_| std::env::var("no_proxy"))
+            .ok()
+            .filter(|_| options.inherits_env)
             .unwrap_or_default();
         env.insert(
             "NO_PROXY".into(),
             format!("127.0.0.1,{exempt}").trim_end_matches(',').into(),
         );
         env.extend(options.env.iter().cloned());
-        let refused = provider.refused.lock().clone();
-        let arguments = options.arguments(&pod.container, &env, provider.has_webhooks(), &refused);
+        let quirks = provider.quirks.lock().clone();
+        let arguments = options.arguments(&pod.container, &env, provider.has_webhooks(), &quirks);
         let args = arguments.all;
         let is_given = |placeholder| {
             args.iter()
@@ -173,9 +173,12 @@ impl Manager {
         program = env.iter().fold(program, |program, (name, value)| {
             program.env(name, fill(value))
         });
+        if !options.inherits_env {
+            program = program.env_clear();
+        }
         program = options.folder.iter().fold(program, Program::current_dir);
         Ok(Self {
-            process: program.spawn(plane.new_path(&format!("{}.log", pod.name)))?,
+            process: program.spawn(plane.logs.another(&pod.name))?,
             kubeconfig,
             health_port,
             metrics_port,

@@ -30,8 +30,7 @@ use crate::{
 pub struct Provider {
     pod: Option<Pod>,
     webhooks: Option<Webhooks>,
-    /// Flags that the testbed would add, and that the manager turned out not to have.
-    refused: Arc<Mutex<Vec<String>>>,
+    quirks: Arc<Mutex<arguments::Quirks>>,
     plane: Arc<ControlPlane>,
 }
 
@@ -67,7 +66,7 @@ impl Provider {
         Ok(Self {
             pod: Pod::find(components),
             webhooks,
-            refused: Arc::default(),
+            quirks: Arc::default(),
             plane: plane.clone(),
         })
     }
@@ -77,20 +76,22 @@ impl Provider {
         loop {
             let manager = self.spawn(options.clone()).await?;
             match manager.wait_ready().await {
-                Err(_) if self.withdraw_refused_flag(&manager) => {}
+                Err(_) if self.learn_from(&manager) => {}
                 ready => return ready.map(|()| manager),
             }
         }
     }
 
-    /// If the manager ended over a flag that the testbed added, later managers go without it. Gives whether it did.
+    /// Changes the flags of later managers, if that may help one that ended as it started. Gives whether it did.
     #[doc(hidden)]
-    pub fn withdraw_refused_flag(&self, manager: &Manager) -> bool {
-        let Some(flag) = manager.refused_flag() else {
-            return false;
-        };
-        self.refused.lock().push(flag);
-        true
+    pub fn learn_from(&self, manager: &Manager) -> bool {
+        let mut quirks = self.quirks.lock();
+        if let Some(flag) = manager.refused_flag() {
+            quirks.refused.push(flag);
+            return true;
+        }
+        let is_unexplained = manager.exit_status().is_some() && manager.refusal().is_none();
+        is_unexplained && !std::mem::replace(&mut quirks.may_elect, true)
     }
 
     /// Starts a manager, and does not wait for it.

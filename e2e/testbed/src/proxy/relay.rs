@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail};
 use http::{Method, Request, Response, header};
 use http_body_util::{BodyExt, Limited};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
@@ -125,27 +125,23 @@ impl Relay {
         request: reqwest::Request,
     ) -> Result<Response<Body>> {
         let spring = self.writes.arrive(&mut write);
-        match spring.as_ref().map(|spring| (spring, spring.fault)) {
-            Some((spring, Fault::Reject(code))) => {
-                spring.tell(&write);
-                return refusal(code, "rejected by the testbed's fault proxy");
-            }
-            Some((spring, Fault::Hold(Moment::Before))) => {
-                ensure!(spring.hold(&write).await, "dropped")
-            }
-            _ => {}
+        let mut fault = spring.as_ref().map(|spring| spring.fault);
+        if let (Some(spring), Some(Fault::Hold(Moment::Before))) = (&spring, fault) {
+            fault = spring.hold(&write).await?;
+        }
+        if let (Some(spring), Some(Fault::Reject(code))) = (&spring, fault) {
+            spring.tell(&write);
+            return refusal(code, "rejected by the testbed's fault proxy");
         }
         let (head, body) = Response::<Body>::from(self.client.execute(request).await?).into_parts();
         let body = body.collect().await?.to_bytes();
         self.writes.answered(&mut write, head.status.as_u16());
-        match spring.as_ref().map(|spring| (spring, spring.fault)) {
+        match spring.zip(fault) {
             Some((spring, Fault::LoseReply)) => {
                 spring.tell(&write);
                 bail!("lost");
             }
-            Some((spring, Fault::Hold(Moment::After))) => {
-                ensure!(spring.hold(&write).await, "lost")
-            }
+            Some((spring, Fault::Hold(Moment::After))) => _ = spring.hold(&write).await?,
             _ => {}
         }
         Ok(Response::from_parts(head, body.into()))

@@ -99,12 +99,19 @@ pub(super) enum Fault {
     Hold(Moment),
 }
 
+/// What becomes of a write that was held.
+#[derive(Clone, Copy)]
+pub(super) enum Release {
+    Whole,
+    WithFault(Fault),
+}
+
 /// The proxy's end of a trap.
 #[derive(Clone)]
 pub(super) struct Spring {
     pub fault: Fault,
     sprung: watch::Sender<Option<Write>>,
-    released: watch::Receiver<bool>,
+    released: watch::Receiver<Option<Release>>,
 }
 
 impl Spring {
@@ -113,14 +120,15 @@ impl Spring {
             .send_modify(|first| _ = first.get_or_insert_with(|| write.clone()));
     }
 
-    /// Waits for the test. True if the write may go on.
-    pub async fn hold(&self, write: &Write) -> bool {
+    /// Waits for the test, and gives the fault that it then chose, if any. A trap that was dropped is an error.
+    pub async fn hold(&self, write: &Write) -> Result<Option<Fault>> {
         self.tell(write);
-        self.released
-            .clone()
-            .wait_for(|released| *released)
-            .await
-            .is_ok()
+        Ok(
+            match *self.released.clone().wait_for(Option::is_some).await? {
+                Some(Release::WithFault(fault)) => Some(fault),
+                Some(Release::Whole) | None => None,
+            },
+        )
     }
 }
 
@@ -129,7 +137,7 @@ impl Spring {
 #[must_use = "dropping a trap takes its fault away"]
 pub struct Trap {
     sprung: watch::Receiver<Option<Write>>,
-    released: watch::Sender<bool>,
+    released: watch::Sender<Option<Release>>,
     writes: Writes,
 }
 
@@ -153,7 +161,19 @@ impl Trap {
 
     /// Lets a held write go on, even if its sender has died since.
     pub fn release(self) {
-        self.released.send_replace(true);
+        self.released.send_replace(Some(Release::Whole));
+    }
+
+    /// Does to a write that is held [`Moment::Before`] what [`Writes::reject`] does.
+    pub fn reject(self, status: u16) {
+        let release = Release::WithFault(Fault::Reject(status));
+        self.released.send_replace(Some(release));
+    }
+
+    /// Does to a write that is held [`Moment::Before`] what [`Writes::lose_reply`] does.
+    pub fn lose_reply(self) {
+        let release = Release::WithFault(Fault::LoseReply);
+        self.released.send_replace(Some(release));
     }
 }
 
@@ -214,7 +234,7 @@ impl Writes {
     }
 
     fn set(&self, when: When, fault: Fault) -> Trap {
-        let ((tell, sprung), (released, listen)) = (watch::channel(None), watch::channel(false));
+        let ((tell, sprung), (released, listen)) = (watch::channel(None), watch::channel(None));
         self.0.lock().traps.push((
             when,
             Spring {

@@ -9,7 +9,9 @@ use kube::{
 use serde_json::{Value, json};
 
 use super::{
-    Context, RETRY, core_kind,
+    Context, RETRY,
+    conditions::Conditions,
+    core_kind,
     infra::{Contract, Infra, adopt},
     is_deleting, is_paused, namespace, of_cluster, pool,
     write::Target,
@@ -38,6 +40,12 @@ pub(super) async fn reconcile(object: DynamicObject, context: Arc<Context>) -> R
         cluster.set_finalizer(FINALIZER, true).await?;
     }
     if pauses_all(&cluster.object) || is_paused(&cluster.object) {
+        if !is_deleting(&cluster.object) {
+            let (mut conditions, mut status) = (Conditions::of(&cluster.object), json!({}));
+            conditions.flag("Paused", true);
+            conditions.write(&mut status, None);
+            cluster.patch(json!({"status": status})).await?;
+        }
         return Ok(Action::await_change());
     }
     let name = cluster.object.name_any();
@@ -53,14 +61,17 @@ pub(super) async fn reconcile(object: DynamicObject, context: Arc<Context>) -> R
     let mut provisioned = !has_infra
         || cluster.object.data["status"]["initialization"]["infrastructureProvisioned"] == true;
     let mut status = json!({});
-    if let Some(infra) = infra.filter(|infra| provisioned || infra.is_provisioned()) {
+    if let Some(infra) = infra
+        .as_ref()
+        .filter(|infra| provisioned || infra.is_provisioned())
+    {
         let endpoint = &infra.target.object.data["spec"]["controlPlaneEndpoint"];
         if !has_endpoint(&cluster.object) && has_endpoint(&infra.target.object) {
             cluster
                 .patch(json!({"spec": {"controlPlaneEndpoint": endpoint}}))
                 .await?;
         }
-        status["failureDomains"] = failure_domains(&infra)?;
+        status["failureDomains"] = failure_domains(infra)?;
         provisioned = true;
     }
     if provisioned {
@@ -80,8 +91,48 @@ pub(super) async fn reconcile(object: DynamicObject, context: Arc<Context>) -> R
         }
         () => "Pending".into(),
     };
+    describe(&cluster.object, infra.as_ref(), &mut status);
     cluster.patch(json!({"status": status})).await?;
     Ok(Action::await_change())
+}
+
+/// Adds the conditions to a new status. Nothing here plays a control plane or a MachineDeployment.
+fn describe(cluster: &DynamicObject, infra: Option<&Infra>, status: &mut Value) {
+    let is_done = |step: &str| {
+        [&*status, &cluster.data["status"]]
+            .iter()
+            .any(|status| status["initialization"][step] == true)
+    };
+    let mut conditions = Conditions::of(cluster);
+    conditions.flag("Available", false);
+    if cluster.data["spec"]["infrastructureRef"].is_object() {
+        conditions.mirror(infra, is_done("infrastructureProvisioned"));
+    } else {
+        conditions.set_deprecated("InfrastructureReady", true, "");
+    }
+    let initialized = is_done("controlPlaneInitialized");
+    conditions.set(
+        "ControlPlaneInitialized",
+        initialized,
+        if initialized {
+            "Initialized"
+        } else {
+            "NotInitialized"
+        },
+    );
+    conditions.set_deprecated("ControlPlaneInitialized", initialized, "MissingNodeRef");
+    conditions.set("ControlPlaneAvailable", None, "InternalError");
+    for kind in [
+        "RollingOut",
+        "Remediating",
+        "ScalingDown",
+        "ScalingUp",
+        "Paused",
+    ] {
+        conditions.flag(kind, false);
+    }
+    conditions.flag("Deleting", is_deleting(cluster));
+    conditions.write(status, infra);
 }
 
 /// MachinePools and Machines first, the InfraCluster last.
@@ -94,9 +145,9 @@ async fn delete(context: &Context, mut cluster: Target, infra: Option<Infra>) ->
     {
         return Ok(Action::await_change());
     }
-    cluster
-        .patch(json!({"status": {"phase": "Deleting"}}))
-        .await?;
+    let mut status = json!({"phase": "Deleting"});
+    describe(&cluster.object, infra.as_ref(), &mut status);
+    cluster.patch(json!({"status": status})).await?;
     let mut pools = cached(
         context,
         &cluster.object,

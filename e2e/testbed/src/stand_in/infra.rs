@@ -44,6 +44,7 @@ impl Kind {
 pub(super) struct Infra {
     pub target: Target,
     pub contract: Contract,
+    is_pool: bool,
     resource: ApiResource,
 }
 
@@ -82,6 +83,7 @@ impl Infra {
         Ok(object.map(|object| Self {
             target: Target { api, object },
             contract: claim.contract,
+            is_pool: kind == "MachinePool",
             resource,
         }))
     }
@@ -102,6 +104,8 @@ impl Infra {
     pub fn is_provisioned(&self) -> bool {
         let status = &self.target.object.data["status"];
         match self.contract {
+            // Core reads this of a pool under either contract.
+            _ if self.is_pool => status["ready"] == true,
             Contract::V1Beta2 => status["initialization"]["provisioned"] == true,
             Contract::V1Beta1 => status["ready"] == true,
         }

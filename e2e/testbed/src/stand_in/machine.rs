@@ -1,17 +1,22 @@
-use std::{sync::Arc, time::SystemTime};
+use std::sync::Arc;
 
 use anyhow::Result;
 use kube::{Api, ResourceExt, api::DynamicObject, runtime::controller::Action};
 use serde_json::{Value, json};
 
 use super::{
-    Context, RETRY, cluster, core_kind,
+    Context, RETRY, cluster,
+    conditions::{self, Conditions},
+    core_kind,
     infra::{Infra, adopt},
     is_deleting, is_paused, key, namespace,
     nodes::Nodes,
     write::Target,
 };
-use crate::{builders::POOL_NAME_LABEL, objects::text};
+use crate::{
+    builders::{POOL_NAME_LABEL, PRE_TERMINATE_HOOK_PREFIX},
+    objects::text,
+};
 
 const FINALIZER: &str = "machine.cluster.x-k8s.io";
 
@@ -50,7 +55,8 @@ pub(super) async fn reconcile(object: DynamicObject, context: Arc<Context>) -> R
     if !text(&machine.object.data, "/spec/bootstrap/dataSecretName").is_empty() {
         status["initialization"]["bootstrapDataSecretCreated"] = true.into();
     }
-    if let Some(mut infra) = Infra::of(&context, "Machine", &machine.object).await? {
+    let mut infra = Infra::of(&context, "Machine", &machine.object).await?;
+    if let Some(infra) = &mut infra {
         adopt(&mut infra.target, "Machine", &machine.object, &cluster_name).await?;
         let reported = &infra.target.object.data;
         if (provisioned || infra.is_provisioned()) && !text(reported, "/spec/providerID").is_empty()
@@ -76,7 +82,7 @@ pub(super) async fn reconcile(object: DynamicObject, context: Arc<Context>) -> R
         () if !provider_id.is_empty() => "Provisioned".into(),
         () => "Pending".into(),
     };
-    machine.patch(json!({"status": status})).await?;
+    report(&mut machine, infra.as_ref(), status).await?;
 
     if !provisioned || has_node {
         return Ok(Action::await_change());
@@ -90,20 +96,86 @@ pub(super) async fn reconcile(object: DynamicObject, context: Arc<Context>) -> R
     let Some(node) = node else {
         return Ok(Action::requeue(RETRY));
     };
-    let mut status = json!({"nodeRef": {"name": node}, "phase": "Running"});
-    if in_pool {
-        status["conditions"] = json!(["Available", "Ready"].map(holds));
-    }
-    machine.patch(json!({"status": status})).await?;
+    let status = json!({"nodeRef": {"name": node}, "phase": "Running"});
+    report(&mut machine, infra.as_ref(), status).await?;
     Ok(Action::await_change())
 }
 
-fn holds(condition: &str) -> Value {
-    let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
-    json!({"type": condition, "status": "True", "reason": condition, "message": "", "lastTransitionTime": now})
+/// Writes a new status, with its conditions. Any Node counts as healthy.
+async fn report(machine: &mut Target, infra: Option<&Infra>, mut status: Value) -> Result<()> {
+    let data = &machine.object.data;
+    let has = |pointer: &str| {
+        [&status, &data["status"]]
+            .iter()
+            .any(|status| status.pointer(pointer).is_some())
+    };
+    let (has_node, deleting) = (has("/nodeRef"), is_deleting(&machine.object));
+    let mut conditions = Conditions::of(&machine.object);
+    let bootstrap = &data["spec"]["bootstrap"];
+    let has_data = bootstrap["dataSecretName"].is_string();
+    conditions.set(
+        "BootstrapConfigReady",
+        has_data,
+        if has_data {
+            "DataSecretProvided"
+        } else {
+            "DoesNotExist"
+        },
+    );
+    let is_sound = conditions.mirror(infra, has("/initialization/infrastructureProvisioned"))
+        && has_data
+        && !deleting;
+    for kind in ["NodeHealthy", "NodeReady"] {
+        conditions.set(
+            kind,
+            has_node.then_some(true),
+            if has_node { kind } else { "InspectionFailed" },
+        );
+    }
+    conditions.set_deprecated("NodeHealthy", has_node, "WaitingForNodeRef");
+    let is_held = has_hook(&machine.object);
+    if deleting {
+        conditions.set_deprecated(
+            "PreTerminateDeleteHookSucceeded",
+            !is_held,
+            "WaitingExternalHook",
+        );
+    }
+    match (is_sound, has_node) {
+        (true, false) => conditions.set("Ready", None, "ReadyUnknown"),
+        _ => conditions.flag("Ready", is_sound),
+    }
+    let is_available = is_sound && has_node;
+    conditions.set(
+        "Available",
+        is_available,
+        if is_available {
+            "Available"
+        } else {
+            "NotReady"
+        },
+    );
+    conditions.flag("Updating", false);
+    conditions.flag("Paused", false);
+    let stage = match (deleting, is_held) {
+        (false, _) => "NotDeleting",
+        (true, true) => "WaitingForPreTerminateHook",
+        (true, false) => "WaitingForInfrastructureDeletion",
+    };
+    conditions.set("Deleting", deleting, stage);
+    conditions.write(&mut status, infra);
+    if status["phase"] != data["status"]["phase"] {
+        status["lastUpdated"] = conditions::now().into();
+    }
+    machine.patch(json!({"status": status})).await
 }
 
-/// The InfraMachine, then the Node, then the finalizer. Unlike real core, it drains nothing and needs no Cluster.
+fn has_hook(machine: &DynamicObject) -> bool {
+    let mut keys = machine.annotations().keys();
+    keys.any(|key| key.starts_with(PRE_TERMINATE_HOOK_PREFIX))
+}
+
+/// Any hooks, then the InfraMachine, then the Node, then the finalizer. Unlike real core, it drains nothing and needs no Cluster.
 async fn delete(context: &Context, mut machine: Target, nodes: Option<Nodes>) -> Result<Action> {
     if !machine
         .object
@@ -113,10 +185,11 @@ async fn delete(context: &Context, mut machine: Target, nodes: Option<Nodes>) ->
     {
         return Ok(Action::await_change());
     }
-    machine
-        .patch(json!({"status": {"phase": "Deleting"}}))
-        .await?;
     if let Some(infra) = Infra::of(context, "Machine", &machine.object).await? {
+        report(&mut machine, Some(&infra), json!({"phase": "Deleting"})).await?;
+        if has_hook(&machine.object) {
+            return Ok(Action::await_change());
+        }
         infra.target.delete().await?;
         return Ok(Action::requeue(RETRY * 4));
     }

@@ -1,8 +1,10 @@
 //! A stand-in for Cluster API's core: what it does to the three kinds of infrastructure, and no more.
 
 mod cluster;
+mod conditions;
 mod convert;
 mod infra;
+mod ipam;
 mod machine;
 mod nodes;
 mod pool;
@@ -11,7 +13,7 @@ mod write;
 
 use std::{collections::HashMap, fs::File, io::Write, sync::Arc, time::Duration};
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, anyhow};
 use futures::{
     FutureExt, StreamExt,
     channel::mpsc::{self, UnboundedReceiver, UnboundedSender},
@@ -34,22 +36,28 @@ use kube::{
 use parking_lot::Mutex;
 
 use crate::{
-    Task, background,
-    builders::{DELETE_FOR_MOVE_ANNOTATION, PAUSED_ANNOTATION, POOL_NAME_LABEL},
+    PATIENCE, Task, background,
+    builders::{DELETE_FOR_MOVE_ANNOTATION, IPAM_GROUP, PAUSED_ANNOTATION, POOL_NAME_LABEL},
     control_plane::ControlPlane,
     objects::text,
-    wait::PATIENCE,
 };
 pub(crate) use served::Webhook;
 
 pub(crate) const CRDS: &str = include_str!("crds.yaml");
 /// For errors, and for waits whose end no watch is sure to report.
 const RETRY: Duration = Duration::from_millis(500);
+/// For one reconcile. kube's client has no deadline, and an object has one reconcile at a time. So
+/// without this, one request that is never answered would leave its object unserved for good.
+const DEADLINE: Duration = Duration::from_secs(20);
 
 type Key = ObjectRef<DynamicObject>;
 
 fn core_kind(kind: &str) -> ApiResource {
-    ApiResource::from_gvk(&GroupVersionKind::gvk("cluster.x-k8s.io", "v1beta2", kind))
+    let group = match kind {
+        ipam::CLAIM | ipam::ADDRESS => IPAM_GROUP,
+        _ => "cluster.x-k8s.io",
+    };
+    ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1beta2", kind))
 }
 
 fn key(kind: &str, namespace: &str, name: &str) -> Key {
@@ -76,6 +84,7 @@ struct Queues {
     clusters: UnboundedSender<Key>,
     machines: UnboundedSender<Key>,
     pools: UnboundedSender<Key>,
+    claims: UnboundedSender<Key>,
 }
 
 impl Queues {
@@ -83,6 +92,7 @@ impl Queues {
         let queue = match key.dyntype.kind.as_str() {
             "Cluster" => &self.clusters,
             "MachinePool" => &self.pools,
+            ipam::CLAIM => &self.claims,
             _ => &self.machines,
         };
         _ = queue.unbounded_send(key);
@@ -106,6 +116,7 @@ struct Context {
     /// Always empty where MachinePool is not served.
     pools: Watched<DynamicObject>,
     serves_pools: bool,
+    ipam: ipam::Ipam,
     crds: Watched<PartialObjectMeta<CustomResourceDefinition>>,
     secrets: Watched<PartialObjectMeta<Secret>>,
     /// By the UID of a CRD and a version of it.
@@ -173,7 +184,13 @@ fn of_cluster(
 }
 
 impl Context {
-    fn new(client: Client, queues: Queues, serves_pools: bool, log: File) -> Self {
+    fn new(
+        client: Client,
+        queues: Queues,
+        serves_pools: bool,
+        ipam: ipam::Ipam,
+        log: File,
+    ) -> Self {
         let core = |kind| Api::<DynamicObject>::all_with(client.clone(), &core_kind(kind));
         let wake = queues.clone();
         let pools = if serves_pools {
@@ -202,7 +219,13 @@ impl Context {
         });
         let (wake, store) = (queues.clone(), machines.store.clone());
         let pool_store = pools.store.clone();
+        let claims = ipam.claims.store.clone();
         let wake_cluster = move |namespace: &str, cluster: &str| {
+            for claim in claims.state() {
+                if self::namespace(&*claim) == namespace && ipam::cluster_name(&claim) == cluster {
+                    wake.wake(key(ipam::CLAIM, namespace, &claim.name_any()));
+                }
+            }
             wake.wake(key("Cluster", namespace, cluster));
             for machine in of_cluster(&store, namespace, cluster) {
                 wake.wake(key("Machine", namespace, &machine.name_any()));
@@ -232,6 +255,7 @@ impl Context {
             machines,
             pools,
             serves_pools,
+            ipam,
             crds,
             secrets,
             infra: Mutex::default(),
@@ -250,18 +274,22 @@ pub(crate) async fn start(
     let log = File::options()
         .create(true)
         .append(true)
-        .open(plane.scratch.path().join("stand-in-core.log"))?;
+        .open(plane.logs.of("stand-in-core"))?;
     let ((clusters, cluster_keys), (machines, machine_keys)) =
         (mpsc::unbounded(), mpsc::unbounded());
     let (pools, pool_keys) = mpsc::unbounded();
+    let (claims, claim_keys) = mpsc::unbounded();
     let queues = Queues {
         clusters,
         machines,
         pools,
+        claims,
     };
     // A client belongs to the runtime that makes it.
     let client = background(async { Client::try_from(config) }).await??;
-    let context = Arc::new(Context::new(client, queues, serves_pools, log));
+    // Its kinds come with the webhook's.
+    let ipam = ipam::Ipam::new(&client, &queues, webhook.is_some());
+    let context = Arc::new(Context::new(client, queues, serves_pools, ipam, log));
     let synced = async {
         context.clusters.store.wait_until_ready().await?;
         context.machines.store.wait_until_ready().await?;
@@ -294,12 +322,14 @@ pub(crate) async fn start(
             pool_keys,
             pool::reconcile,
         );
+        let claims = context.ipam.claims.store.clone();
+        let claims = run(&context, ipam::CLAIM, claims, claim_keys, ipam::reconcile);
         let conversions = async {
             if let Some(webhook) = webhook {
                 webhook.serve(context.clone()).await;
             }
         };
-        futures::join!(clusters, machines, pools, conversions);
+        futures::join!(clusters, machines, pools, claims, conversions);
     }))
 }
 
@@ -314,7 +344,9 @@ where
     F: Future<Output = Result<Action>> + Send + 'static,
 {
     let reconcile = move |object: Arc<DynamicObject>, context: Arc<Context>| async move {
-        let outcome = reconcile(DynamicObject::clone(&object), context.clone()).await;
+        let work = reconcile(DynamicObject::clone(&object), context.clone());
+        let outcome = tokio::time::timeout(DEADLINE, work).await;
+        let outcome = outcome.unwrap_or_else(|_| Err(anyhow!("no end after {DEADLINE:?}")));
         Ok::<_, std::convert::Infallible>(outcome.unwrap_or_else(|error| {
             // A conflict is routine: the newer object is on its way.
             if matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.is_conflict()) {

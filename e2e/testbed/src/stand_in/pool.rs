@@ -7,7 +7,9 @@ use kube::{Api, ResourceExt, api::DynamicObject, runtime::controller::Action};
 use serde_json::{Value, json};
 
 use super::{
-    Context, RETRY, cluster, core_kind,
+    Context, RETRY, cluster,
+    conditions::Conditions,
+    core_kind,
     infra::{Infra, adopt},
     is_deleting, is_paused, key, namespace, of_cluster,
     write::Target,
@@ -53,11 +55,12 @@ pub(super) async fn reconcile(object: DynamicObject, context: Arc<Context>) -> R
     if pool.object.data["spec"]["template"]["spec"]["bootstrap"]["dataSecretName"].is_string() {
         status["initialization"]["bootstrapDataSecretCreated"] = true.into();
     }
-    if let Some(mut infra) = Infra::of(&context, "MachinePool", &pool.object).await? {
+    let mut infra = Infra::of(&context, "MachinePool", &pool.object).await?;
+    if let Some(infra) = &mut infra {
         let owned = &mut infra.target;
         adopt(owned, "MachinePool", &pool.object, &cluster_name).await?;
         if !is_deleting(&infra.target.object) {
-            create_machines(&context, &pool.object, &infra).await?;
+            create_machines(&context, &pool.object, infra).await?;
             follow(&mut pool, &infra.target.object.data, &mut status).await?;
         }
     }
@@ -68,6 +71,26 @@ pub(super) async fn reconcile(object: DynamicObject, context: Arc<Context>) -> R
         }
     }
     status["phase"] = phase(&pool.object.data["spec"], &after).into();
+    let has_machines = |infra: &Infra| {
+        !text(
+            &infra.target.object.data,
+            "/status/infrastructureMachineKind",
+        )
+        .is_empty()
+    };
+    if !infra.as_ref().is_some_and(has_machines) {
+        status["readyReplicas"] = after["replicas"].clone();
+        status["availableReplicas"] = after["replicas"].clone();
+        status["upToDateReplicas"] = pool.object.data["spec"]["replicas"].clone();
+    }
+    let mut conditions = Conditions::of(&pool.object);
+    conditions.flag("Paused", false);
+    let has_data = after["initialization"]["bootstrapDataSecretCreated"] == true;
+    conditions.set_deprecated("BootstrapReady", has_data, "WaitingForDataSecret");
+    if let Some(infra) = &infra {
+        conditions.mirror_deprecated(infra);
+    }
+    conditions.write(&mut status, infra.as_ref());
     pool.patch(json!({"status": status})).await?;
     Ok(Action::await_change())
 }

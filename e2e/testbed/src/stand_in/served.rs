@@ -12,14 +12,14 @@ use tokio_rustls::TlsAcceptor;
 
 use super::{Context, convert, infra};
 use crate::{
-    builders::API_VERSION,
+    builders::{API_VERSION, IPAM_GROUP},
     control_plane::ControlPlane,
     listener::Listener,
     manifest::{self, Manifest, Variables},
     objects::items,
 };
 
-/// Kinds that providers watch, by group. Nothing acts on them, and their versions are not converted.
+/// Kinds that providers watch, by group. Their versions are not converted, and only claims are acted on.
 const WATCHED: [(&str, &[&str]); 4] = [
     (
         "cluster.x-k8s.io",
@@ -30,7 +30,7 @@ const WATCHED: [(&str, &[&str]); 4] = [
             "ClusterClass",
         ],
     ),
-    ("ipam.cluster.x-k8s.io", &["IPAddress", "IPAddressClaim"]),
+    (IPAM_GROUP, &["IPAddress", "IPAddressClaim"]),
     ("controlplane.cluster.x-k8s.io", &["KubeadmControlPlane"]),
     (
         "bootstrap.cluster.x-k8s.io",
@@ -101,7 +101,7 @@ fn open_version(name: &str) -> Value {
 fn open_crd(group: &str, kind: &str) -> Value {
     let plural = infra::plural(kind);
     let mut versions = vec![open_version("v1beta2"), open_version("v1beta1")];
-    if group.starts_with("ipam.") {
+    if group == IPAM_GROUP {
         versions.push(open_version("v1alpha1"));
     }
     json!({

@@ -121,3 +121,40 @@ async fn a_folder_without_cluster_apis_programs_is_refused_by_name() {
         "{error}"
     );
 }
+
+#[tokio::test]
+async fn etcd_answers_only_a_caller_with_its_certificate() {
+    let bed = bed().await;
+    let mut ps = std::process::Command::new("ps");
+    let words = ps
+        .args(["-ww", "-o", "args=", "-p", &bed.etcd().pid().to_string()])
+        .output();
+    let words = String::from_utf8(words.unwrap().stdout).unwrap();
+    let read = |name: &str| std::fs::read(bed.folder().join(name)).unwrap();
+    let identity =
+        reqwest::Identity::from_pem(&[read("etcd.crt"), read("etcd.key")].concat()).unwrap();
+    let client = || {
+        reqwest::Client::builder()
+            .no_proxy()
+            .tls_danger_accept_invalid_certs(true)
+    };
+    let (owner, stranger) = (
+        client().identity(identity).build().unwrap(),
+        client().build().unwrap(),
+    );
+    for flag in ["--listen-client-urls=", "--listen-peer-urls="] {
+        let url = words
+            .split(' ')
+            .find_map(|word| word.strip_prefix(flag))
+            .unwrap();
+        let answers = async |client: &reqwest::Client, url: &str| {
+            let answer = client.get(format!("{url}/version")).send().await;
+            answer.is_ok_and(|answer| answer.status().is_success())
+        };
+        assert!(answers(&owner, url).await);
+        assert!(
+            !answers(&stranger, url).await
+                && !answers(&stranger, &url.replace("https", "http")).await
+        );
+    }
+}

@@ -1,6 +1,6 @@
 //! One testbed for all tests, with the CRDs of two made-up providers. Tests play those providers themselves.
 
-use std::time::Duration;
+use std::{path::Path, time::Duration};
 
 use capi_testbed::{
     Core, Objects, Options, Testbed, builders,
@@ -16,9 +16,18 @@ pub fn parse(text: &str) -> Vec<Manifest> {
 }
 
 pub async fn start(core: Core) -> Testbed {
+    let name = std::thread::current()
+        .name()
+        .unwrap_or("testbed")
+        .to_owned();
     let bed = Testbed::start(Options {
         core,
         audit: true,
+        logs: Some(
+            Path::new(env!("CARGO_TARGET_TMPDIR"))
+                .join("logs")
+                .join(name),
+        ),
         ..Options::default()
     })
     .await

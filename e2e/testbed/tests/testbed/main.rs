@@ -8,5 +8,6 @@ mod process;
 mod programs;
 mod provider;
 mod proxy;
+mod real_capi_fields;
 mod real_core;
 mod stand_in;

@@ -143,8 +143,8 @@ async fn a_member_gets_a_machine_even_if_the_name_of_its_pool_is_too_long_for_a_
     if *bed().await.core() == Core::StandIn {
         let status = it.world.phase(&machine, "Running").await["status"].take();
         assert_eq!(status["nodeRef"]["name"], "a");
-        assert_eq!(status["conditions"][0]["type"], "Available");
-        assert_eq!(status["conditions"][0]["status"], "True");
+        let holds = |it: &Value| it["type"] == "Available" && it["status"] == "True";
+        assert!(status["conditions"].as_array().unwrap().iter().any(holds));
     }
 }
 

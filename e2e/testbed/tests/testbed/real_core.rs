@@ -12,7 +12,7 @@ use crate::fixtures::TIMEOUT;
 
 #[tokio::test]
 #[ignore = "needs CAPI_PROGRAMS"]
-async fn real_core_and_the_stand_in_both_take_capds_machine_to_provisioned() {
+async fn real_capi_and_the_stand_in_both_take_capds_machine_to_provisioned() {
     let Core::Real { folder, .. } = Core::from_env() else {
         panic!("set CAPI_PROGRAMS")
     };

@@ -1,5 +1,5 @@
+use capi_provider_contract::api::{InfraMachine, MachineStatus};
 use capi_provider_runtime::Names;
-use capi_provider_runtime::capi::{Address, Conditions, Initialization};
 use capi_provider_runtime::crd::Crd;
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -20,7 +20,7 @@ pub fn crd(names: &Names) -> Crd {
     namespaced
 )]
 #[kube(
-    status = "Ec2MachineStatus",
+    status = "MachineStatus",
     derive = "Default",
     doc = "One EC2 instance, for one Machine."
 )]
@@ -63,38 +63,14 @@ pub struct Ec2MachineSpec {
     #[schemars(length(min = 1, max = 63))]
     pub instance_type: String,
 
-    /// The name of the IAM instance profile that the instance gets its rights from.
+    /// The name of the IAM instance profile that the instance gets its rights from. The shipped policy allows
+    /// only a profile whose role is named `capi-ec2-*`.
     #[schemars(length(min = 1, max = 128))]
     pub iam_instance_profile: Option<String>,
 }
 
-/// What the provider last saw. All of it can be rebuilt from the cloud.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Ec2MachineStatus {
-    /// Tells Cluster API that the instance has been provisioned.
-    pub initialization: Option<Initialization>,
-
-    /// `Ready` says what the machine waits for, or what is wrong. `Paused` says whether it is left alone.
-    pub conditions: Option<Conditions>,
-
-    /// The instance's addresses, the internal one first.
-    #[schemars(length(max = 256))]
-    pub addresses: Option<Vec<Address>>,
-
-    /// The zone that the instance is in.
-    #[schemars(length(min = 1, max = 256))]
-    pub failure_domain: Option<String>,
-
-    /// True if the cloud may take the instance back.
-    pub interruptible: Option<bool>,
-
-    /// True while the instance runs. Contracts before v1beta2 read this field.
-    pub ready: Option<bool>,
-
-    /// Set if the machine has failed for good and must be replaced: `InvalidConfiguration` or `UpdateError`.
-    pub failure_reason: Option<String>,
-
-    /// Explains `failureReason`.
-    pub failure_message: Option<String>,
+impl InfraMachine for Ec2Machine {
+    fn provider_id(&self) -> Option<&str> {
+        self.spec.provider_id.as_deref()
+    }
 }

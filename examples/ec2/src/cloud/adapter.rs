@@ -1,27 +1,30 @@
 //! What the plans ask of a cloud, answered for EC2.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::num::NonZero;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use capi_provider_runtime::account::{Error, ErrorKind, Identity, Page};
-use capi_provider_runtime::launch::Created;
+use capi_provider_contract::api::NetworkPart;
+use capi_provider_contract::cloud::{
+    Balancer, BootstrapData, Capacity, Cloud, CloudAddress, Connect, Conventions, Created, Error,
+    ErrorKind, Filter, Id, Identity, Instance, Launch, Limits, NetworkChange, NewBalancer, Page,
+    Part, ProviderId, Result, State, Zone,
+};
+use capi_provider_runtime::Names;
+use k8s_openapi::ByteString;
 use parking_lot::Mutex;
 use serde::Deserialize;
 
 use super::errors::unless_gone;
-use super::instances::{self, Reservation, Reservations};
+use super::instances::{self, Reservations};
 use super::keys::Credentials;
-use super::network::{self, Change, calls};
-use super::query::{Client, Done, Request, Weighed};
-use super::seam::{Cloud, Connect, Conventions, Result};
-use super::types::{
-    Balancer, BootstrapData, Capacity, Filter, Id, Instance, Launch, NetworkChange, NewBalancer,
-    Part, ProviderId, State, Zone,
-};
-use super::{balancers, user_data};
-use crate::api::{InfraClusterSpec, InfraMachineSpec, NAMES};
+use super::network::{self, Change, SUBNET, changes, lists};
+use super::query::{Client, Request, Weighed};
+use super::{balancers, capacity, user_data, zones};
+use crate::api::{self, InfraClusterSpec, InfraMachineSpec, NAMES};
 
 pub const EXAMPLES: &str = "Example:
   ec2-manager --cloud-endpoint 'https://{service}.{region}.amazonaws.com' --leader-elect";
@@ -37,6 +40,15 @@ pub struct Settings {
     #[arg(long, value_name = "REGION", default_value = "us-east-1")]
     default_region: String,
 
+    /// The instance types of control planes. A zone that lacks one is no failure domain.
+    #[arg(
+        long,
+        value_name = "TYPES",
+        value_delimiter = ',',
+        default_value = "t3.large"
+    )]
+    control_plane_types: Vec<String>,
+
     /// How long reads may lag writes. AWS states no bound, and advises to allow five minutes.
     #[arg(long, value_name = "DURATION", default_value = "5m")]
     consistency_window: humantime::Duration,
@@ -46,18 +58,22 @@ pub struct Settings {
 type KnownAccounts = Arc<Mutex<HashMap<String, String>>>;
 
 pub struct Connector {
-    settings: Settings,
+    settings: Arc<Settings>,
     http: reqwest::Client,
     known_accounts: KnownAccounts,
 }
 
 impl Connector {
     pub fn new(settings: &Settings) -> anyhow::Result<Self> {
+        anyhow::ensure!(
+            !settings.cloud_endpoint.contains('@'),
+            "launch records store --cloud-endpoint, so give it no user or password"
+        );
         let http = reqwest::Client::builder()
             .user_agent(NAMES.user_agent())
             .redirect(reqwest::redirect::Policy::none());
         Ok(Self {
-            settings: settings.clone(),
+            settings: Arc::new(settings.clone()),
             http: http.build()?,
             known_accounts: KnownAccounts::default(),
         })
@@ -65,13 +81,28 @@ impl Connector {
 }
 
 impl Connect for Connector {
+    type Cloud = Adapter;
+    type Credentials = Credentials;
+
+    fn from_secret(data: &BTreeMap<String, ByteString>) -> anyhow::Result<Credentials> {
+        Credentials::from_secret(data)
+    }
+
+    fn from_file(path: &Path) -> anyhow::Result<Credentials> {
+        Credentials::from_file(path)
+    }
+
+    fn address(&self) -> CloudAddress<Credentials> {
+        CloudAddress::Fixed(self.settings.cloud_endpoint.trim_end_matches('/').into())
+    }
+
     fn connect(
         &self,
         credentials: &Credentials,
         region: Option<&str>,
         account: Option<&str>,
-    ) -> Box<dyn Cloud> {
-        Box::new(Adapter {
+    ) -> Adapter {
+        Adapter {
             unchecked: Client {
                 http: self.http.clone(),
                 endpoint: self.settings.cloud_endpoint.clone(),
@@ -80,8 +111,8 @@ impl Connect for Connector {
             },
             expected_account: account.map(Into::into),
             known_accounts: self.known_accounts.clone(),
-            consistency_window: self.settings.consistency_window.into(),
-        })
+            settings: self.settings.clone(),
+        }
     }
 }
 
@@ -90,11 +121,23 @@ pub struct Adapter {
     unchecked: Client,
     expected_account: Option<String>,
     known_accounts: KnownAccounts,
-    consistency_window: Duration,
+    settings: Arc<Settings>,
 }
 
 impl Conventions for Adapter {
+    type Machine = api::InfraMachine;
+    type Cluster = api::InfraCluster;
+    type MachineTemplate = api::InfraMachineTemplate;
+    type Connector = Connector;
     type Change = Change;
+
+    const NAMES: Names = NAMES;
+
+    // AWS throttles each account, and its other programs need a share.
+    const LIMITS: Limits = Limits {
+        calls_per_second: NonZero::new(10).unwrap(),
+        reconciles_at_once: NonZero::new(4).unwrap(),
+    };
 
     const HAS_LOAD_BALANCERS: bool = true;
 
@@ -118,8 +161,12 @@ impl Conventions for Adapter {
         user_data::encode(data).map(drop)
     }
 
+    /// In the default VPC, a cluster gets security groups only along with a load balancer. One that has
+    /// an endpoint and no parts is wired up around the default group, so its machines must stay in that.
     fn has_network(cluster: &InfraClusterSpec) -> bool {
-        cluster.vpc.is_some()
+        let endpoint = cluster.control_plane_endpoint.as_ref();
+        let has_host = endpoint.is_some_and(|it| it.has_host());
+        cluster.vpc.is_some() || (!has_host && cluster.load_balancer != Some(false))
     }
 
     fn next_change(
@@ -180,8 +227,7 @@ impl Adapter {
     }
 
     async fn send(&self, request: Request) -> Result<()> {
-        let Done {} = self.client().await?.call(request).await?;
-        Ok(())
+        Ok(self.client().await?.send(request).await?)
     }
 }
 
@@ -189,27 +235,24 @@ impl Adapter {
 impl Cloud for Adapter {
     async fn identity(&self) -> Result<Identity> {
         self.client().await?;
-        Ok(Identity::new(
-            self.ask_for_account().await?,
-            self.consistency_window,
-        ))
+        Ok(Identity {
+            account: self.ask_for_account().await?,
+            consistency_window: self.settings.consistency_window.into(),
+            // No create of ours is answered with an operation.
+            longest_operation: Duration::ZERO,
+        })
     }
 
     async fn zones(&self) -> Result<Vec<Zone>> {
-        calls::zones(self.client().await?).await
+        zones::with_types(self.client().await?, &self.settings.control_plane_types).await
     }
 
     async fn capacity(&self, spec: &InfraMachineSpec) -> Result<Capacity> {
-        instances::capacity(self.client().await?, spec).await
+        capacity::of(self.client().await?, spec).await
     }
 
-    async fn launch(&self, launch: &Launch<'_>) -> Result<Created<Instance>> {
-        let request = instances::run_request(launch)?;
-        let reply: Reservation = self.client().await?.call(request).await?;
-        Ok(reply
-            .instances()
-            .next()
-            .map_or(Created::Accepted, Created::Resource))
+    async fn launch(&self, launch: &Launch<'_, Self>) -> Result<Created<Instance>> {
+        instances::launch(self.client().await?, launch).await
     }
 
     async fn instance(&self, id: &Id<Instance>) -> Result<Option<Instance>> {
@@ -244,12 +287,13 @@ impl Cloud for Adapter {
     }
 
     async fn create_balancer(&self, new: &NewBalancer<'_>) -> Result<Created<Balancer>> {
-        let zones = match new.network {
-            [] => self.zones().await?,
-            _ => Vec::new(),
+        let client = self.client().await?;
+        let balancer = match (new.unfinished, network::find(new.network, SUBNET)) {
+            (None, Some(_)) => balancers::create(client, new, &[]).await?,
+            (None, None) => balancers::create(client, new, &self.zones().await?).await?,
+            (Some(made), _) => balancers::finish(client, new, made).await?,
         };
-        self.send(balancers::create_request(new, &zones)).await?;
-        Ok(Created::Accepted)
+        Ok(Created::Resource(balancer))
     }
 
     async fn delete_balancer(&self, balancer: &Balancer) -> Result<()> {
@@ -266,22 +310,34 @@ impl Cloud for Adapter {
     async fn deregister(&self, balancer: &Balancer, instance: &Id<Instance>) -> Result<()> {
         let action = "DeregisterInstancesFromLoadBalancer";
         let request = balancers::target_request(action, balancer, instance);
-        match self.client().await?.call(request).await {
+        match self.client().await?.send(request).await {
             Err(failure) if failure.code() == "InvalidInstance" => Ok(()),
             reply => unless_gone(reply),
         }
     }
 
     async fn network(&self, filter: Filter<'_>, page: Option<String>) -> Result<Page<Part>> {
-        calls::page(self.client().await?, filter, page).await
+        lists::page(self.client().await?, filter, page).await
+    }
+
+    async fn part(&self, named: &NetworkPart) -> Result<Option<Part>> {
+        lists::part(self.client().await?, named).await
     }
 
     async fn change_network(&self, change: &NetworkChange<'_, Change>) -> Result<Created<Part>> {
-        self.send(calls::change_request(change)).await?;
-        Ok(Created::Accepted)
+        changes::make(self.client().await?, change).await
     }
 
     async fn remove_part(&self, part: &Part) -> Result<()> {
-        unless_gone(self.client().await?.call(calls::remove_request(part)).await)
+        changes::remove(self.client().await?, part).await
     }
+}
+
+#[test]
+fn a_provider_id_reads_back_as_the_instance_that_it_was_made_for() -> anyhow::Result<()> {
+    capi_provider_contract::cloud::check_provider_id::<Adapter>(&Instance {
+        id: Id::new("i-1"),
+        zone: "us-east-1a".into(),
+        ..Instance::default()
+    })
 }

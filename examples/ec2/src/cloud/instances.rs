@@ -1,25 +1,21 @@
 //! Instances: what is asked of EC2, and what it answers.
 
+use std::collections::BTreeSet;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
-use capi_provider_runtime::account::{Error, ErrorKind};
+use capi_provider_contract::cloud::{
+    Created, Error, ErrorKind, Id, Instance, Launch, Result, State,
+};
 use capi_provider_runtime::capi::{Address, AddressKind};
 use serde::Deserialize;
-use sha2::{Digest, Sha256};
 
-use super::network::{SECURITY_GROUP, SUBNET};
-use super::query::{Client, List, Request};
-use super::seam::Result;
+use super::network::{GATEWAY, SECURITY_GROUP, SUBNET};
+use super::query::{Client, List, Request, digest};
 use super::tags::{self, Tag};
-use super::types::{Capacity, Id, Instance, Launch, State};
-use super::user_data;
+use super::{Adapter, capacity, user_data, zones};
 use crate::api::InfraMachineSpec;
 
-/// 64 characters, which is the most that a ClientToken may have.
-pub fn digest(key: &str) -> String {
-    format!("{:x}", Sha256::digest(key))
-}
-
-pub fn run_request(launch: &Launch<'_>) -> Result<Request> {
+pub async fn launch(client: &Client, launch: &Launch<'_, Adapter>) -> Result<Created<Instance>> {
     // The pattern names every field, so that a new one cannot be missed.
     let InfraMachineSpec {
         provider_id: _,
@@ -29,34 +25,78 @@ pub fn run_request(launch: &Launch<'_>) -> Result<Request> {
     } = launch.spec;
     let user_data = user_data::encode(launch.bootstrap_data)
         .map_err(|cause| Error::new(ErrorKind::Refused, cause))?;
-    let request = Request::ec2("RunInstances")
+    let mut request = Request::ec2("RunInstances")
         .with("ClientToken", digest(&launch.key))
-        .marking("instance", &launch.mark)
+        .marking(&["instance", "volume", "network-interface"], &launch.mark)
         .with("MinCount", 1)
         .with("MaxCount", 1)
         .with("ImageId", ami)
         .with("InstanceType", instance_type)
         .with_some("IamInstanceProfile.Name", iam_instance_profile.as_ref())
-        .with("UserData", BASE64_STANDARD.encode(user_data));
-    place(request, launch)
+        .with("UserData", BASE64_STANDARD.encode(user_data))
+        // The user data holds the cluster's keys. With IMDSv2 and one hop, no Pod can read it
+        // unless it is on the host's network.
+        .with("MetadataOptions.HttpTokens", "required")
+        .with("MetadataOptions.HttpPutResponseHopLimit", 1);
+    // Some images ask that their volumes outlive the instance.
+    for (number, (device, size)) in (1..).zip(capacity::image(client, ami).await?.volumes()) {
+        let field = |name| format!("BlockDeviceMapping.{number}.{name}");
+        request = request
+            .with(field("DeviceName"), device)
+            .with(field("Ebs.VolumeSize"), size)
+            .with(field("Ebs.DeleteOnTermination"), true);
+    }
+    let zones = zones::with_type(client, instance_type).await?;
+    let reply: Reservation = client.call(place(request, launch, &zones)?).await?;
+    let instance = reply.instances().next();
+    Ok(instance.map_or(Created::Accepted, Created::Resource))
 }
 
-/// In a VPC of the cluster's own, the subnet chooses the zone.
-fn place(request: Request, launch: &Launch<'_>) -> Result<Request> {
-    if launch.network.is_empty() {
-        return Ok(request.with_some("Placement.AvailabilityZone", launch.zone));
+/// `zones` are those that have the instance's type.
+///
+/// A ClientToken holds only within one zone, so a repeat must choose as the first call did.
+fn place(
+    request: Request,
+    launch: &Launch<'_, Adapter>,
+    zones: &BTreeSet<String>,
+) -> Result<Request> {
+    let instance_type = &launch.spec.instance_type;
+    if zones.is_empty() {
+        let message = format!("the region has no instance type {instance_type:?}");
+        return Err(Error::new(ErrorKind::InvalidSpec, message));
     }
+    let nowhere = || {
+        let zones = Vec::from_iter(zones.iter().map(String::as_str)).join(", ");
+        let message = format!(
+            "the zone must be one of the cluster's, and have {instance_type}, as {zones} do"
+        );
+        Error::new(ErrorKind::UnknownZone, message)
+    };
+    if launch.zone.is_some_and(|zone| !zones.contains(zone)) {
+        return Err(nowhere());
+    }
+
     let parts = |kind| launch.network.iter().filter(move |part| part.kind == kind);
-    let subnet = parts(SUBNET)
-        .find(|subnet| launch.zone.is_none() || subnet.zone.as_deref() == launch.zone)
-        .ok_or_else(|| {
-            let zone = launch.zone.unwrap_or_default();
-            let message = format!("the cluster has no subnet in the zone {zone:?}");
-            Error::new(ErrorKind::UnknownZone, message)
-        })?;
+    let groups = parts(SECURITY_GROUP).map(|group| &group.id);
+    if parts(SUBNET).next().is_none() {
+        // The default VPC has a subnet in each zone, which gives public addresses.
+        return Ok(request
+            .with_some("Placement.AvailabilityZone", launch.zone)
+            .with_each("SecurityGroupId.#", groups));
+    }
+    let suits = |zone: &String| zones.contains(zone) && launch.zone.is_none_or(|it| it == zone);
+    let subnet = parts(SUBNET).find(|subnet| subnet.zone.as_ref().is_some_and(suits));
+    // A gateway serves only an instance with a public address. The group keeps strangers out.
+    let is_public = parts(GATEWAY).next().map(|_| true);
     Ok(request
-        .with("SubnetId", &subnet.id)
-        .with_each("SecurityGroupId.#", parts(SECURITY_GROUP).map(|it| &it.id)))
+        .with("NetworkInterface.1.DeviceIndex", 0)
+        .with(
+            "NetworkInterface.1.SubnetId",
+            &subnet.ok_or_else(nowhere)?.id,
+        )
+        .with_each("NetworkInterface.1.SecurityGroupId.#", groups)
+        .with_some("NetworkInterface.1.AssociatePublicIpAddress", is_public)
+        .with("NetworkInterface.1.DeleteOnTermination", true))
 }
 
 #[derive(Deserialize)]
@@ -69,7 +109,7 @@ pub struct Reservations {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Reservation {
+struct Reservation {
     instances_set: List<Ec2Instance>,
 }
 
@@ -81,7 +121,7 @@ impl Reservations {
 }
 
 impl Reservation {
-    pub fn instances(self) -> impl Iterator<Item = Instance> {
+    fn instances(self) -> impl Iterator<Item = Instance> {
         self.instances_set.items.into_iter().map(Instance::from)
     }
 }
@@ -153,82 +193,4 @@ impl From<Ec2Instance> for Instance {
             ..Self::default()
         }
     }
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct InstanceTypes {
-    instance_type_set: List<InstanceType>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct InstanceType {
-    v_cpu_info: Cpus,
-    memory_info: Memory,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Cpus {
-    default_v_cpus: u32,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Memory {
-    size_in_mi_b: u32,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Images {
-    images_set: List<Image>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Image {
-    architecture: String,
-    root_device_name: String,
-    #[serde(default)]
-    block_device_mapping: List<Device>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Device {
-    device_name: String,
-    ebs: Option<Volume>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Volume {
-    volume_size: u32,
-}
-
-/// The type gives the CPUs and the memory, and the image the rest.
-pub async fn capacity(client: &Client, spec: &InfraMachineSpec) -> Result<Capacity> {
-    let types = Request::ec2("DescribeInstanceTypes").with("InstanceType.1", &spec.instance_type);
-    let types: InstanceTypes = client.call(types).await?;
-    let images = Request::ec2("DescribeImages").with("ImageId.1", &spec.ami);
-    let images: Images = client.call(images).await?;
-    let (Some(size), Some(image)) = (
-        types.instance_type_set.items.first(),
-        images.images_set.items.first(),
-    ) else {
-        let message = format!("the region lacks {} or {}", spec.instance_type, spec.ami);
-        return Err(Error::new(ErrorKind::Refused, message));
-    };
-    let mut devices = image.block_device_mapping.items.iter();
-    let root = devices.find(|device| device.device_name == image.root_device_name);
-    Ok(Capacity {
-        cpus: size.v_cpu_info.default_v_cpus,
-        memory_mib: size.memory_info.size_in_mi_b,
-        disk_gib: root
-            .and_then(|it| it.ebs.as_ref())
-            .map_or(0, |it| it.volume_size),
-        architecture: image.architecture.replace("x86_64", "amd64"),
-    })
 }

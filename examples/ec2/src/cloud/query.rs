@@ -9,36 +9,47 @@ use http_body_util::{BodyExt, Limited};
 use reqwest::StatusCode;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use sha2::{Digest, Sha256};
 
 use super::keys::Credentials;
 
 const FORM: &str = "application/x-www-form-urlencoded";
 const REPLY_BYTES: usize = 16 << 20;
 
+/// A key in 64 characters, which is the most that a ClientToken may have.
+pub fn digest(key: &str) -> String {
+    format!("{:x}", Sha256::digest(key))
+}
+
 /// It may hold bootstrap data, so it has no `Debug`.
 pub struct Request {
     service: &'static str,
+    action: &'static str,
     fields: Vec<(String, String)>,
 }
 
 impl Request {
-    pub fn ec2(action: &str) -> Self {
+    pub fn ec2(action: &'static str) -> Self {
         Self::new("ec2", "2016-11-15", action)
     }
 
-    pub fn elb(action: &str) -> Self {
+    pub fn elb(action: &'static str) -> Self {
         Self::new("elasticloadbalancing", "2012-06-01", action)
     }
 
-    pub fn sts(action: &str) -> Self {
+    pub fn sts(action: &'static str) -> Self {
         Self::new("sts", "2011-06-15", action)
     }
 
-    fn new(service: &'static str, version: &str, action: &str) -> Self {
+    fn new(service: &'static str, version: &str, action: &'static str) -> Self {
         let fields = Vec::new();
-        Self { service, fields }
-            .with("Action", action)
-            .with("Version", version)
+        Self {
+            service,
+            action,
+            fields,
+        }
+        .with("Action", action)
+        .with("Version", version)
     }
 
     pub fn with(mut self, name: impl Into<String>, value: impl ToString) -> Self {
@@ -58,6 +69,12 @@ impl Request {
         (1..).zip(values).fold(self, |request, (number, value)| {
             request.with(name.replace('#', &u32::to_string(&number)), value)
         })
+    }
+
+    /// Narrows an EC2 list to what has one of the values.
+    pub fn filter(self, name: &str, values: impl IntoIterator<Item: ToString>) -> Self {
+        self.with("Filter.1.Name", name)
+            .with_each("Filter.1.Value.#", values)
     }
 }
 
@@ -91,6 +108,7 @@ pub enum Failure {
 }
 
 pub struct Refusal {
+    pub action: &'static str,
     pub status: StatusCode,
     pub code: String,
     pub message: String,
@@ -137,11 +155,15 @@ impl Client {
         Ok(self.call_sized(request).await?.reply)
     }
 
+    pub async fn send(&self, request: Request) -> Result<(), Failure> {
+        self.call(request).await.map(|Done {}| ())
+    }
+
     pub async fn call_sized<T: DeserializeOwned>(
         &self,
         request: Request,
     ) -> Result<Weighed<T>, Failure> {
-        let (status, body) = self.send(request).await.map_err(Failure::Unclear)?;
+        let (status, body) = self.post(&request).await.map_err(Failure::Unclear)?;
         if status.is_success() {
             return quick_xml::de::from_reader(&*body)
                 .map(|reply| Weighed {
@@ -151,13 +173,13 @@ impl Client {
                 .context("the reply is not what AWS sends")
                 .map_err(Failure::Unclear);
         }
-        Err(match refusal(status, &body) {
+        Err(match refusal(request.action, status, &body) {
             Some(refusal) => Failure::Refused(refusal),
             None => Failure::Unclear(anyhow::anyhow!("something other than AWS said {status}")),
         })
     }
 
-    async fn send(&self, request: Request) -> anyhow::Result<(StatusCode, Vec<u8>)> {
+    async fn post(&self, request: &Request) -> anyhow::Result<(StatusCode, Vec<u8>)> {
         // The region comes from an annotation that users can edit, and goes into a host's name.
         let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '-';
         ensure!(
@@ -201,10 +223,11 @@ impl Client {
     }
 }
 
-fn refusal(status: StatusCode, body: &[u8]) -> Option<Refusal> {
+fn refusal(action: &'static str, status: StatusCode, body: &[u8]) -> Option<Refusal> {
     let reply: ErrorReply = quick_xml::de::from_reader(body).ok()?;
     let detail = reply.error.or(reply.errors.and_then(|list| list.error))?;
     Some(Refusal {
+        action,
         status,
         code: detail.code,
         message: detail.message,

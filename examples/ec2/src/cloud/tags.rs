@@ -1,10 +1,9 @@
 //! How marks are kept in tags.
 
-use capi_provider_runtime::launch::Mark;
+use capi_provider_contract::cloud::{Filter, Mark};
 use serde::Deserialize;
 
 use super::query::{List, Request};
-use super::types::Filter;
 use crate::api::NAMES;
 
 const MANAGED_BY: &str = "capi.ec2/managed-by";
@@ -16,7 +15,7 @@ const TOKEN: &str = "capi.ec2/token";
 #[derive(Deserialize)]
 pub struct Tag {
     #[serde(alias = "Key")]
-    key: String,
+    pub key: String,
     #[serde(default, alias = "Value")]
     value: String,
 }
@@ -32,22 +31,26 @@ pub fn to_mark(tags: &List<Tag>) -> Option<Mark> {
 }
 
 impl Request {
-    /// Puts the mark on what an EC2 create makes, in the same call.
-    pub fn marking(self, resource_type: &str, mark: &Mark) -> Self {
-        self.with("TagSpecification.1.ResourceType", resource_type)
-            .with_tags("TagSpecification.1.Tag", mark)
+    /// Puts the mark on each type of thing that an EC2 create makes, in the same call.
+    pub fn marking(self, types: &[&str], mark: &Mark) -> Self {
+        let request = self.with_each("TagSpecification.#.ResourceType", types);
+        (1..=types.len()).fold(request, |request, number| {
+            request.with_tags(&format!("TagSpecification.{number}.Tag"), mark, None)
+        })
     }
 
-    pub fn with_tags(self, list: &str, mark: &Mark) -> Self {
-        let tags = [
+    /// `flag` is one more tag, with no value.
+    pub fn with_tags(self, list: &str, mark: &Mark, flag: Option<&str>) -> Self {
+        let mut tags = vec![
             (MANAGED_BY, NAMES.manager),
             (NAMESPACE, &mark.namespace),
             (NAME, &mark.name),
             (CLUSTER, &mark.cluster),
             (TOKEN, &mark.token),
         ];
-        self.with_each(&format!("{list}.#.Key"), tags.map(|(key, _)| key))
-            .with_each(&format!("{list}.#.Value"), tags.map(|(_, value)| value))
+        tags.extend(flag.map(|key| (key, "")));
+        self.with_each(&format!("{list}.#.Key"), tags.iter().map(|tag| tag.0))
+            .with_each(&format!("{list}.#.Value"), tags.iter().map(|tag| tag.1))
     }
 
     /// Asks for one page of an EC2 list.
@@ -58,9 +61,9 @@ impl Request {
             Filter::Cluster { cluster, .. } => (CLUSTER, cluster),
             Filter::Token(token) => (TOKEN, token),
         };
-        self.with("Filter.1.Name", format!("tag:{key}"))
-            .with("Filter.1.Value.1", value)
-            .with("MaxResults", 500)
+        self.filter(&format!("tag:{key}"), [value])
+            // The list of route tables takes no more.
+            .with("MaxResults", 100)
             .with_some("NextToken", page)
     }
 }

@@ -2,11 +2,10 @@
 
 use std::io::Read;
 
+use capi_provider_contract::cloud::BootstrapData;
 use flate2::Compression;
 use flate2::read::GzEncoder;
 use secrecy::ExposeSecret;
-
-use super::types::BootstrapData;
 
 const LIMIT: usize = 16 * 1024;
 
@@ -33,8 +32,7 @@ pub fn encode(data: &BootstrapData) -> Result<Vec<u8>, String> {
 #[cfg(test)]
 mod tests {
     use flate2::read::GzDecoder;
-    use rand::rngs::StdRng;
-    use rand::{RngExt, SeedableRng};
+    use sha2::{Digest, Sha256};
 
     use super::*;
 
@@ -59,10 +57,8 @@ mod tests {
         GzDecoder::new(&*packed).read_to_end(&mut unpacked).unwrap();
         assert_eq!(unpacked, over);
 
-        let noise: Vec<u8> = StdRng::seed_from_u64(0)
-            .random_iter()
-            .take(LIMIT + 1)
-            .collect();
+        let noise = (0..LIMIT).flat_map(|count| Sha256::digest(count.to_le_bytes()));
+        let noise: Vec<u8> = noise.take(LIMIT + 1).collect();
         assert!(
             encoded("cloud-config", &noise)
                 .unwrap_err()

@@ -39,10 +39,10 @@ pub fn document(path: &[&str], kinds: &Kinds) -> Option<Response> {
             .find(|group| group["name"] == *name)?,
         ["openapi", "v2"] => return Some(empty_swagger()),
         ["openapi", "v3"] => {
-            let link = |kind| {
+            let link = |kind: &Kind| {
                 (
-                    root(kind),
-                    json!({"serverRelativeURL": format!("/openapi/v3/{}", root(kind))}),
+                    kind.root(),
+                    json!({"serverRelativeURL": format!("/openapi/v3/{}", kind.root())}),
                 )
             };
             json!({"paths": kinds.all().map(link).collect::<Map<_, _>>()})
@@ -113,14 +113,6 @@ fn maturity(version: &str) -> Option<[u32; 3]> {
     Some([2, version.parse().ok()?, 0])
 }
 
-fn root(kind: &Kind) -> String {
-    format!(
-        "{}/{}",
-        if kind.group.is_empty() { "api" } else { "apis" },
-        kind.api_version()
-    )
-}
-
 fn kinds_at<'a>(path: &[&str], kinds: &'a Kinds) -> Option<Vec<&'a Kind>> {
     let (group, version) = match path {
         ["api", version] => ("", *version),
@@ -172,7 +164,7 @@ fn resources(kind: &Kind) -> Vec<Value> {
     all
 }
 
-/// There are no schemas. This much tells `kubectl apply` to leave validation to the server, instead of giving up.
+/// No schema is published. This much tells `kubectl apply` to leave validation to the server, instead of giving up.
 fn patch_operation(kind: &Kind) -> (String, Value) {
     let scope = if kind.namespaced {
         "/namespaces/{namespace}"
@@ -185,7 +177,7 @@ fn patch_operation(kind: &Kind) -> (String, Value) {
         "requestBody": {"content": {"application/merge-patch+json": {}}},
     });
     (
-        format!("/{}{scope}/{}/{{name}}", root(kind), kind.plural),
+        format!("/{}{scope}/{}/{{name}}", kind.root(), kind.plural),
         json!({"patch": operation}),
     )
 }

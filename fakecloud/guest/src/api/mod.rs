@@ -1,11 +1,14 @@
 //! A small Kubernetes API server. This file has connections, access and routing.
 
+mod budget;
 mod discovery;
 mod patch;
-mod port_forward;
+mod policy;
+pub mod port_forward;
 mod protobuf;
 mod read;
 mod scale;
+mod schema;
 pub mod selector;
 mod status;
 mod table;
@@ -21,8 +24,9 @@ use std::time::Duration;
 use axum::body::Body;
 use axum::extract::Query;
 use axum::response::{IntoResponse, Response};
+use futures::FutureExt;
 use futures::future::BoxFuture;
-use http::{HeaderMap, HeaderName, Method, Request};
+use http::{HeaderMap, HeaderName, Method, Request, StatusCode};
 use hyper::body::Incoming;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
@@ -34,7 +38,8 @@ use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::server::TlsStream;
 
-use self::status::Status;
+use self::status::{Status, USE_REAL};
+use crate::cluster::ADMINS_GROUP;
 use crate::cluster::definitions::Kinds;
 use crate::cluster::kinds::{Kind, POD};
 use crate::cluster::store::Key;
@@ -46,7 +51,7 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
 const ANONYMOUS_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_CONCURRENT_REQUESTS: u32 = 100;
 /// There is no RBAC. These groups may do everything, and others nothing.
-const ADMINS: [&str; 2] = ["system:masters", "kubeadm:cluster-admins"];
+const ADMINS: [&str; 2] = ["system:masters", ADMINS_GROUP];
 
 /// One connection's way to an API server.
 pub struct Link {
@@ -59,7 +64,7 @@ impl Link {
     /// Runs `work` until the machine stops or the balancer drops it.
     ///
     /// It takes a box because each layer of `async` here would set aside room for another copy of the future.
-    async fn while_up(&self, work: Pin<Box<impl Future>>) {
+    async fn while_up(&self, work: Pin<Box<impl Future + ?Sized>>) {
         let Backend {
             machine,
             registration,
@@ -89,10 +94,12 @@ pub fn serve(
     stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
     link: Arc<Link>,
 ) -> BoxFuture<'static, ()> {
-    Box::pin(async move {
-        link.while_up(Box::pin(converse(Box::new(stream), link.clone())))
-            .await
-    })
+    let stream: Box<dyn Stream> = Box::new(stream);
+    let work = match &link.backend.cluster.lock().real {
+        Some(real) => real.relay(stream).boxed(),
+        None => converse(stream, link.clone()).boxed(),
+    };
+    Box::pin(async move { link.while_up(work).await })
 }
 
 async fn converse(stream: Box<dyn Stream>, link: Arc<Link>) -> Option<()> {
@@ -156,15 +163,16 @@ async fn route(
         return Ok(response);
     }
     let user = user.ok_or_else(Status::unauthorized)?;
-    if !user
-        .groups
-        .iter()
-        .any(|group| ADMINS.contains(&group.as_str()))
+    // Other commands fetch the same documents, and manage without schemas. This one would print a template's error.
+    if path.first() == Some(&"openapi")
+        && request
+            .headers()
+            .get("kubectl-command")
+            .is_some_and(|it| it == "kubectl explain")
     {
-        let (name, admins) = (&user.name, ADMINS.join(" or "));
-        return Err(Status::forbidden(format!(
-            "user {name:?} is not in {admins}, and this cluster has no other roles"
-        )));
+        // Here, kubectl shows only a refusal that is plain text.
+        let refusal = format!("this simulated cluster publishes no schemas; {USE_REAL}");
+        return Ok((StatusCode::FORBIDDEN, refusal).into_response());
     }
     let call = {
         let kinds = &link.backend.cluster.lock().kinds;
@@ -173,6 +181,7 @@ async fn route(
         {
             return Ok(document);
         }
+        authorize(user, request.headers())?;
         Call::new(&path, &request, kinds)?
     };
     match (method, call.subresource.as_str()) {
@@ -191,6 +200,38 @@ async fn route(
         (Method::GET, _) => read::handle(&link.backend.cluster, &call),
         (method, _) => write::handle(&link, &call, &method, Body::new(request.into_body())).await,
     }
+}
+
+/// Lets in administrators, unless they act as somebody who is not one.
+fn authorize(user: &User, headers: &HeaderMap) -> Result<(), Status> {
+    let check = |name: &str, is_admin: bool| {
+        let admins = ADMINS.join(" or ");
+        is_admin.then_some(()).ok_or_else(|| {
+            Status::forbidden(format!(
+                "user {name:?} is not in {admins}, and this simulated cluster has no RBAC; {USE_REAL}"
+            ))
+        })
+    };
+    check(
+        &user.name,
+        user.groups
+            .iter()
+            .any(|group| ADMINS.contains(&group.as_str())),
+    )?;
+    if !headers
+        .keys()
+        .any(|name| name.as_str().starts_with("impersonate-"))
+    {
+        return Ok(());
+    }
+    let name = headers
+        .get("impersonate-user")
+        .ok_or_else(|| Status::bad_request("to impersonate, name a user"))?;
+    let mut groups = headers.get_all("impersonate-group").iter();
+    check(
+        &String::from_utf8_lossy(name.as_bytes()),
+        groups.any(|group| ADMINS.iter().any(|admins| group == admins)),
+    )
 }
 
 /// A request for objects. Parts that its path leaves out are empty.

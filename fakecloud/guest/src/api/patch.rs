@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use json_patch::{CopyOperation, MoveOperation, PatchOperation};
 use serde_json::{Map, Value};
 
-use super::Status;
+use super::status::{Status, USE_REAL};
 use super::validate::{MAX_DEPTH, MAX_OBJECT_BYTES, depth};
 use crate::boot::items;
 
@@ -30,7 +30,7 @@ impl Patch {
             "application/json-patch+json" => json(body).map(Self::Operations),
             other => {
                 let message = format!(
-                    "send a JSON, merge or strategic merge patch: {other} is not simulated"
+                    "send a JSON, merge or strategic merge patch: {other} is not simulated; {USE_REAL}"
                 );
                 Err(Status::unsupported_media_type(message))
             }

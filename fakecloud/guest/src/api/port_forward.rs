@@ -15,9 +15,8 @@ use crate::world::Backend;
 use crate::{etcd, spdy};
 
 const SPDY: &str = "SPDY/3.1";
-const ETCD_PORT: u16 = 2379;
 
-pub fn start(
+pub(super) fn start(
     link: Arc<Link>,
     call: &Call,
     method: &Method,
@@ -55,20 +54,22 @@ pub fn start(
         };
         let connect = |port, pipe| {
             let server = on_host.then(|| connect(&link, &node, port, pipe)).flatten();
-            server.ok_or_else(|| {
-                format!("connection refused: nothing is simulated on port {port} of this Pod")
-            })
+            server.ok_or_else(|| refusal(port))
         };
         link.while_up(Box::pin(spdy::forward(TokioIo::new(connection), connect)))
             .await;
     });
+    Ok(accepted())
+}
+
+pub fn accepted() -> Response {
     let headers = [(CONNECTION, "Upgrade"), (UPGRADE, SPDY)];
-    Ok((
-        StatusCode::SWITCHING_PROTOCOLS,
-        headers,
-        [("x-stream-protocol-version", "portforward.k8s.io")],
-    )
-        .into_response())
+    let protocol = [("x-stream-protocol-version", "portforward.k8s.io")];
+    (StatusCode::SWITCHING_PROTOCOLS, headers, protocol).into_response()
+}
+
+pub fn refusal(port: u16) -> String {
+    format!("connection refused: nothing is simulated on port {port} of this Pod")
 }
 
 fn connect(
@@ -101,13 +102,9 @@ fn connect(
             }),
         ));
     }
-    let (id, tls) = machine
-        .member
-        .etcd()
-        .filter(|(id, _)| port == ETCD_PORT && cluster.lock().etcd.contains(*id))?;
-    let server = etcd::serve(pipe, cluster.clone(), *id, tls.clone());
+    let server = etcd::connect(cluster, machine, port, pipe)?;
     Some(Box::pin(async move {
-        machine.power.run_until_cancelled(server).await;
+        server.await;
         drop(slot);
     }))
 }

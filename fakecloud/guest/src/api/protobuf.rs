@@ -7,7 +7,7 @@ use prost::Message;
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
-use super::Status;
+use super::status::{Status, USE_REAL};
 
 /// Turns the body into the JSON that the client could have sent instead.
 pub fn decode(body: &[u8]) -> Result<Value, Status> {
@@ -25,7 +25,7 @@ pub fn decode(body: &[u8]) -> Result<Value, Status> {
         "Secret" => json!(message::<Secret>(&raw)?),
         _ => {
             let message = format!(
-                "this simulated cluster reads a {kind} only as JSON, which `kubectl apply` sends"
+                "this simulated cluster reads a {kind} only as JSON, which `kubectl apply` sends; or {USE_REAL}"
             );
             return Err(Status::unsupported_media_type(message));
         }

@@ -17,7 +17,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::selector::Selector;
-use super::{Call, Status, table};
+use super::{Call, Status, budget, table};
 use crate::cluster::Cluster;
 use crate::cluster::kinds::Kind;
 use crate::cluster::store::{Event, Expired, parse};
@@ -36,6 +36,7 @@ pub fn handle(cluster: &Arc<Cluster>, call: &Call) -> Result<Response, Status> {
             .ok_or_else(|| call.not_found())?;
         return Ok(axum::Json(view.single(&call.kind, object)).into_response());
     }
+    budget::check_drain(&cluster.lock().store, call)?;
     let mut fields = call.parameter("fieldSelector").to_owned();
     if !call.name.is_empty() {
         fields += &format!(",metadata.name={}", call.name);

@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use crate::boot::items;
+
 #[derive(Debug, Default)]
 pub struct Selector(Vec<Requirement>);
 
@@ -26,6 +28,27 @@ impl Selector {
         let fields = terms(fields)
             .map(|term| field(term).ok_or_else(|| format!("invalid field selector {term:?}")));
         labels.chain(fields).collect::<Result<_, _>>().map(Self)
+    }
+
+    /// From a LabelSelector, as objects hold them.
+    pub fn of(selector: &Value) -> Self {
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let labels = selector["matchLabels"].as_object().into_iter().flatten();
+        let labels = labels.map(|(key, value)| Requirement {
+            subject: Subject::Label(key.clone()),
+            values: Some(vec![text(value)]),
+            negated: false,
+        });
+        let expressions = items(&selector["matchExpressions"]).map(|expression| {
+            let operator = expression["operator"].as_str();
+            Requirement {
+                subject: Subject::Label(text(&expression["key"])),
+                values: matches!(operator, Some("In" | "NotIn"))
+                    .then(|| items(&expression["values"]).map(text).collect()),
+                negated: matches!(operator, Some("NotIn" | "DoesNotExist")),
+            }
+        });
+        Self(labels.chain(expressions).collect())
     }
 
     pub fn selects_all(&self) -> bool {

@@ -8,6 +8,9 @@ use serde_json::{Value, json};
 
 use crate::cluster::kinds::Kind;
 
+/// Ends each refusal of something that only real Kubernetes can do.
+pub const USE_REAL: &str = "start the cloud with --kubernetes=real for that";
+
 pub struct Status {
     code: StatusCode,
     reason: &'static str,
@@ -61,12 +64,16 @@ impl Status {
         Self::new(
             StatusCode::NOT_FOUND,
             "NotFound",
-            "this simulated cluster does not have the requested resource",
+            format!(
+                "this simulated cluster does not have the requested resource; if Kubernetes has it, {USE_REAL}"
+            ),
         )
     }
 
     pub fn method_not_allowed(method: &Method) -> Self {
-        let message = format!("this simulated cluster does not allow {method} here");
+        let message = format!(
+            "this simulated cluster does not allow {method} here; if Kubernetes does, {USE_REAL}"
+        );
         Self::new(StatusCode::METHOD_NOT_ALLOWED, "MethodNotAllowed", message)
     }
 

@@ -1,77 +1,25 @@
-//! Checks and defaults for what clients write. There are no schemas: this covers metadata, and what the guest reads.
+//! Checks and defaults for what clients write.
 
 use base64::prelude::*;
 use serde_json::{Value, json};
 
-use super::{Call, Status};
-use crate::cluster::kinds::{Kind, RBAC, SECRET};
+use super::selector::Selector;
+use super::{Call, Status, schema};
+use crate::cluster::kinds::{CONFIG_MAP, Kind, NAMESPACE, NODE, POD, RBAC, SECRET, SERVICE};
+use crate::cluster::store::Store;
 
 pub const MAX_OBJECT_BYTES: usize = 1 << 20;
 /// Well below the depth at which the store could not read an object back.
 pub const MAX_DEPTH: usize = 64;
 
-/// A JSON pointer, what must be there if anything is, and the test for it.
-type Shape = (&'static str, &'static str, fn(&Value) -> bool);
-
-const METADATA_SHAPES: &[Shape] = &[
-    ("", "an object", Value::is_object),
-    ("/metadata", "an object", Value::is_object),
-    ("/metadata/labels", "a map of strings", is_string_map),
-    ("/metadata/annotations", "a map of strings", is_string_map),
-    ("/metadata/finalizers", "a list of strings", |list| {
-        list.as_array()
-            .is_some_and(|l| l.iter().all(Value::is_string))
-    }),
-    (
-        "/metadata/ownerReferences",
-        "a list of objects",
-        is_object_list,
-    ),
-];
-
-/// A custom kind may mean anything by these names.
-const BUILT_IN_SHAPES: &[Shape] = &[
-    ("/data", "a map of strings", is_string_map),
-    ("/stringData", "a map of strings", is_string_map),
-    ("/spec", "an object", Value::is_object),
-    ("/spec/containers", "a list of objects", is_object_list),
-    ("/spec/nodeName", "a string", Value::is_string),
-    ("/spec/providerID", "a string", Value::is_string),
-    ("/spec/replicas", "a whole number", |count| {
-        count
-            .as_u64()
-            .is_some_and(|count| i32::try_from(count).is_ok())
-    }),
-    ("/spec/taints", "a list of objects", is_object_list),
-    ("/spec/unschedulable", "true or false", Value::is_boolean),
-    ("/status", "an object", Value::is_object),
-    ("/status/conditions", "a list of objects", is_object_list),
-];
-
 /// Returns the object with its kind, namespace and name filled in.
-pub fn admit(call: &Call, mut object: Value) -> Result<Value, Status> {
+pub fn admit(call: &Call, store: &Store, mut object: Value) -> Result<Value, Status> {
     if depth(&object) > MAX_DEPTH || object.to_string().len() > MAX_OBJECT_BYTES {
         return Err(Status::too_large(format!(
             "an object may have 1 MiB and {MAX_DEPTH} levels at most"
         )));
     }
-    let own_shapes = if call.kind.is_custom() {
-        &[]
-    } else {
-        BUILT_IN_SHAPES
-    };
-    for (pointer, expected, test) in METADATA_SHAPES.iter().chain(own_shapes) {
-        if object
-            .pointer(pointer)
-            .is_some_and(|value| !value.is_null() && !test(value))
-        {
-            return Err(Status::invalid(format!(
-                "{}{} must be {expected}",
-                call.kind.name,
-                pointer.replace('/', ".")
-            )));
-        }
-    }
+    schema::apply(call, store, &mut object)?;
     let metadata = &object["metadata"];
     let name = match (
         call.name.as_str(),
@@ -118,7 +66,46 @@ pub fn admit(call: &Call, mut object: Value) -> Result<Value, Status> {
     if call.kind == *SECRET {
         default_secret(&mut object)?;
     }
+    if call.kind.group == "apps" {
+        check_workload(&object["spec"]).map_err(Status::invalid)?;
+    }
     Ok(object)
+}
+
+/// Refuses a change to a field that is fixed once it is set.
+pub fn check_change(kind: &Kind, stored: &Value, object: &Value) -> Result<(), Status> {
+    let is_frozen = [CONFIG_MAP, SECRET].contains(&kind) && stored["immutable"] == true;
+    let fixed = [
+        ("/spec/providerID", kind == NODE),
+        ("/spec/nodeName", kind == POD),
+        ("/spec/selector", kind.group == "apps"),
+        ("/roleRef", kind.group == RBAC),
+        ("/type", kind == SECRET),
+        ("/data", is_frozen),
+        ("/binaryData", is_frozen),
+        ("/immutable", is_frozen),
+    ];
+    for (pointer, _) in fixed.into_iter().filter(|(_, applies)| *applies) {
+        let was = stored.pointer(pointer);
+        if (was.is_some() || is_frozen) && was != object.pointer(pointer) {
+            let field = pointer[1..].replace('/', ".");
+            return Err(Status::invalid(format!(
+                "{field} cannot change once it is set"
+            )));
+        }
+    }
+    Ok(())
+}
+
+fn check_workload(spec: &Value) -> Result<(), &'static str> {
+    if spec["replicas"].as_i64().is_some_and(i64::is_negative) {
+        return Err("spec.replicas must not be negative");
+    }
+    let selector = Selector::of(&spec["selector"]);
+    if selector.selects_all() || !selector.matches(&spec["template"]) {
+        return Err("spec.selector must name labels that spec.template has");
+    }
+    Ok(())
 }
 
 fn check_name(kind: &Kind, name: &str) -> Result<(), &'static str> {
@@ -129,10 +116,21 @@ fn check_name(kind: &Kind, name: &str) -> Result<(), &'static str> {
             .then_some(())
             .ok_or("metadata.name must be 1 to 253 bytes, with no '/' or '%'");
     }
-    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.:".contains(c);
-    (fits && name.starts_with(char::is_alphanumeric) && name.chars().all(allowed))
+    let is_label = |part: &str| {
+        let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+        !part.is_empty() && part.trim_matches('-') == part && part.chars().all(allowed)
+    };
+    if [NAMESPACE, SERVICE].contains(&kind) {
+        return (name.len() <= 63 && is_label(name))
+            .then_some(())
+            .ok_or("metadata.name must be 1 to 63 lower-case letters, digits or inner '-'");
+    }
+    // These are named after other things, such as `system:node`.
+    let is_free =
+        matches!(&*kind.resource, "events" | "certificatesigningrequests") && !name.contains('/');
+    (fits && (is_free || name.split('.').all(is_label)))
         .then_some(())
-        .ok_or("metadata.name must be 1 to 253 lower-case letters, digits, '-', '.' or ':'")
+        .ok_or("metadata.name must be 1 to 253 lower-case letters, digits, or inner '-' or '.'")
 }
 
 fn default_secret(secret: &mut Value) -> Result<(), Status> {
@@ -158,18 +156,6 @@ fn default_secret(secret: &mut Value) -> Result<(), Status> {
 
 fn given(value: &Value) -> Option<&str> {
     value.as_str().filter(|text| !text.is_empty())
-}
-
-fn is_string_map(value: &Value) -> bool {
-    value
-        .as_object()
-        .is_some_and(|map| map.values().all(Value::is_string))
-}
-
-fn is_object_list(value: &Value) -> bool {
-    value
-        .as_array()
-        .is_some_and(|list| list.iter().all(Value::is_object))
 }
 
 pub fn depth(value: &Value) -> usize {

@@ -11,7 +11,7 @@ use http::{Method, StatusCode};
 use serde_json::{Value, json};
 
 use super::validate::{self, MAX_OBJECT_BYTES};
-use super::{Call, Link, Status, patch, protobuf};
+use super::{Call, Link, Status, budget, patch, policy, protobuf};
 use crate::boot::items;
 use crate::cluster::kinds::{DEFINITION, NAMESPACE, NODE, POD};
 use crate::cluster::store::{Key, now};
@@ -67,10 +67,10 @@ pub async fn handle(
     Ok((code, axum::Json(object)).into_response())
 }
 
-/// Disruption budgets are stored and never enforced, so an eviction is a deletion.
 pub async fn evict(link: &Link, call: &Call, body: Body) -> Result<Response, Status> {
     let eviction = decode(call, &receive(body).await?)?;
     Writer::run(link, call, |writer| {
+        budget::check_eviction(&writer.state.store, &writer.stored()?)?;
         writer.delete(&eviction["deleteOptions"])
     })?;
     let success = json!({"apiVersion": "v1", "kind": "Status", "metadata": {}, "status": "Success", "code": 201});
@@ -146,7 +146,7 @@ impl Writer<'_> {
         {
             return Err(Status::no_such_path());
         }
-        let mut object = validate::admit(self.call, object)?;
+        let mut object = validate::admit(self.call, &self.state.store, object)?;
         let key = Key::of(kind, &object);
         if kind.namespaced
             && self
@@ -160,6 +160,7 @@ impl Writer<'_> {
         if self.state.store.get(&key).is_some() {
             return Err(Status::already_exists(kind, &key.name));
         }
+        policy::check(&self.state.store, self.call, "CREATE", &object)?;
         json_patch::merge(
             &mut object,
             &json!({"metadata": {"deletionTimestamp": null}}),
@@ -167,6 +168,9 @@ impl Writer<'_> {
         if kind == POD {
             object["status"] = json!({"phase": "Pending"});
         } else if kind == NAMESPACE {
+            // Selectors count on this label.
+            let labels = json!({"kubernetes.io/metadata.name": key.name});
+            json_patch::merge(&mut object, &json!({"metadata": {"labels": labels}}));
             object["status"] = json!({"phase": "Active"});
         } else if kind == DEFINITION {
             definitions::establish(&mut object, None).map_err(Status::invalid)?;
@@ -189,7 +193,7 @@ impl Writer<'_> {
         change: impl FnOnce(&Value) -> Result<Value, Status>,
     ) -> Result<Value, Status> {
         let stored = self.stored()?;
-        let mut object = validate::admit(self.call, change(&stored)?)?;
+        let mut object = validate::admit(self.call, &self.state.store, change(&stored)?)?;
         self.check_preconditions(&stored, &object["metadata"])?;
         if self.call.subresource == "status" {
             let sent = std::mem::replace(&mut object, stored.clone());
@@ -206,14 +210,8 @@ impl Writer<'_> {
         ] {
             copy_field(&stored["metadata"], &mut object["metadata"], field);
         }
-        for (kind, field) in [(NODE, "providerID"), (POD, "nodeName")] {
-            let was = &stored["spec"][field];
-            if self.call.kind == *kind && was.is_string() && *was != object["spec"][field] {
-                return Err(Status::invalid(format!(
-                    "spec.{field} cannot change once it is set"
-                )));
-            }
-        }
+        validate::check_change(&self.call.kind, &stored, &object)?;
+        policy::check(&self.state.store, self.call, "UPDATE", &object)?;
         if self.call.kind == *DEFINITION {
             definitions::establish(&mut object, Some(&stored)).map_err(Status::invalid)?;
         }
@@ -232,6 +230,7 @@ impl Writer<'_> {
         if self.call.kind == *NAMESPACE && BUILT_IN_NAMESPACES.contains(&self.call.name.as_str()) {
             return Err(Status::forbidden("this namespace may not be deleted"));
         }
+        policy::check(&self.state.store, self.call, "DELETE", &object)?;
         if object["metadata"]["deletionTimestamp"].is_null() {
             object["metadata"]["deletionTimestamp"] = now().into();
         }

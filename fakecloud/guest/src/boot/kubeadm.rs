@@ -1,12 +1,11 @@
 //! Reads kubeadm's command line and configuration, in its v1beta3 and v1beta4 forms.
 
 use jiff::{SignedDuration, Timestamp};
-use serde_json::{Map, Value, json};
+use serde_json::Value;
 
 use super::cloud_config::CloudConfig;
 use super::{Command, ControlPlane, Endpoint, Init, Join, Plan, Registration, Token, items, yaml};
 use crate::Instance;
-use crate::cluster::CONTROL_PLANE_ROLE;
 use crate::pki::Authority;
 
 pub const DEFAULT_PORT: u16 = 6443;
@@ -70,10 +69,11 @@ fn init(
     let stacked = cluster["etcd"]["external"].is_null();
     Ok(Plan {
         endpoint: endpoint(&cluster["controlPlaneEndpoint"], "controlPlaneEndpoint")?,
-        node: registration(&init["nodeRegistration"], instance, true)?,
+        node: Registration::read(&init["nodeRegistration"], instance, true)?,
         command: Command::Init(Init {
             control_plane: control_plane(config, directory, stacked, init)?,
             configuration: cluster.clone(),
+            service_account_key: config.file(&format!("{directory}/sa.key")).ok(),
             skipped_phases: items(&init["skipPhases"])
                 .filter_map(Value::as_str)
                 .map(str::to_owned)
@@ -116,7 +116,7 @@ fn join(config: &CloudConfig, instance: &Instance, join: &Value) -> Result<Plan,
             &discovery["apiServerEndpoint"],
             "discovery.bootstrapToken.apiServerEndpoint",
         )?,
-        node: registration(&join["nodeRegistration"], instance, control_plane.is_some())?,
+        node: Registration::read(&join["nodeRegistration"], instance, control_plane.is_some())?,
         command: Command::Join(Join {
             token: token(&discovery["token"])?,
             ca_hashes,
@@ -186,62 +186,4 @@ fn declared_token(declared: &Value) -> Result<(Token, Option<Timestamp>), String
         None => Some(Timestamp::now().checked_add(ttl).map_err(bad)?),
     };
     Ok((token(&declared["token"])?, expires))
-}
-
-fn registration(
-    node: &Value,
-    instance: &Instance,
-    control_plane: bool,
-) -> Result<Registration, String> {
-    let name = node["name"]
-        .as_str()
-        .filter(|name| !name.is_empty())
-        .unwrap_or(&instance.hostname);
-    let valid = |part: &str| {
-        let ends = part.starts_with(|c| c != '-') && part.ends_with(|c| c != '-');
-        ends && part.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
-    };
-    if name.len() > 253 || !name.split('.').all(valid) {
-        return Err(format!(
-            "the Node's name, from nodeRegistration.name or the host name, is not a DNS name: {name}"
-        ));
-    }
-    let taints = match node["taints"].as_array() {
-        Some(taints) => taints
-            .iter()
-            .map(taint)
-            .collect::<Option<_>>()
-            .ok_or("a taint needs a key and an effect")?,
-        None if control_plane => vec![json!({"key": CONTROL_PLANE_ROLE, "effect": "NoSchedule"})],
-        None => Vec::new(),
-    };
-    Ok(Registration {
-        name: name.to_ascii_lowercase(),
-        labels: labels(&node["kubeletExtraArgs"]),
-        taints,
-    })
-}
-
-fn taint(given: &Value) -> Option<Value> {
-    let mut taint = json!({"key": given["key"].as_str()?, "effect": given["effect"].as_str()?});
-    if let Some(value) = given["value"].as_str() {
-        taint["value"] = value.into();
-    }
-    Some(taint)
-}
-
-/// The kubelet's `--node-labels`. Its arguments are a map in v1beta3, and a list in v1beta4.
-fn labels(arguments: &Value) -> Map<String, Value> {
-    let listed = items(arguments)
-        .filter(|argument| argument["name"] == "node-labels")
-        .map(|argument| &argument["value"]);
-    let flags = listed
-        .chain([&arguments["node-labels"]])
-        .filter_map(Value::as_str);
-    let pairs = flags
-        .flat_map(|flag| flag.split(','))
-        .filter_map(|label| label.split_once('='));
-    pairs
-        .map(|(key, value)| (key.trim().to_owned(), value.trim().into()))
-        .collect()
 }

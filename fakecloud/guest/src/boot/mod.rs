@@ -4,12 +4,14 @@
 
 mod cloud_config;
 mod kubeadm;
+mod registration;
 
 use std::fmt;
 
 use jiff::Timestamp;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
+pub use self::registration::Registration;
 use crate::Instance;
 use crate::pki::Authority;
 
@@ -27,13 +29,6 @@ pub struct Plan {
     pub command: Command,
 }
 
-/// How the kubelet registers its Node.
-pub struct Registration {
-    pub name: String,
-    pub labels: Map<String, Value>,
-    pub taints: Vec<Value>,
-}
-
 pub enum Command {
     Init(Init),
     Join(Join),
@@ -42,6 +37,8 @@ pub enum Command {
 pub struct Init {
     pub control_plane: ControlPlane,
     pub configuration: Value,
+    /// What signs service accounts' tokens, if the data has it.
+    pub service_account_key: Option<Vec<u8>>,
     /// Such as `addon/kube-proxy`.
     pub skipped_phases: Vec<String>,
     /// Each with the time when it expires.
@@ -77,7 +74,7 @@ impl fmt::Display for Command {
     }
 }
 
-/// A host and port. It is only ever compared with the balancers' own: the guest never dials out.
+/// A host and port. It is only ever compared with the balancers' own, and never dialled.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Endpoint {
     pub host: String,
@@ -131,6 +128,14 @@ pub fn yaml(text: &str, what: &str) -> Result<Vec<Value>, String> {
             place.unwrap_or_default()
         )
     })
+}
+
+/// The names and values of a program's `extraArgs`, which are a map in v1beta3, and a list in v1beta4.
+pub fn arguments(given: &Value) -> impl Iterator<Item = (&str, &str)> {
+    let listed = items(given)
+        .filter_map(|argument| Some((argument["name"].as_str()?, argument["value"].as_str()?)));
+    let mapped = given.as_object().into_iter().flatten();
+    listed.chain(mapped.filter_map(|(name, value)| Some((name.as_str(), value.as_str()?))))
 }
 
 /// The items of a list that may be missing.

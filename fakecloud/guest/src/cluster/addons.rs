@@ -1,15 +1,15 @@
 //! What `kubeadm init` installs beside the control plane: the `kubernetes` Service, kube-proxy and CoreDNS.
 //!
-//! They get no Pods. But Cluster API upgrades the last two and waits for them, so their status is reported.
+//! In a simulated cluster they get no Pods. But Cluster API upgrades the last two and waits for them, so their status is reported.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use serde_json::{Value, json};
 
-use super::SYSTEM_NAMESPACE;
 use super::images::Images;
 use super::kinds::{CONFIG_MAP, DAEMON_SET, DEPLOYMENT, Kind, NODE, SERVICE};
 use super::store::{Key, Store};
+use super::{CONTROL_PLANE_ROLE, SYSTEM_NAMESPACE};
 use crate::boot::Init;
 
 const PROXY: &str = "kube-proxy";
@@ -36,7 +36,7 @@ pub fn install(store: &mut Store, init: &Init, version: &str) {
     }));
     if is_wanted("addon/kube-proxy", "proxy") {
         let container = json!({"name": PROXY, "image": images.kubernetes(PROXY)});
-        let pod = json!({"hostNetwork": true, "containers": [container]});
+        let pod = json!({"hostNetwork": true, "tolerations": [{"operator": "Exists"}], "containers": [container]});
         let mut proxy = workload(PROXY, PROXY, pod);
         proxy["spec"]["updateStrategy"] = json!({"type": "RollingUpdate"});
         store.put(DAEMON_SET, proxy);
@@ -64,6 +64,7 @@ fn install_dns(store: &mut Store, images: &Images) {
     let source = json!({"name": DNS, "items": [{"key": "Corefile", "path": "Corefile"}]});
     let pod = json!({
         "containers": [{"name": DNS, "image": images.coredns()}],
+        "tolerations": [{"key": CONTROL_PLANE_ROLE, "effect": "NoSchedule"}],
         "volumes": [{"name": "config-volume", "configMap": source}],
     });
     let mut deployment = workload(DNS, "kube-dns", pod);

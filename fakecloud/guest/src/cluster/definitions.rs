@@ -1,4 +1,4 @@
-//! CustomResourceDefinitions, and the kinds that they add. Their schemas are stored, and never applied.
+//! CustomResourceDefinitions, and the kinds that they add.
 
 use std::collections::BTreeMap;
 
@@ -92,6 +92,12 @@ fn served(definition: &Value) -> Result<Vec<Kind>, String> {
     {
         return Err("exactly one of spec.versions must have storage: true".into());
     }
+    if !versions
+        .iter()
+        .all(|version| version["schema"]["openAPIV3Schema"].is_object())
+    {
+        return Err("each of spec.versions must have schema.openAPIV3Schema".into());
+    }
     let kind = |version: &Value| {
         Ok(Kind {
             group: group.to_owned().into(),
@@ -106,6 +112,7 @@ fn served(definition: &Value) -> Result<Vec<Kind>, String> {
             namespaced,
             has_status: version["subresources"]["status"].is_object(),
             has_versions: true,
+            schema: None,
         })
     };
     versions

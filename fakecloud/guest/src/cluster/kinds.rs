@@ -2,6 +2,18 @@
 
 use std::borrow::Cow;
 
+use k8s_openapi::api::admissionregistration::v1 as admission;
+use k8s_openapi::api::apps::v1 as apps;
+use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::api::flowcontrol::v1 as flow;
+use k8s_openapi::api::networking::v1 as networking;
+use k8s_openapi::api::rbac::v1 as rbac;
+use k8s_openapi::api::storage::v1 as storage;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1 as extensions;
+use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1 as registration;
+use k8s_openapi::schemars::{JsonSchema, Schema, SchemaGenerator};
+use k8s_openapi::{Resource, api};
+
 type Text = Cow<'static, str>;
 
 /// One kind, at one of its versions.
@@ -23,48 +35,57 @@ pub struct Kind {
     pub has_status: bool,
     /// Whether an object may have been stored at another version than this.
     pub has_versions: bool,
+    /// Makes a built-in kind's schema. A custom kind's is in its definition.
+    pub schema: Option<fn(&mut SchemaGenerator) -> Schema>,
 }
 
-const CORE: &str = "";
-const ADMISSION: &str = "admissionregistration.k8s.io";
-const APPS: &str = "apps";
-const FLOW_CONTROL: &str = "flowcontrol.apiserver.k8s.io";
-const NETWORKING: &str = "networking.k8s.io";
-pub const RBAC: &str = "rbac.authorization.k8s.io";
-const STORAGE: &str = "storage.k8s.io";
+pub const RBAC: &str = rbac::Role::GROUP;
 
-pub const NAMESPACE: &Kind = &Kind::global(CORE, "Namespace", "namespaces")
-    .short("ns")
-    .with_status();
-pub const NODE: &Kind = &Kind::global(CORE, "Node", "nodes")
-    .short("no")
-    .with_status();
-pub const POD: &Kind = &Kind::namespaced(CORE, "Pod", "pods")
+pub const NAMESPACE: &Kind = &Kind::global::<core::Namespace>().short("ns").with_status();
+pub const NODE: &Kind = &Kind::global::<core::Node>().short("no").with_status();
+pub const POD: &Kind = &Kind::namespaced::<core::Pod>()
     .short("po")
     .with_status()
     .in_all();
-pub const SECRET: &Kind = &Kind::namespaced(CORE, "Secret", "secrets");
-pub const CONFIG_MAP: &Kind = &Kind::namespaced(CORE, "ConfigMap", "configmaps").short("cm");
-pub const SERVICE: &Kind = &Kind::namespaced(CORE, "Service", "services")
+pub const SECRET: &Kind = &Kind::namespaced::<core::Secret>();
+pub const CONFIG_MAP: &Kind = &Kind::namespaced::<core::ConfigMap>().short("cm");
+pub const SERVICE: &Kind = &Kind::namespaced::<core::Service>()
     .short("svc")
     .with_status()
     .in_all();
-pub const DAEMON_SET: &Kind = &Kind::namespaced(APPS, "DaemonSet", "daemonsets")
+pub const DAEMON_SET: &Kind = &Kind::namespaced::<apps::DaemonSet>()
     .short("ds")
     .with_status()
     .in_all();
-pub const DEPLOYMENT: &Kind = &Kind::namespaced(APPS, "Deployment", "deployments")
+pub const DEPLOYMENT: &Kind = &Kind::namespaced::<apps::Deployment>()
     .short("deploy")
     .with_status()
     .in_all();
-pub const LEASE: &Kind = &Kind::namespaced("coordination.k8s.io", "Lease", "leases");
-pub const DEFINITION: &Kind = &Kind::global(
-    "apiextensions.k8s.io",
-    "CustomResourceDefinition",
-    "customresourcedefinitions",
-)
-.short("crd crds")
-.with_status();
+pub const LEASE: &Kind = &Kind::namespaced::<api::coordination::v1::Lease>();
+pub const DEFINITION: &Kind = &Kind::global::<extensions::CustomResourceDefinition>()
+    .short("crd crds")
+    .with_status();
+pub const BUDGET: &Kind = &Kind::namespaced::<api::policy::v1::PodDisruptionBudget>()
+    .short("pdb")
+    .with_status();
+pub const LIMIT_RANGE: &Kind = &Kind::namespaced::<core::LimitRange>().short("limits");
+pub const QUOTA: &Kind = &Kind::namespaced::<core::ResourceQuota>()
+    .short("quota")
+    .with_status();
+pub const MUTATING_WEBHOOKS: &Kind = &Kind::global::<admission::MutatingWebhookConfiguration>();
+pub const VALIDATING_WEBHOOKS: &Kind = &Kind::global::<admission::ValidatingWebhookConfiguration>();
+pub const POLICY: &Kind = &Kind::global::<admission::ValidatingAdmissionPolicy>().with_status();
+pub const POLICY_BINDING: &Kind = &Kind::global::<admission::ValidatingAdmissionPolicyBinding>();
+pub const REPLICA_SET: &Kind = &Kind::namespaced::<apps::ReplicaSet>()
+    .short("rs")
+    .with_status()
+    .in_all();
+pub const STATEFUL_SET: &Kind = &Kind::namespaced::<apps::StatefulSet>()
+    .short("sts")
+    .with_status()
+    .in_all();
+pub const SERVICE_ACCOUNT: &Kind = &Kind::namespaced::<core::ServiceAccount>().short("sa");
+pub const CLUSTER_ROLE_BINDING: &Kind = &Kind::global::<rbac::ClusterRoleBinding>();
 
 pub const BUILT_IN: &[&Kind] = &[
     NAMESPACE,
@@ -77,132 +98,89 @@ pub const BUILT_IN: &[&Kind] = &[
     DEPLOYMENT,
     LEASE,
     DEFINITION,
-    &Kind::namespaced(CORE, "Endpoints", "endpoints").short("ep"),
-    &Kind::namespaced(CORE, "Event", "events").short("ev"),
-    &Kind::namespaced(CORE, "LimitRange", "limitranges").short("limits"),
-    &Kind::global(CORE, "PersistentVolume", "persistentvolumes")
+    &Kind::namespaced::<core::Endpoints>().short("ep"),
+    &Kind::namespaced::<core::Event>().short("ev"),
+    LIMIT_RANGE,
+    &Kind::global::<core::PersistentVolume>()
         .short("pv")
         .with_status(),
-    &Kind::namespaced(CORE, "PersistentVolumeClaim", "persistentvolumeclaims")
+    &Kind::namespaced::<core::PersistentVolumeClaim>()
         .short("pvc")
         .with_status(),
-    &Kind::namespaced(CORE, "PodTemplate", "podtemplates"),
-    &Kind::namespaced(CORE, "ReplicationController", "replicationcontrollers")
+    &Kind::namespaced::<core::PodTemplate>(),
+    &Kind::namespaced::<core::ReplicationController>()
         .short("rc")
         .with_status()
         .in_all(),
-    &Kind::namespaced(CORE, "ResourceQuota", "resourcequotas")
-        .short("quota")
-        .with_status(),
-    &Kind::namespaced(CORE, "ServiceAccount", "serviceaccounts").short("sa"),
-    &Kind::global(
-        ADMISSION,
-        "MutatingWebhookConfiguration",
-        "mutatingwebhookconfigurations",
-    ),
-    &Kind::global(
-        ADMISSION,
-        "ValidatingWebhookConfiguration",
-        "validatingwebhookconfigurations",
-    ),
-    &Kind::global(
-        ADMISSION,
-        "ValidatingAdmissionPolicy",
-        "validatingadmissionpolicies",
-    )
-    .with_status(),
-    &Kind::global(
-        ADMISSION,
-        "ValidatingAdmissionPolicyBinding",
-        "validatingadmissionpolicybindings",
-    ),
-    &Kind::global("apiregistration.k8s.io", "APIService", "apiservices").with_status(),
-    &Kind::namespaced(APPS, "ReplicaSet", "replicasets")
-        .short("rs")
+    QUOTA,
+    SERVICE_ACCOUNT,
+    MUTATING_WEBHOOKS,
+    VALIDATING_WEBHOOKS,
+    POLICY,
+    POLICY_BINDING,
+    &Kind::global::<registration::APIService>().with_status(),
+    REPLICA_SET,
+    STATEFUL_SET,
+    &Kind::namespaced::<api::autoscaling::v2::HorizontalPodAutoscaler>()
+        .short("hpa")
         .with_status()
-        .in_all(),
-    &Kind::namespaced(APPS, "StatefulSet", "statefulsets")
-        .short("sts")
+        .in_all()
+        .among_versions(),
+    &Kind::namespaced::<api::autoscaling::v1::HorizontalPodAutoscaler>()
+        .short("hpa")
         .with_status()
-        .in_all(),
-    &Kind::namespaced(
-        "autoscaling",
-        "HorizontalPodAutoscaler",
-        "horizontalpodautoscalers",
-    )
-    .short("hpa")
-    .with_status()
-    .in_all()
-    .at("v2"),
-    &Kind::namespaced(
-        "autoscaling",
-        "HorizontalPodAutoscaler",
-        "horizontalpodautoscalers",
-    )
-    .short("hpa")
-    .with_status()
-    .in_all()
-    .at("v1"),
-    &Kind::namespaced("batch", "CronJob", "cronjobs")
+        .in_all()
+        .among_versions(),
+    &Kind::namespaced::<api::batch::v1::CronJob>()
         .short("cj")
         .with_status()
         .in_all(),
-    &Kind::namespaced("batch", "Job", "jobs")
+    &Kind::namespaced::<api::batch::v1::Job>()
         .with_status()
         .in_all(),
-    &Kind::global(
-        "certificates.k8s.io",
-        "CertificateSigningRequest",
-        "certificatesigningrequests",
-    )
-    .short("csr")
-    .with_status(),
-    &Kind::namespaced("discovery.k8s.io", "EndpointSlice", "endpointslices"),
-    &Kind::global(FLOW_CONTROL, "FlowSchema", "flowschemas").with_status(),
-    &Kind::global(
-        FLOW_CONTROL,
-        "PriorityLevelConfiguration",
-        "prioritylevelconfigurations",
-    )
-    .with_status(),
-    &Kind::namespaced(NETWORKING, "Ingress", "ingresses")
+    &Kind::global::<api::certificates::v1::CertificateSigningRequest>()
+        .short("csr")
+        .with_status(),
+    &Kind::namespaced::<api::discovery::v1::EndpointSlice>(),
+    &Kind::global::<flow::FlowSchema>().with_status(),
+    &Kind::global::<flow::PriorityLevelConfiguration>().with_status(),
+    &Kind::namespaced::<networking::Ingress>()
         .short("ing")
         .with_status(),
-    &Kind::global(NETWORKING, "IngressClass", "ingressclasses"),
-    &Kind::namespaced(NETWORKING, "NetworkPolicy", "networkpolicies").short("netpol"),
-    &Kind::global("node.k8s.io", "RuntimeClass", "runtimeclasses"),
-    &Kind::namespaced("policy", "PodDisruptionBudget", "poddisruptionbudgets")
-        .short("pdb")
-        .with_status(),
-    &Kind::global(RBAC, "ClusterRole", "clusterroles"),
-    &Kind::global(RBAC, "ClusterRoleBinding", "clusterrolebindings"),
-    &Kind::namespaced(RBAC, "Role", "roles"),
-    &Kind::namespaced(RBAC, "RoleBinding", "rolebindings"),
-    &Kind::global("scheduling.k8s.io", "PriorityClass", "priorityclasses").short("pc"),
-    &Kind::global(STORAGE, "CSIDriver", "csidrivers"),
-    &Kind::global(STORAGE, "CSINode", "csinodes"),
-    &Kind::global(STORAGE, "StorageClass", "storageclasses").short("sc"),
-    &Kind::global(STORAGE, "VolumeAttachment", "volumeattachments").with_status(),
+    &Kind::global::<networking::IngressClass>(),
+    &Kind::namespaced::<networking::NetworkPolicy>().short("netpol"),
+    &Kind::global::<api::node::v1::RuntimeClass>(),
+    BUDGET,
+    &Kind::global::<rbac::ClusterRole>(),
+    CLUSTER_ROLE_BINDING,
+    &Kind::namespaced::<rbac::Role>(),
+    &Kind::namespaced::<rbac::RoleBinding>(),
+    &Kind::global::<api::scheduling::v1::PriorityClass>().short("pc"),
+    &Kind::global::<storage::CSIDriver>(),
+    &Kind::global::<storage::CSINode>(),
+    &Kind::global::<storage::StorageClass>().short("sc"),
+    &Kind::global::<storage::VolumeAttachment>().with_status(),
 ];
 
 impl Kind {
-    const fn global(group: &'static str, name: &'static str, plural: &'static str) -> Self {
+    const fn global<R: Resource + JsonSchema>() -> Self {
         Self {
-            group: Cow::Borrowed(group),
-            version: Cow::Borrowed("v1"),
-            name: Cow::Borrowed(name),
-            plural: Cow::Borrowed(plural),
-            resource: Cow::Borrowed(plural),
+            group: Cow::Borrowed(R::GROUP),
+            version: Cow::Borrowed(R::VERSION),
+            name: Cow::Borrowed(R::KIND),
+            plural: Cow::Borrowed(R::URL_PATH_SEGMENT),
+            resource: Cow::Borrowed(R::URL_PATH_SEGMENT),
             short_names: Cow::Borrowed(""),
             categories: Cow::Borrowed(""),
             namespaced: false,
             has_status: false,
             has_versions: false,
+            schema: Some(SchemaGenerator::subschema_for::<R>),
         }
     }
 
-    const fn namespaced(group: &'static str, name: &'static str, plural: &'static str) -> Self {
-        let mut kind = Self::global(group, name, plural);
+    const fn namespaced<R: Resource + JsonSchema>() -> Self {
+        let mut kind = Self::global::<R>();
         kind.namespaced = true;
         kind
     }
@@ -223,15 +201,13 @@ impl Kind {
         self
     }
 
-    /// As one of several versions.
-    const fn at(mut self, version: &'static str) -> Self {
-        set(&mut self.version, version);
+    const fn among_versions(mut self) -> Self {
         self.has_versions = true;
         self
     }
 
     pub fn is_custom(&self) -> bool {
-        self.resource != self.plural
+        self.schema.is_none()
     }
 
     /// Whether `scale` is a subresource.
@@ -240,6 +216,12 @@ impl Kind {
             &*self.resource,
             "deployments" | "replicasets" | "statefulsets"
         )
+    }
+
+    /// Where its group and version are served, such as `apis/apps/v1`.
+    pub fn root(&self) -> String {
+        let api = if self.group.is_empty() { "api" } else { "apis" };
+        format!("{api}/{}", self.api_version())
     }
 
     pub fn api_version(&self) -> String {

@@ -15,18 +15,38 @@ use super::{BUILT_IN_NAMESPACES, Cluster, Member, SYSTEM_NAMESPACE, Servers, Sta
 use crate::Instance;
 use crate::boot::{self, ControlPlane, Init, Join, Plan, Token};
 use crate::pki::Clients;
+use crate::real::{self, Place};
 
-const CONFIG_MAP_NAME: &str = "kubeadm-config";
+pub const CONFIG_MAP_NAME: &str = "kubeadm-config";
 const CONFIG_KEY: &str = "ClusterConfiguration";
-const TOKEN_TYPE: &str = "bootstrap.kubernetes.io/token";
+pub const TOKEN_TYPE: &str = "bootstrap.kubernetes.io/token";
 
 impl Cluster {
+    /// With a `place`, the cluster gets real programs.
     pub fn init(
         instance: &Instance,
         plan: &Plan,
         init: &Init,
+        place: Option<Place>,
     ) -> Result<(Arc<Self>, Arc<Member>), String> {
-        let mut state = State::default();
+        let ControlPlane { ca, etcd_ca, .. } = &init.control_plane;
+        let cluster = Arc::new(Self {
+            ca_hash: ca.hash.clone(),
+            etcd_ca_hash: etcd_ca.as_ref().map(|ca| ca.hash.clone()),
+            state: Mutex::default(),
+        });
+        let mut state = cluster.lock();
+        if let Some(place) = place {
+            let hosts = api_hosts(instance, plan, &init.configuration);
+            let real = real::ControlPlane::start(
+                place,
+                Arc::downgrade(&cluster),
+                plan.endpoint.clone(),
+                init,
+                hosts,
+            )?;
+            state.real = Some(Box::new(real));
+        }
         for name in BUILT_IN_NAMESPACES {
             let metadata = json!({"name": name, "labels": {"kubernetes.io/metadata.name": name}});
             state.store.put(
@@ -52,16 +72,8 @@ impl Cluster {
             version.unwrap_or(&member.kubelet.version),
         );
         state.report_addons();
-        let ControlPlane { ca, etcd_ca, .. } = &init.control_plane;
-        let etcd_ca_hash = etcd_ca.as_ref().map(|ca| ca.hash.clone());
-        Ok((
-            Arc::new(Self {
-                ca_hash: ca.hash.clone(),
-                etcd_ca_hash,
-                state: Mutex::new(state),
-            }),
-            member,
-        ))
+        drop(state);
+        Ok((cluster, member))
     }
 
     pub fn join(
@@ -135,27 +147,11 @@ fn start_servers(
     configuration: &Value,
 ) -> Result<Servers, String> {
     let name = &plan.node.name;
-    let hosts = |more: &[&str]| {
-        let own = [name, &instance.private_ip, "localhost", "127.0.0.1", "::1"];
-        own.iter()
-            .chain(more)
-            .filter(|host| !host.is_empty())
-            .map(|host| (*host).to_owned())
-            .collect()
-    };
     let failed = |error| format!("cannot issue a serving certificate: {error}");
 
-    let mut api_hosts = vec![
-        &plan.endpoint.host,
-        "kubernetes",
-        "kubernetes.default",
-        "kubernetes.default.svc",
-    ];
-    api_hosts
-        .extend(boot::items(&configuration["apiServer"]["certSANs"]).filter_map(Value::as_str));
     let api_tls = control_plane.ca.server(
         "kube-apiserver",
-        hosts(&api_hosts),
+        api_hosts(instance, plan, configuration),
         Clients::CertifiedOrAnonymous,
     );
     let api_tls = api_tls.map_err(failed)?;
@@ -163,7 +159,7 @@ fn start_servers(
     let etcd_tls = control_plane
         .etcd_ca
         .as_ref()
-        .map(|ca| ca.server(name, hosts(&[]), Clients::Certified));
+        .map(|ca| ca.server(name, hosts(instance, plan, &[]), Clients::Certified));
     let etcd = etcd_tls
         .transpose()
         .map_err(failed)?
@@ -173,6 +169,29 @@ fn start_servers(
         api_tls,
         etcd,
     })
+}
+
+fn hosts(instance: &Instance, plan: &Plan, more: &[&str]) -> Vec<String> {
+    let own = [
+        &plan.node.name,
+        &instance.private_ip,
+        "localhost",
+        "127.0.0.1",
+        "::1",
+    ];
+    let all = own.iter().chain(more).filter(|host| !host.is_empty());
+    all.map(|host| (*host).to_owned()).collect()
+}
+
+fn api_hosts(instance: &Instance, plan: &Plan, configuration: &Value) -> Vec<String> {
+    let mut more = vec![
+        &plan.endpoint.host,
+        "kubernetes",
+        "kubernetes.default",
+        "kubernetes.default.svc",
+    ];
+    more.extend(boot::items(&configuration["apiServer"]["certSANs"]).filter_map(Value::as_str));
+    hosts(instance, plan, &more)
 }
 
 /// The cluster's settings as they are now: an upgrade changes them.

@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::images::Images;
 use super::kinds::{NODE, POD};
-use super::store::{Key, Store, now, parse};
+use super::store::{Key, Store, now};
 use super::{CONTROL_PLANE_ROLE, SYSTEM_NAMESPACE, Servers, lease};
 use crate::Instance;
 use crate::boot::{Registration, items};
@@ -25,6 +25,7 @@ pub struct Kubelet {
     pub instance: Instance,
     labels: Map<String, Value>,
     taints: Vec<Value>,
+    max_pods: u32,
     static_pods: Vec<StaticPod>,
 }
 
@@ -64,10 +65,13 @@ impl Kubelet {
         }
         let version = format!("v{}", images.version.trim_start_matches('v'));
         let (name, taints) = (node.name.clone(), node.taints.clone());
+        let mut instance = instance.clone();
+        instance.provider_id.clone_from(&node.provider_id);
         Self {
             name,
             version,
-            instance: instance.clone(),
+            instance,
+            max_pods: node.max_pods,
             labels,
             taints,
             static_pods,
@@ -111,37 +115,45 @@ impl Kubelet {
         }
     }
 
-    /// Restores missing mirror Pods, and reports every Pod that is bound to this Node as running.
+    /// Restores missing mirror Pods, and reports every Pod that is bound to this Node as running, if there is room for it.
     pub fn run_pods(&self, store: &mut Store) {
         if self.own_node(store).is_none() {
             return;
         }
-        let mirrors = self.static_pods.iter().map(|pod| self.mirror_pod(pod));
-        let missing: Vec<_> = mirrors
+        let missing: Vec<_> = self
+            .mirror_pods()
             .filter(|pod| store.get(&Key::of(POD, pod)).is_none())
             .collect();
-        for mut pod in pods_on(store, &self.name).into_iter().chain(missing) {
-            let ready = items(&pod["status"]["conditions"])
-                .any(|c| c["type"] == "Ready" && c["status"] == "True");
-            if !ready
-                && !matches!(
-                    pod["status"]["phase"].as_str(),
-                    Some("Succeeded" | "Failed")
-                )
-            {
-                let status = self.running_status(&pod);
-                json_patch::merge(&mut pod, &json!({"status": status}));
-                store.put(POD, pod);
-            }
+        let mut pods: Vec<_> = missing
+            .into_iter()
+            .chain(pods_on(store, &self.name))
+            .collect();
+        pods.retain(|pod| !has_ended(pod));
+        // Those that run already keep their places.
+        pods.sort_by_key(|pod| pod["status"]["phase"] == "Pending");
+        for (place, mut pod) in (0..).zip(pods) {
+            let status = match pod["status"]["phase"].as_str() {
+                Some("Pending") if place >= self.max_pods => {
+                    json!({"phase": "Failed", "reason": "OutOfpods"})
+                }
+                _ if is_ready(&pod) => continue,
+                _ => self.running_status(&pod),
+            };
+            json_patch::merge(&mut pod, &json!({"status": status}));
+            store.put(POD, pod);
         }
     }
 
     fn own_node(&self, store: &Store) -> Option<Value> {
         let node = store.get(&Key::new(NODE, "", &self.name));
-        node.filter(|node| node["spec"]["providerID"] == self.instance.provider_id)
+        node.filter(|node| self.owns(node))
     }
 
-    fn new_node(&self) -> Value {
+    pub fn owns(&self, node: &Value) -> bool {
+        node["spec"]["providerID"] == self.instance.provider_id
+    }
+
+    pub fn new_node(&self) -> Value {
         let instance = &self.instance;
         let mut labels = json!({
             "kubernetes.io/arch": instance.architecture,
@@ -163,13 +175,14 @@ impl Kubelet {
             "cpu": instance.cpus.to_string(),
             "memory": format!("{}Mi", instance.memory_mib),
             "ephemeral-storage": format!("{}Gi", instance.disk_gib),
-            "pods": "110",
+            "pods": self.max_pods.to_string(),
         });
         json!({
             "metadata": {"name": self.name, "labels": labels},
             "spec": {"providerID": instance.provider_id, "taints": self.taints},
             "status": {
                 "addresses": addresses,
+                "conditions": node_conditions(true),
                 "capacity": capacity,
                 "allocatable": capacity,
                 "nodeInfo": {
@@ -188,6 +201,10 @@ impl Kubelet {
         })
     }
 
+    pub fn mirror_pods(&self) -> impl Iterator<Item = Value> {
+        self.static_pods.iter().map(|pod| self.mirror_pod(pod))
+    }
+
     fn mirror_pod(&self, StaticPod { component, image }: &StaticPod) -> Value {
         json!({
             "metadata": {
@@ -201,7 +218,7 @@ impl Kubelet {
         })
     }
 
-    fn running_status(&self, pod: &Value) -> Value {
+    pub fn running_status(&self, pod: &Value) -> Value {
         let container = |spec: &Value| {
             let state = json!({"running": {"startedAt": now()}});
             let (name, image) = (&spec["name"], &spec["image"]);
@@ -218,12 +235,9 @@ impl Kubelet {
     }
 }
 
-/// Sets the Node's conditions, and the taints that follow them. Conditions and taints that others set stay.
-fn report(node: &mut Value, reachable: bool) {
+pub fn node_conditions(reachable: bool) -> [Value; 4] {
     let time = now();
-    let others = items(&node["status"]["conditions"])
-        .filter(|c| CONDITIONS.iter().all(|(kind, ..)| c["type"] != *kind));
-    let own = CONDITIONS.map(|(kind, status, reason)| {
+    CONDITIONS.map(|(kind, status, reason)| {
         let (status, reason, message) = match (reachable, kind) {
             (false, _) => (
                 "Unknown",
@@ -237,8 +251,15 @@ fn report(node: &mut Value, reachable: bool) {
             "type": kind, "status": status, "reason": reason, "message": message,
             "lastHeartbeatTime": time, "lastTransitionTime": time,
         })
-    });
-    let conditions: Value = others.cloned().chain(own).collect();
+    })
+}
+
+/// Sets the Node's conditions, and the taints that follow them. Conditions and taints that others set stay.
+fn report(node: &mut Value, reachable: bool) {
+    let time = now();
+    let others = items(&node["status"]["conditions"])
+        .filter(|c| CONDITIONS.iter().all(|(kind, ..)| c["type"] != *kind));
+    let conditions: Value = others.cloned().chain(node_conditions(reachable)).collect();
 
     let mut taints: Vec<_> = items(&node["spec"]["taints"])
         .filter(|t| t["key"] != UNREACHABLE)
@@ -257,6 +278,22 @@ fn report(node: &mut Value, reachable: bool) {
     );
 }
 
+/// Of a Pod or a Node.
+pub fn is_ready(object: &Value) -> bool {
+    holds(object, &"Ready".into())
+}
+
+pub fn holds(object: &Value, condition: &Value) -> bool {
+    items(&object["status"]["conditions"]).any(|c| c["type"] == *condition && c["status"] == "True")
+}
+
+pub fn has_ended(pod: &Value) -> bool {
+    matches!(
+        pod["status"]["phase"].as_str(),
+        Some("Succeeded" | "Failed")
+    )
+}
+
 fn pod_conditions(ready: bool) -> Value {
     let conditions = [
         ("PodScheduled", true),
@@ -271,8 +308,7 @@ fn pod_conditions(ready: bool) -> Value {
 
 fn pods_on(store: &Store, node: &str) -> Vec<Value> {
     store
-        .list(POD, "")
-        .map(|text| parse(text))
+        .objects(POD, "")
         .filter(|pod| pod["spec"]["nodeName"] == node)
         .collect()
 }

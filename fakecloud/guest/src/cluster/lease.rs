@@ -1,7 +1,7 @@
 //! A Node's Lease.
 //!
-//! A real kubelet renews it every ten seconds. Here that happens only when somebody reads it, so that an idle cluster
-//! does no work.
+//! A real kubelet renews it every ten seconds. In a simulated cluster that happens only when somebody reads it, so that
+//! an idle one does no work.
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
@@ -15,8 +15,7 @@ const RENEWAL: SignedDuration = SignedDuration::from_secs(10);
 
 /// Creates or renews it, unless it is fresh.
 pub fn renew(store: &mut Store, node: &Value) {
-    let metadata = &node["metadata"];
-    let name = metadata["name"].as_str().unwrap_or_default();
+    let name = node["metadata"]["name"].as_str().unwrap_or_default();
     let mut lease = store.get(&key(name)).unwrap_or_default();
     let now = Timestamp::now();
     let renewed = lease["spec"]["renewTime"]
@@ -25,13 +24,22 @@ pub fn renew(store: &mut Store, node: &Value) {
     if renewed.is_some_and(|renewed| now.duration_since(renewed) < RENEWAL) {
         return;
     }
-    let owner = json!({"apiVersion": "v1", "kind": "Node", "name": name, "uid": metadata["uid"]});
-    let renewal = json!({
-        "metadata": {"namespace": NAMESPACE, "name": name, "ownerReferences": [owner]},
-        "spec": {"holderIdentity": name, "leaseDurationSeconds": DURATION_SECONDS, "renewTime": format!("{now:.6}")},
-    });
-    json_patch::merge(&mut lease, &renewal);
+    json_patch::merge(&mut lease, &renewal(node));
     store.put(LEASE, lease);
+}
+
+/// The Node's Lease, as of now.
+pub fn renewal(node: &Value) -> Value {
+    let (name, now) = (&node["metadata"]["name"], Timestamp::now());
+    json!({
+        "apiVersion": LEASE.api_version(), "kind": LEASE.name,
+        "metadata": {"namespace": NAMESPACE, "name": name, "ownerReferences": [owner(node)]},
+        "spec": {"holderIdentity": name, "leaseDurationSeconds": DURATION_SECONDS, "renewTime": format!("{now:.6}")},
+    })
+}
+
+pub fn owner(node: &Value) -> Value {
+    json!({"apiVersion": "v1", "kind": "Node", "name": node["metadata"]["name"], "uid": node["metadata"]["uid"]})
 }
 
 pub fn remove(store: &mut Store, node: &str) {

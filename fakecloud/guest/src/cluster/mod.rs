@@ -1,13 +1,13 @@
-//! One simulated cluster: its objects, its etcd, and the machines that run in it.
+//! One cluster: its objects, its etcd, and the machines that run in it.
 
 mod addons;
 mod controllers;
 pub mod definitions;
 mod images;
 pub mod kinds;
-mod kubeadm;
-mod kubelet;
-mod lease;
+pub mod kubeadm;
+pub mod kubelet;
+pub mod lease;
 pub mod store;
 
 use std::collections::BTreeMap;
@@ -22,7 +22,9 @@ use self::kinds::NODE;
 use self::kubelet::Kubelet;
 use self::store::{Key, Store};
 use crate::etcd::Membership;
+use crate::real;
 
+pub const ADMINS_GROUP: &str = "kubeadm:cluster-admins";
 pub const CONTROL_PLANE_ROLE: &str = "node-role.kubernetes.io/control-plane";
 pub const SYSTEM_NAMESPACE: &str = "kube-system";
 pub const BUILT_IN_NAMESPACES: [&str; 4] =
@@ -38,7 +40,9 @@ pub struct Cluster {
 
 #[derive(Default)]
 pub struct State {
+    /// With real programs, it holds only what kubeadm writes and reads.
     pub store: Store,
+    pub real: Option<Box<real::ControlPlane>>,
     pub kinds: Kinds,
     pub etcd: Membership,
     /// By Node name.
@@ -111,12 +115,17 @@ impl State {
             member: member.clone(),
             power: CancellationToken::new(),
         };
-        self.running.insert(member.kubelet.name.clone(), running);
+        self.running
+            .insert(member.kubelet.name.clone(), running.clone());
         if let Some((id, _)) = member.etcd() {
             self.etcd.set_running(*id, true);
         }
-        member.kubelet.start(&mut self.store);
-        self.report_addons();
+        if let Some(real) = &self.real {
+            real.start_kubelet(running);
+        } else {
+            member.kubelet.start(&mut self.store);
+            self.report_addons();
+        }
         Ok(())
     }
 
@@ -129,7 +138,10 @@ impl State {
         if let Some((id, _)) = member.etcd() {
             self.etcd.set_running(*id, false);
         }
-        member.kubelet.fall_silent(&mut self.store);
-        self.report_addons();
+        // A real node controller notices by itself.
+        if self.real.is_none() {
+            member.kubelet.fall_silent(&mut self.store);
+            self.report_addons();
+        }
     }
 }

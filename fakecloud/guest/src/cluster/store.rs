@@ -105,6 +105,15 @@ impl Store {
             .map(|(_, text)| text)
     }
 
+    /// As [`Self::list`], parsed.
+    pub fn objects<'a>(
+        &'a self,
+        kind: &'a Kind,
+        namespace: &'a str,
+    ) -> impl Iterator<Item = Value> {
+        self.list(kind, namespace).map(|text| parse(text))
+    }
+
     /// Creates or replaces an object, and returns it as stored. Storing what is there already is no change.
     pub fn put(&mut self, kind: &Kind, mut object: Value) -> Value {
         let key = Key::of(kind, &object);

@@ -2,9 +2,30 @@
 
 mod grpc;
 
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use tokio::io::DuplexStream;
 use tonic::Status;
 
-pub use self::grpc::serve;
+use crate::cluster::{Cluster, Running};
+
+const PORT: u16 = 2379;
+
+/// Serves a connection to a port of the machine, if that is its etcd member's, until the machine stops.
+pub fn connect(
+    cluster: &Arc<Cluster>,
+    machine: Running,
+    port: u16,
+    pipe: DuplexStream,
+) -> Option<BoxFuture<'static, ()>> {
+    let is_there = |id| port == PORT && cluster.lock().etcd.contains(id);
+    let (id, tls) = machine.member.etcd().filter(|(id, _)| is_there(*id))?;
+    let server = grpc::serve(pipe, cluster.clone(), *id, tls.clone());
+    Some(Box::pin(async move {
+        machine.power.run_until_cancelled(server).await;
+    }))
+}
 
 pub struct Membership {
     cluster_id: u64,

@@ -9,12 +9,13 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-pub use self::progress::{Progress, Stage};
+pub use self::progress::{NODE_DELETED, Progress, Stage};
 use crate::Instance;
 use crate::balancer::Balancer;
 use crate::boot::{Command, Endpoint, Plan};
 use crate::cluster::{Cluster, Member, Running};
 use crate::console::Console;
+use crate::real::Place;
 
 const HELD: &str = "an operator holds its boot; `fakecloud instances release ID` lets it go on";
 
@@ -39,10 +40,12 @@ struct Machine {
 struct Guest {
     endpoint: Endpoint,
     phase: Phase,
+    /// What its kubelet last said of a real cluster.
+    reported: Stage,
 }
 
 enum Phase {
-    Waiting(Box<(Instance, Plan)>),
+    Waiting(Box<(Instance, Plan, Option<Place>)>),
     Joined(Arc<Cluster>, Arc<Member>),
 }
 
@@ -114,7 +117,13 @@ impl World {
         targets.filter_map(backend).collect()
     }
 
-    pub fn boot(&mut self, instance: Instance, plan: Result<Option<Plan>, String>) {
+    /// With a `place`, the cluster that it starts gets real programs.
+    pub fn boot(
+        &mut self,
+        instance: Instance,
+        plan: Result<Option<Plan>, String>,
+        place: Option<Place>,
+    ) {
         let id = instance.id.clone();
         if self.machines.contains_key(&id) {
             return;
@@ -139,10 +148,17 @@ impl World {
                     "cloud-init: running {} against {}",
                     plan.command, plan.endpoint
                 ));
+                if !plan.node.ignored.is_empty() {
+                    let names = plan.node.ignored.join(", ");
+                    machine.console.write(format!(
+                        "kubelet: these arguments are not simulated: {names}"
+                    ));
+                }
                 let endpoint = plan.endpoint.clone();
                 machine.guest = Some(Box::new(Guest {
                     endpoint,
-                    phase: Phase::Waiting(Box::new((instance, plan))),
+                    phase: Phase::Waiting(Box::new((instance, plan, place))),
+                    reported: Stage::Waiting,
                 }));
             }
         }
@@ -220,13 +236,20 @@ impl World {
                     .or_default()
                     .insert(id.to_owned());
             }
-            Phase::Joined(cluster, member) => match cluster.lock().power_on(member) {
-                Ok(()) => console.write(format!("kubelet: Node {} is ready", member.kubelet.name)),
-                Err(problem) => {
-                    console.write(format!("kubelet: {problem}"));
-                    *last_problem = Some(problem.into());
+            Phase::Joined(cluster, member) => {
+                let outcome = cluster.lock().power_on(member);
+                match outcome {
+                    Ok(()) => console.write(format!(
+                        "kubelet: Node {} {}",
+                        member.kubelet.name,
+                        readiness(cluster)
+                    )),
+                    Err(problem) => {
+                        console.write(format!("kubelet: {problem}"));
+                        *last_problem = Some(problem.into());
+                    }
                 }
-            },
+            }
         }
         self.retry(&endpoint);
     }
@@ -241,6 +264,7 @@ impl World {
             return;
         };
         *problem = Some("the instance is stopped".into());
+        guest.reported = Stage::NotReady;
         if let Phase::Joined(cluster, member) = &guest.phase {
             cluster.lock().power_off(member);
         }
@@ -287,7 +311,7 @@ impl World {
         let Some(Phase::Waiting(waiting)) = guest.map(|guest| &guest.phase) else {
             return true;
         };
-        let outcome = self.kubeadm(&waiting.0, &waiting.1);
+        let outcome = self.kubeadm(&waiting.0, &waiting.1, waiting.2.as_ref());
         let Some(Machine {
             console,
             guest: Some(guest),
@@ -304,8 +328,9 @@ impl World {
                     "worker"
                 };
                 console.write(format!(
-                    "kubeadm: done: {role} Node {} is ready",
-                    member.kubelet.name
+                    "kubeadm: done: {role} Node {} {}",
+                    member.kubelet.name,
+                    readiness(&cluster)
                 ));
                 guest.phase = Phase::Joined(cluster, member);
                 true
@@ -322,6 +347,7 @@ impl World {
         &self,
         instance: &Instance,
         plan: &Plan,
+        place: Option<&Place>,
     ) -> Result<(Arc<Cluster>, Arc<Member>), String> {
         if self.held.contains(&instance.id) {
             return Err(HELD.into());
@@ -339,7 +365,7 @@ impl World {
                 "this instance is not registered with load balancer {} at {endpoint}",
                 balancer.id
             )),
-            Command::Init(init) => Cluster::init(instance, plan, init),
+            Command::Init(init) => Cluster::init(instance, plan, init, place.cloned()),
             Command::Join(join) => {
                 let cluster = self
                     .backends(endpoint)
@@ -355,5 +381,13 @@ impl World {
                 Ok((cluster, member))
             }
         }
+    }
+}
+
+/// Of the Node of a machine that has just been powered on in the cluster.
+fn readiness(cluster: &Cluster) -> &'static str {
+    match cluster.lock().real {
+        Some(_) => "is on its way",
+        None => "is ready",
     }
 }

@@ -1,7 +1,10 @@
 //! How far an instance is on its way to a Node.
 
-use super::{HELD, Phase, World};
+use super::{HELD, Machine, Phase, World};
 use crate::console::printable;
+
+pub const NODE_DELETED: &str =
+    "its Node was deleted; it returns when the instance is stopped and started";
 
 #[derive(Debug, Default)]
 pub struct Progress {
@@ -30,6 +33,22 @@ pub enum Stage {
 }
 
 impl World {
+    /// Takes a kubelet's word on its Node in a real cluster.
+    pub fn report(&mut self, id: &str, stage: Stage, reason: Option<&str>) {
+        if let Some(Machine {
+            console,
+            guest: Some(guest),
+            problem,
+        }) = self.machines.get_mut(id)
+        {
+            console.write(format!(
+                "kubelet: {}",
+                reason.unwrap_or("the Node is ready")
+            ));
+            (guest.reported, *problem) = (stage, reason.map(Box::from));
+        }
+    }
+
     pub fn progress(&self, id: &str) -> Progress {
         let mut progress = Progress::default();
         let machine = self.machines.get(id);
@@ -46,10 +65,10 @@ impl World {
                 progress.node = Some(member.kubelet.name.clone());
                 progress.control_plane = member.control_plane.is_some();
                 let cluster = cluster.lock();
-                if !cluster.has_node(&member.kubelet.name) {
-                    let reason =
-                        "its Node was deleted; it returns when the instance is stopped and started";
-                    (Stage::Deleted, Some(reason))
+                if let Some(guest) = guest.filter(|_| cluster.real.is_some()) {
+                    (guest.reported, problem)
+                } else if !cluster.has_node(&member.kubelet.name) {
+                    (Stage::Deleted, Some(NODE_DELETED))
                 } else if cluster.running(member).is_some() {
                     (Stage::Ready, None)
                 } else {

@@ -32,7 +32,7 @@ pub struct Site {
 }
 
 pub fn guests() -> Guests {
-    Guests::new(Ipv4Addr::LOCALHOST.into(), "127.0.0.1")
+    Guests::new(Ipv4Addr::LOCALHOST.into(), "127.0.0.1", None)
 }
 
 pub fn instance(id: &str) -> Instance {

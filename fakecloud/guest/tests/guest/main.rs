@@ -10,5 +10,6 @@ mod kubectl;
 mod manifests;
 mod network;
 mod properties;
+mod refusals;
 mod tools;
 mod user_data;

@@ -84,18 +84,21 @@ async fn a_manifest_with_definitions_custom_resources_and_roles_applies_twice() 
 #[tokio::test]
 async fn a_bad_definition_is_refused_by_its_field_and_a_good_one_serves_its_own_cluster_alone() {
     let site = Site::with(1, 0);
-    let version = json!({"name": "v1", "served": true, "storage": true});
+    let schema =
+        json!({"openAPIV3Schema": {"type": "object", "properties": {"spec": {"type": "integer"}}}});
+    let version = json!({"name": "v1", "served": true, "storage": true, "schema": schema});
     let good = json!({
         "metadata": {"name": "pods.example.com"},
         "spec": {"group": "example.com", "scope": "Cluster", "names": {"kind": "Pod", "plural": "pods"}, "versions": [version]},
     });
     for (pointer, value, field) in [
-        ("/spec", Value::Null, "spec.group"),
+        ("/spec", Value::Null, "spec is required"),
         ("/spec/group", json!("storage.k8s.io"), "spec.group"),
         ("/metadata/name", json!("pods"), "metadata.name"),
-        ("/spec/names", json!(7), "spec.names.plural"),
+        ("/spec/names", json!(7), "spec.names"),
         ("/spec/names/kind", json!("a/b"), "spec.names.kind"),
         ("/spec/scope", json!("Global"), "spec.scope"),
+        ("/spec/versions/0/schema", Value::Null, "openAPIV3Schema"),
         ("/spec/versions", json!([]), "storage: true"),
         ("/spec/versions", json!(vec![&version; 33]), "at most 32"),
     ] {

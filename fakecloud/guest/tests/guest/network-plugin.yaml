@@ -17,8 +17,8 @@ spec:
   scope: Cluster
   names: {kind: Pool, plural: pools, shortNames: [pl]}
   versions:
-  - {name: v1alpha1, served: true, storage: false, schema: {openAPIV3Schema: {type: object}}}
-  - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}, subresources: {status: {}}}
+  - {name: v1alpha1, served: true, storage: false, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
+  - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}, subresources: {status: {}}}
 ---
 # It has the names of a built-in kind.
 apiVersion: apiextensions.k8s.io/v1
@@ -29,7 +29,7 @@ spec:
   scope: Namespaced
   names: {kind: NetworkPolicy, plural: networkpolicies}
   versions:
-  - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}
+  - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
 ---
 apiVersion: v1
 kind: List

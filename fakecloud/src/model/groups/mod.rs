@@ -28,21 +28,41 @@ const MEMBER_WEIGHT: usize = 16;
 /// One version of a group.
 #[derive(Clone)]
 pub struct Fleet {
-    pub name: Arc<str>,
+    name: Arc<str>,
     state: State,
     desired_size: u32,
     protect_members: bool,
     latest: Arc<TemplateVersion>,
+    /// How many versions of the template have been set, and not pruned.
+    kept_versions: usize,
     shortfall: Option<String>,
     region: &'static Region,
-    pub network: Option<Serial>,
+    network: Option<Arc<str>>,
     tags: Packed,
+}
+
+impl Fleet {
+    pub fn remains(request: &CreateGroup, region: &'static Region) -> Result<Self, Refusal> {
+        Ok(Self {
+            state: State::Terminated,
+            network: None,
+            ..check(request.clone(), region)?.0
+        })
+    }
 }
 
 impl Resource for Fleet {
     const PREFIX: &str = "grp";
     const NOUN: &str = "group";
     type Wire = Group;
+
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn network(&self) -> Option<&str> {
+        self.network.as_deref()
+    }
 
     fn tags(&self) -> &Packed {
         &self.tags
@@ -68,9 +88,12 @@ impl Resource for Fleet {
         wire.id = id;
         wire.name = self.name.to_string();
         wire.state = self.state.clone();
+        wire.region = self.region.name.into();
+        wire.network = self.network().map(Into::into);
         wire.desired_size = self.desired_size;
         wire.protect_members = self.protect_members;
         wire.versions = vec![TemplateVersion::clone(&self.latest)];
+        wire.kept_versions = self.kept_versions;
         wire.shortfall = self.shortfall.clone();
         wire.tags = self.tags.unpack();
         wire
@@ -122,9 +145,10 @@ pub fn check(request: CreateGroup, region: &'static Region) -> Result<(Fleet, Te
         desired_size: request.desired_size,
         protect_members: request.protect_members,
         latest: template.version.clone(),
+        kept_versions: 1,
         shortfall: None,
         region,
-        network: None,
+        network: request.network.map(Arc::from),
         tags: Packed::new(&request.tags),
     };
     Ok((fleet, template))
@@ -149,9 +173,9 @@ impl<G: Guests> Scope<'_, G> {
         if let Some(serial) = self.account.groups.replay(&claim)? {
             return self.group_reply(serial);
         }
-        let (mut fleet, template) = check(request, self.home_region())?;
-        if let Some(id) = &self.network {
-            fleet.network = Some(self.whole_network(id)?.0);
+        let (fleet, template) = check(request, self.home_region())?;
+        if let Some(id) = &fleet.network {
+            self.whole_network(id)?;
         }
         self.check_subnets(&fleet, &template)?;
         self.account.groups.check_quota(self.shared.config.quota)?;
@@ -186,12 +210,41 @@ impl<G: Guests> Scope<'_, G> {
         if let Some(roster) = self.account.rosters.get_mut(&serial)
             && roster.template.hash != template.hash
         {
+            if fleet.kept_versions >= limits::TEMPLATE_VERSIONS {
+                let most = limits::TEMPLATE_VERSIONS;
+                let message =
+                    format!("a group keeps at most {most} versions of its template; prune them");
+                return Err(Refusal::new(Code::QuotaExceeded, message));
+            }
+            let kept_versions = fleet.kept_versions + 1;
             let latest = template.version.clone();
             roster.template = template;
             // The new template may be the cure for failed boots.
             roster.backoff = Backoff::default();
-            self.put_fleet(serial, Fleet { latest, ..fleet });
+            self.put_fleet(
+                serial,
+                Fleet {
+                    latest,
+                    kept_versions,
+                    ..fleet
+                },
+            );
             self.tend(serial);
+        }
+        self.group_reply(serial)
+    }
+
+    pub(super) fn prune_group_versions(&mut self, id: &str) -> Answer {
+        let (serial, fleet) = self.running_group(id)?;
+        let kept_versions = self.group_reply(serial)?.versions.len();
+        if kept_versions != fleet.kept_versions {
+            self.put_fleet(
+                serial,
+                Fleet {
+                    kept_versions,
+                    ..fleet
+                },
+            );
         }
         self.group_reply(serial)
     }
@@ -237,20 +290,10 @@ impl<G: Guests> Scope<'_, G> {
         self.group_reply(serial)
     }
 
-    /// Whether a live group is in this network, and if a zone is given, may launch there.
-    pub(super) fn has_group_in(&self, network: &str, zone: Option<&str>) -> bool {
-        let network = self.account.networks.serial(network);
-        self.account.rosters.iter().any(|(serial, roster)| {
-            let fleet = self.account.groups.present(*serial);
-            fleet.is_some_and(|fleet| fleet.is_live() && fleet.network == network)
-                && zone.is_none_or(|zone| roster.template.zones.contains(&zone))
-        })
-    }
-
     fn check_subnets(&self, fleet: &Fleet, template: &Template) -> Result<(), Refusal> {
-        if let Some(network) = fleet.network {
+        if let Some(network) = &fleet.network {
             for zone in &template.zones {
-                self.subnet_in(&self.account.networks.id(network), zone)?;
+                self.subnet_in(network, zone)?;
             }
         }
         Ok(())

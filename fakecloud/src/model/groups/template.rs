@@ -41,6 +41,12 @@ impl Template {
                 "a template's instance has no zone; name it in the template's zones",
             ));
         }
+        if request.instance.network.is_some() {
+            return Err(Refusal::invalid(
+                "network",
+                "a template's instance has no network; name it when you create the group",
+            ));
+        }
         if request.description.chars().count() > limits::DESCRIPTION_CHARS {
             let message = format!(
                 "a description has at most {} characters",

@@ -8,6 +8,7 @@ use fakecloud_sdk::{Code, Operation, Outcome, State};
 use super::Fleet;
 use super::roster::Seniority;
 use crate::model::instances::Machine;
+use crate::model::journal::Note;
 use crate::model::networks::Seat;
 use crate::model::table::{Claim, Serial};
 use crate::model::{Guests, Refusal, Scope, Timer};
@@ -56,7 +57,7 @@ impl<G: Guests> Scope<'_, G> {
             let id = self.account.instances.id(member);
             let mut cloud = self.cloud_itself();
             cloud.begin_to_end(member);
-            cloud.record(Operation::TerminateInstance, Some(id), Outcome::Ok, None);
+            cloud.record(Note::about(Operation::TerminateInstance, id));
         }
     }
 
@@ -89,7 +90,16 @@ impl<G: Guests> Scope<'_, G> {
             }
         }
         match refusals.into_iter().next() {
-            Some(refusal) => Some(refusal.message),
+            Some(refusal) => {
+                // The group keeps trying, so only a new cause is worth an entry.
+                if fleet.shortfall.as_ref() != Some(&refusal.message) {
+                    let id = self.account.groups.id(group);
+                    let note = Note::about(Operation::CreateInstance, id);
+                    self.cloud_itself()
+                        .record(note.ended(Outcome::Error, Some(&refusal)));
+                }
+                Some(refusal.message)
+            }
             None => self
                 .roster(group)?
                 .backoff
@@ -101,7 +111,6 @@ impl<G: Guests> Scope<'_, G> {
     /// Each goes to the emptiest zone that takes it. If some are left over, gives every zone's refusal, in an order
     /// that is always the same.
     fn launch_members(&mut self, group: Serial, fleet: &Fleet, mut missing: usize) -> Vec<Refusal> {
-        let network = fleet.network.map(|serial| self.account.networks.id(serial));
         let mut refusals = BTreeMap::new();
         // Without these, each launch would search its subnet from the start.
         let mut last_seats: BTreeMap<&str, Seat> = BTreeMap::new();
@@ -116,16 +125,16 @@ impl<G: Guests> Scope<'_, G> {
             let Some(&zone) = open.min_by_key(|zone| roster.size_in(zone)) else {
                 return refusals.into_values().collect();
             };
-            let order = roster.template.order(group, zone);
+            let mut order = roster.template.order(group, zone);
+            order.shape.network = fleet.network.clone();
             let mut cloud = self.cloud_itself();
             cloud.region = Some(fleet.region);
-            cloud.network = network.clone();
             // The faults of a launch fire on a member's too, whoever has set the size.
             cloud.exposed = Some(Operation::CreateInstance);
             match cloud.launch(Claim::default(), order, last_seats.get(zone).copied()) {
                 Ok(member) => {
                     let id = cloud.account.instances.id(member);
-                    cloud.record(Operation::CreateInstance, Some(id), Outcome::Ok, None);
+                    cloud.record(Note::about(Operation::CreateInstance, id));
                     if let Some(seat) = self
                         .account
                         .instances

@@ -1,18 +1,22 @@
 //! Searching the journal.
 
-use fakecloud_sdk::{Actor, Counter, Entry, Operation, Outcome};
+use fakecloud_sdk::{Counter, Entry};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Words, page_size};
+use super::page_size;
+use super::words::{Text, Words};
+use crate::model::relations::Named;
 use crate::model::{Guests, Refusal, Scope};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct JournalSearch {
-    /// Words that the id or the name of an entry's resource must hold.
+    /// Words that the id or the name of an entry's resource, or of a related one, must hold.
     q: String,
-    /// Only calls that got an error or no reply, and instances that a fault ended.
+    /// Only what happened to the resource or operation with this id.
+    id: Option<String>,
+    /// Only calls that got an error or no reply, operations that failed, and instances that a fault ended.
     failed: bool,
     /// Only entries before this sequence number.
     before: Option<u64>,
@@ -21,6 +25,7 @@ pub struct JournalSearch {
 }
 
 #[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct FoundEntries {
     /// Newest first.
     items: Vec<FoundEntry>,
@@ -34,29 +39,42 @@ pub struct FoundEntries {
     newer: Option<u64>,
     /// Clients' calls of every operation, since the cloud started.
     totals: Counter,
+    /// When the cloud started, in milliseconds since the Unix epoch. If it changes, everything was lost.
+    started_ms: u64,
 }
 
 #[derive(Serialize, JsonSchema)]
 struct FoundEntry {
     entry: Entry,
-    /// The resource's name, while it is listed.
+    /// The same as the entry's.
     #[serde(skip_serializing_if = "Option::is_none")]
     name: Option<String>,
+    /// Those of the related resources that are still listed.
+    related: Vec<Named>,
 }
 
 impl<G: Guests> Scope<'_, G> {
     pub fn search_journal(&self, search: &JournalSearch) -> Result<FoundEntries, Refusal> {
         let words = Words::new(&search.q)?;
         let size = page_size(search.limit)?;
-        let text = |entry: &Entry| {
-            let id = entry.resource.as_deref().unwrap_or_default();
-            format!("{id} {}", self.name_in(entry).unwrap_or_default())
+        let has_words = |entry: &Entry| {
+            let fields = |text: &mut Text| {
+                text.add(entry.resource.as_deref().unwrap_or_default());
+                for id in &entry.related {
+                    let name = self.account.named(id).map(|it| it.name);
+                    text.add(id).add(&name.unwrap_or_default());
+                }
+            };
+            words
+                .rank(entry.name.as_deref().unwrap_or_default(), fields)
+                .is_some()
         };
-        let matches: Vec<_> = self
-            .account
-            .log
-            .entries()
-            .filter(|entry| (!search.failed || is_failure(entry)) && words.are_in(|| text(entry)))
+        let matches: Vec<_> = (self.account.log.entries())
+            .filter(|entry| {
+                (!search.failed || entry.is_failure())
+                    && search.id.as_ref().is_none_or(|id| entry.is_about(id))
+                    && has_words(entry)
+            })
             .collect();
         let before = search.before.unwrap_or(u64::MAX);
         let end = match matches.partition_point(|entry| entry.sequence < before) {
@@ -67,7 +85,8 @@ impl<G: Guests> Scope<'_, G> {
         let start = end.saturating_sub(size);
         let found = |entry: &&Entry| FoundEntry {
             entry: (*entry).clone(),
-            name: self.name_in(entry).map(str::to_owned),
+            name: entry.name.clone(),
+            related: self.account.all_named(&entry.related),
         };
         let mut totals = Counter::default();
         for counter in self.account.log.page(u64::MAX).counters.values() {
@@ -81,27 +100,7 @@ impl<G: Guests> Scope<'_, G> {
             older: (start > 0).then(|| matches[start].sequence),
             newer: matches.get(end + size).map(|entry| entry.sequence),
             totals,
+            started_ms: self.shared.config.epoch.as_millis() as u64,
         })
     }
-
-    fn name_in(&self, entry: &Entry) -> Option<&str> {
-        let id = entry.resource.as_deref()?;
-        if let Some(fleet) = self.account.groups.by_id(id) {
-            return Some(&fleet.name);
-        }
-        if let Some(net) = self.account.networks.by_id(id) {
-            return Some(&net.name);
-        }
-        match self.account.instances.by_id(id) {
-            Some(machine) => Some(&machine.shape.name),
-            None => Some(&self.account.balancers.by_id(id)?.name),
-        }
-    }
-}
-
-fn is_failure(entry: &Entry) -> bool {
-    entry.code.is_some()
-        || matches!(entry.outcome, Outcome::Hung | Outcome::Lost)
-        // A group that ends a member names no fault, and does as it was asked.
-|| (entry.actor == Actor::Cloud && entry.operation == Operation::TerminateInstance && !entry.faults.is_empty())
 }

@@ -1,98 +1,47 @@
-//! Searching instances, load balancers and networks.
+//! Searching groups, load balancers, networks and operations.
 
-use std::collections::{BTreeMap, HashMap};
-
-use fakecloud_sdk::{Instance, LoadBalancer, Network, NodeReport, NodeState, State};
+use fakecloud_sdk::{LoadBalancer, LongOperation, Network, NodeReport, State, Tags};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use super::{Words, page_size};
+use super::words::{Rank, Text, Words};
+use super::{Found, Search, cluster_in};
 use crate::model::balancers::Balancer;
-use crate::model::instances::Machine;
+use crate::model::groups::Fleet;
 use crate::model::networks::Net;
-use crate::model::table::{Resource, Table};
-use crate::model::tags::Packed;
+use crate::model::relations::{Inside, Named};
+use crate::model::table::{Resource, View};
 use crate::model::{Guests, Refusal, Scope};
 
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub struct Search {
-    /// Words that must all be in the name, the id or a tag, as `key=value`. An instance's zone and group's id
-    /// count too, a load balancer's endpoint and the ids of its targets, and a network's cidr.
-    q: String,
-    /// Only the resource with this id.
-    id: Option<String>,
-    /// Leaves out what is terminated.
-    live: bool,
-    /// Only instances that should have a ready Node, and do not. Other kinds ignore it.
-    lacking_node: bool,
-    /// Only the instances that the group with this id has launched. Other kinds ignore it.
-    group: Option<String>,
-    /// How many matches to skip. Past the end, the last page is returned.
-    offset: usize,
-    /// The most matches to return: 30 unless given.
-    limit: Option<usize>,
-}
-
+/// It counts its members and does not list them, since there may be thousands.
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct FoundInstances {
-    /// By cluster, and then oldest first. Instances of no cluster come last.
-    items: Vec<FoundInstance>,
-    /// How many matches come before these.
-    offset: usize,
-    matching: usize,
-    /// All that the account lists.
-    total: usize,
-    /// How many of all those should have a ready Node, and do not.
-    lacking_node: usize,
-    /// How many matches each cluster on this page has in all. The empty name stands for no cluster.
-    clusters: BTreeMap<String, usize>,
-}
-
-#[derive(Serialize, JsonSchema)]
-struct FoundInstance {
-    instance: Instance,
-    /// Empty for no cluster.
-    cluster: String,
-    node: NodeReport,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    group: Option<MemberOf>,
-}
-
-/// The group that launched an instance.
-#[derive(Serialize, JsonSchema)]
-struct MemberOf {
+pub struct FoundGroup {
     id: String,
     name: String,
-    /// Of the template that it was launched from.
-    version: u32,
-}
-
-// Clients that were generated from the OpenAPI document know it by this name.
-#[derive(Serialize, JsonSchema)]
-pub struct FoundBalancers(Found<FoundBalancer>);
-
-#[derive(Serialize, JsonSchema)]
-#[schemars(inline)]
-pub struct Found<T> {
-    /// Oldest first.
-    items: Vec<T>,
-    /// How many matches come before these.
-    offset: usize,
-    matching: usize,
-    /// All that the account lists.
-    total: usize,
+    state: State,
+    /// Empty for no cluster.
+    cluster: String,
+    desired_size: u32,
+    running_members: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    shortfall: Option<String>,
+    tags: Tags,
+    region: String,
+    /// What it is in.
+    within: Vec<Named>,
 }
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct FoundBalancer {
+pub struct FoundBalancer {
     load_balancer: LoadBalancer,
     /// `HOST:PORT`.
     endpoint: String,
     cluster: String,
     running_targets: usize,
+    /// What it is in.
+    within: Vec<Named>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -112,151 +61,104 @@ struct Target {
     node: Option<NodeReport>,
 }
 
-struct Match<'a> {
-    id: String,
-    machine: &'a Machine,
+#[derive(Serialize, JsonSchema)]
+pub struct FoundNetwork {
+    #[serde(flatten)]
+    network: Network,
+    /// Empty for no cluster.
     cluster: String,
-    node: NodeReport,
-}
-
-impl Search {
-    fn admits(&self, id: &str, resource: &impl Resource) -> bool {
-        self.id.as_ref().is_none_or(|wanted| wanted == id) && (!self.live || resource.is_live())
-    }
-
-    /// One page of a table's matches. Besides a row's id and tags, the words are looked for in its `text`.
-    pub(super) fn page<R: Resource, T>(
-        &self,
-        table: &Table<R>,
-        text: impl Fn(&R) -> String,
-        found: impl Fn(String, &R) -> T,
-    ) -> Result<Found<T>, Refusal> {
-        let words = Words::new(&self.q)?;
-        let size = page_size(self.limit)?;
-        let mut matches: Vec<_> = table.rows().collect();
-        let total = matches.len();
-        matches.retain(|(id, row)| {
-            self.admits(id, *row)
-                && words.are_in(|| with_tags(format!("{id} {}", text(row)), row.tags()))
-        });
-        let matching = matches.len();
-        let offset = self.offset(matching, size);
-        let page = matches.into_iter().skip(offset).take(size);
-        Ok(Found {
-            items: page.map(|(id, row)| found(id, row)).collect(),
-            offset,
-            matching,
-            total,
-        })
-    }
-
-    fn offset(&self, matching: usize, size: usize) -> usize {
-        if self.offset < matching {
-            self.offset
-        } else {
-            matching.saturating_sub(1) / size * size
-        }
-    }
+    /// How many live ones it has.
+    subnets: usize,
+    /// What it is in.
+    within: Vec<Named>,
 }
 
 impl<G: Guests> Scope<'_, G> {
-    pub fn search_instances(&self, search: &Search) -> Result<FoundInstances, Refusal> {
-        let words = Words::new(&search.q)?;
-        let size = page_size(search.limit)?;
-        let balancers = self.balancers_by_endpoint_and_target();
-        let mut total = 0;
-        let mut lacking_node = 0;
-        let mut matches = Vec::new();
-        for (id, machine) in self.account.instances.rows() {
-            let node = self.node_of(&id, machine);
-            total += 1;
-            lacking_node += usize::from(is_lacking(&node));
-            let shape = &machine.shape;
-            let group = machine.group().map(|it| self.account.groups.id(it));
-            if search.admits(&id, machine)
-                && (search.group.is_none() || search.group == group)
-                && (!search.lacking_node || is_lacking(&node))
-                && words.are_in(|| {
-                    let group = group.unwrap_or_default();
-                    with_tags(
-                        format!("{id} {group} {} {}", shape.name, shape.zone),
-                        machine.tags(),
-                    )
-                })
-            {
-                let by_balancer = || {
-                    let tried = node
-                        .endpoint
-                        .as_ref()
-                        .and_then(|endpoint| balancers.get(endpoint));
-                    tried.or(balancers.get(&id)).copied().map(cluster_of)
-                };
-                let cluster = cluster_in(machine.tags())
-                    .or_else(by_balancer)
-                    .unwrap_or_default();
-                matches.push(Match {
-                    id,
-                    machine,
-                    cluster,
-                    node,
-                });
-            }
-        }
-        // The sort is stable, so each cluster stays oldest first.
-        matches.sort_by(|a, b| {
-            (a.cluster.is_empty(), &a.cluster).cmp(&(b.cluster.is_empty(), &b.cluster))
-        });
-
-        let offset = search.offset(matches.len(), size);
-        let found = |found: &Match| FoundInstance {
-            instance: found.machine.to_wire(found.id.clone()),
-            cluster: found.cluster.clone(),
-            node: found.node.clone(),
-            group: self.member_of(found.machine),
+    pub fn search_groups(&self, search: &Search) -> Result<Found<FoundGroup>, Refusal> {
+        let groups = &self.account.groups;
+        let is_inside = |inside: Inside<'_>, id: &str, fleet: &Fleet| {
+            groups
+                .serial(id)
+                .is_some_and(|serial| inside.has_group(serial, fleet))
         };
-        let items: Vec<_> = matches.iter().skip(offset).take(size).map(found).collect();
-        let mut clusters: BTreeMap<_, _> =
-            items.iter().map(|item| (item.cluster.clone(), 0)).collect();
-        for found in &matches {
-            if let Some(count) = clusters.get_mut(&found.cluster) {
-                *count += 1;
+        let (matches, total) = self.matches(search, groups.rows(), is_inside, |_, _| {})?;
+        search.page(matches, total, |(id, fleet)| {
+            let group = self.account.add_members(fleet.to_wire(id), View::TRUTH);
+            let running = group.members.iter().filter(|it| it.state == State::Running);
+            FoundGroup {
+                running_members: running.count(),
+                within: self.within(&group.id),
+                id: group.id,
+                name: group.name,
+                state: group.state,
+                cluster: cluster_in(fleet.tags()).unwrap_or_default(),
+                desired_size: group.desired_size,
+                shortfall: group.shortfall,
+                tags: group.tags,
+                region: group.region,
             }
-        }
-        Ok(FoundInstances {
-            items,
-            offset,
-            matching: matches.len(),
-            total,
-            lacking_node,
-            clusters,
         })
     }
 
-    pub fn search_balancers(&self, search: &Search) -> Result<FoundBalancers, Refusal> {
-        let text = |balancer: &Balancer| {
-            let targets = balancer.targets.join(" ");
-            format!("{} {} {targets}", balancer.name, balancer.endpoint())
+    pub fn search_balancers(&self, search: &Search) -> Result<Found<FoundBalancer>, Refusal> {
+        let fields = |balancer: &Balancer, text: &mut Text| {
+            text.add(&balancer.endpoint())
+                .add(&balancer.targets.join("\n"));
         };
+        let rows = self.account.balancers.rows();
+        let (matches, total) =
+            self.matches(search, rows, |inside, _, it| inside.has(it), fields)?;
         let is_running = |id: &&String| {
             self.account
                 .instances
                 .by_id(id)
                 .is_some_and(|machine| machine.state == State::Running)
         };
-        let found = |id, balancer: &Balancer| FoundBalancer {
+        search.page(matches, total, |(id, balancer)| FoundBalancer {
+            within: self.within(&id),
             load_balancer: balancer.to_wire(id),
             endpoint: balancer.endpoint(),
             cluster: cluster_of(balancer),
             running_targets: balancer.targets.iter().filter(is_running).count(),
-        };
-        search
-            .page(&self.account.balancers, text, found)
-            .map(FoundBalancers)
+        })
     }
 
-    pub fn search_networks(&self, search: &Search) -> Result<Found<Network>, Refusal> {
-        let text = |net: &Net| format!("{} {}", net.name, net.cidr);
-        search.page(&self.account.networks, text, |id, net| net.to_wire(id))
+    pub fn search_networks(&self, search: &Search) -> Result<Found<FoundNetwork>, Refusal> {
+        let fields = |net: &Net, text: &mut Text| {
+            text.add_shown(net.cidr)
+                .add(net.subnet.as_ref().map_or("", |it| &it.zone));
+        };
+        let is_wanted = |net: &Net| search.subnets.is_none_or(|it| it == net.subnet.is_some());
+        let rows = self
+            .account
+            .networks
+            .rows()
+            .filter(|(_, net)| is_wanted(net));
+        let (matches, total) =
+            self.matches(search, rows, |inside, _, it| inside.has(it), fields)?;
+        search.page(matches, total, |(id, net)| FoundNetwork {
+            cluster: cluster_in(net.tags()).unwrap_or_default(),
+            subnets: self.subnets(&id).count(),
+            within: self.within(&id),
+            network: net.to_wire(id),
+        })
+    }
+
+    /// Newest first.
+    pub fn search_operations(&self, search: &Search) -> Result<Found<LongOperation>, Refusal> {
+        let words = Words::new(&search.q)?;
+        let all = self.account.operations.by_id.values().rev();
+        let total = all.len();
+        let ranked = |it: &LongOperation| {
+            words.rank(&it.name, |text| {
+                text.add(&it.id).add(&it.region);
+                text.add(it.resource.as_deref().unwrap_or_default());
+            })
+        };
+        let matches = all
+            .filter(|it| search.id.as_ref().is_none_or(|id| *id == it.id))
+            .filter_map(|it| Some((ranked(it)?, it)));
+        search.page(matches.collect(), total, LongOperation::clone)
     }
 
     pub fn targets(&self, balancer: &str) -> Result<Targets, Refusal> {
@@ -275,69 +177,40 @@ impl<G: Guests> Scope<'_, G> {
         })
     }
 
-    fn member_of(&self, machine: &Machine) -> Option<MemberOf> {
-        let membership = machine.shape.membership.as_ref()?;
-        let groups = &self.account.groups;
-        Some(MemberOf {
-            id: groups.id(membership.group),
-            name: groups.present(membership.group)?.name.to_string(),
-            version: membership.version.version,
-        })
+    pub(super) fn within(&self, id: &str) -> Vec<Named> {
+        self.account.all_named(&self.account.holders(id))
     }
 
-    /// One map serves for both, since no id looks like an endpoint.
-    fn balancers_by_endpoint_and_target(&self) -> HashMap<String, &Balancer> {
-        let mut balancers = HashMap::new();
-        for (_, balancer) in self
-            .account
-            .balancers
-            .rows()
-            .filter(|(_, balancer)| balancer.is_live())
-        {
-            balancers.insert(balancer.endpoint(), balancer);
-            balancers.extend(balancer.targets.iter().map(|id| (id.clone(), balancer)));
+    /// The rows that match, and how many there are in all. `fields` adds those that only this kind has.
+    fn matches<'a, R: Resource>(
+        &self,
+        search: &Search,
+        rows: impl Iterator<Item = (String, &'a R)>,
+        is_inside: impl Fn(Inside<'_>, &str, &R) -> bool,
+        fields: impl Fn(&R, &mut Text),
+    ) -> Result<(Matches<'a, R>, usize), Refusal> {
+        let words = Words::new(&search.q)?;
+        let mut total = 0;
+        let mut matches = Vec::new();
+        for (id, row) in rows {
+            total += 1;
+            let describe = |text: &mut Text| {
+                let cluster = cluster_in(row.tags()).unwrap_or_default();
+                text.add(&id).add(&cluster).add(row.region().name);
+                fields(row, text.add_tags(row.tags()));
+            };
+            if search.admits(self.account, &id, row, |inside| is_inside(inside, &id, row))
+                && let Some(rank) = words.rank(row.name(), describe)
+            {
+                matches.push((rank, (id, row)));
+            }
         }
-        balancers
+        Ok((matches, total))
     }
 }
 
-fn is_lacking(node: &NodeReport) -> bool {
-    !matches!(
-        node.state,
-        NodeState::Ready | NodeState::Booting | NodeState::Plain | NodeState::Ended
-    )
-}
+type Matches<'a, R> = Vec<(Rank, (String, &'a R))>;
 
-fn with_tags(mut text: String, tags: &Packed) -> String {
-    for (key, value) in tags.iter() {
-        text.extend([" ", key, "=", value]);
-    }
-    text
-}
-
-/// The cloud knows no Cluster API, and each provider has its own prefix. So only the end of a tag's key counts.
-pub(super) fn cluster_in(tags: &Packed) -> Option<String> {
-    let mut namespace = None;
-    let mut cluster = None;
-    for (key, value) in tags.iter().filter(|(_, value)| !value.is_empty()) {
-        // Keys are sorted, so a user's bare `cluster` could otherwise override the provider's.
-        let (prefix, last) = key.rsplit_once('/').unwrap_or(("", key));
-        let slot = match last {
-            "namespace" => &mut namespace,
-            "cluster" | "cluster-name" => &mut cluster,
-            _ => continue,
-        };
-        if slot.is_none() || !prefix.is_empty() {
-            *slot = Some(value);
-        }
-    }
-    let cluster = cluster?;
-    Some(namespace.map_or_else(
-        || cluster.to_owned(),
-        |namespace| format!("{namespace}/{cluster}"),
-    ))
-}
-
-fn cluster_of(balancer: &Balancer) -> String {
-    cluster_in(balancer.tags()).unwrap_or_else(|| balancer.name.clone())
+pub fn cluster_of(balancer: &Balancer) -> String {
+    cluster_in(balancer.tags()).unwrap_or_else(|| balancer.name().into())
 }

@@ -6,12 +6,10 @@ use rand::RngExt;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::super::api_server::Kind;
-use super::super::objects::{self, CLUSTER, instance_id, is_deleting};
+use super::super::ledger::POOL_LIFE;
+use super::super::objects::{self, CLUSTER, CORE_FINALIZER, POOL, instance_id, is_deleting};
+use super::super::store::Kind;
 use super::super::world::{Shared, World, ms};
-use super::POOL;
-
-pub const FINALIZER: &str = "core";
 
 /// It goes on after the pool is gone, since a manager that has lost its lease may yet create a member.
 pub async fn play_core(world: Shared) {
@@ -53,6 +51,9 @@ impl World {
         let store = self.current();
         let before = self.stores[store].version;
         let pool = self.get(Kind::MachinePool, POOL);
+        if self.ledger.pool.is_deleted_in_foreground {
+            self.collect_in_foreground();
+        }
         for machine in self.members(Kind::Machine) {
             if is_deleting(&machine) {
                 self.end_machine(objects::name(&machine));
@@ -65,6 +66,7 @@ impl World {
         }
         match pool {
             Some(pool) if !is_deleting(&pool) => self.make_machines(),
+            Some(_) if self.dice.random_bool(0.5) => {}
             _ if self.get(Kind::AcmeMachinePool, POOL).is_some() => {
                 self.delete(store, Kind::AcmeMachinePool, POOL);
             }
@@ -73,6 +75,23 @@ impl World {
         }
         if self.stores[store].version != before {
             self.ledger.last_activity = self.now();
+        }
+    }
+
+    /// An AcmeMachine has two owners. If the garbage collector finds only one of them deleted, it
+    /// takes that one's reference away, and otherwise it deletes the object.
+    fn collect_in_foreground(&mut self) {
+        let store = self.current();
+        for machine in self.members(Kind::Machine) {
+            let name = objects::name(&machine);
+            let only =
+                |kind| json!({"metadata": {"ownerReferences": [objects::owner(kind, name)]}});
+            match self.dice.random_range(0..4) {
+                0 => self.edit(store, Kind::AcmeMachine, name, &only("Machine")),
+                1 => self.delete(store, Kind::Machine, name),
+                2 => self.delete(store, Kind::AcmeMachine, name),
+                _ => {}
+            }
         }
     }
 
@@ -98,7 +117,7 @@ impl World {
             let mut machine = objects::machine(name, false, false);
             let metadata = &mut machine["metadata"];
             metadata["labels"] = json!({POOL_NAME_LABEL: POOL});
-            metadata["finalizers"] = json!([FINALIZER]);
+            metadata["finalizers"] = json!([CORE_FINALIZER]);
             metadata["ownerReferences"] = json!([objects::owner("MachinePool", POOL)]);
             self.create(Kind::Machine, machine);
 
@@ -113,9 +132,9 @@ impl World {
     fn follow_node(&mut self, machine: &Value) {
         let name = objects::name(machine);
         let id = self.instance_of(name);
-        let runs = id
-            .as_ref()
-            .is_some_and(|id| self.state(id) == State::Running);
+        let runs = id.as_ref().is_some_and(|id| {
+            self.ledger.owners.get(id) == Some(&POOL_LIFE) && self.state(id) == State::Running
+        });
         // One Node joins later than another.
         if runs == is_available(machine) || (runs && self.dice.random_bool(0.5)) {
             return;
@@ -142,12 +161,13 @@ impl World {
                     self.count("members drained");
                 }
                 self.delete(store, Kind::AcmeMachine, name);
+                self.edit(store, Kind::Machine, name, &objects::drained());
             }
         }
     }
 
     pub(super) fn condemn(&mut self, name: &str) {
-        if let Some(machine) = self.get(Kind::Machine, name) {
+        if let Some(machine) = self.get(Kind::Machine, name).filter(|it| !is_deleting(it)) {
             let status = status(is_available(&machine), true);
             self.edit(self.current(), Kind::Machine, name, &status);
         }

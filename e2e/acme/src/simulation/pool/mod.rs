@@ -3,81 +3,19 @@
 mod core;
 mod rules;
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use capi_provider_runtime::capi::{
-    DELETE_MACHINE_ANNOTATION, POOL_NAME_LABEL, REPLICAS_MANAGED_BY_ANNOTATION,
-};
-use fakecloud::model::{Call, Time};
+use capi_provider_runtime::capi::{DELETE_MACHINE_ANNOTATION, REPLICAS_MANAGED_BY_ANNOTATION};
+use fakecloud::model::Call;
 use fakecloud_sdk::{Group, State};
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub use self::core::play_core;
-use super::api_server::Kind;
-use super::cloud::ACCOUNT;
 use super::ledger::POOL_LIFE;
-use super::objects::{self, BOOTSTRAP, CLUSTER};
-use super::world::World;
+use super::objects::{self, BOOTSTRAP, CLUSTER, POOL, is_member};
+use super::schedule::{LARGE_POOL, PoolEvent, PoolSetup};
+use super::store::Kind;
+use super::world::{ACCOUNT, World};
 
-/// The name of the MachinePool, and of its AcmeMachinePool.
-pub const POOL: &str = "p";
 const FIRST_DISK_GIB: u64 = 20;
-
-/// What the pool is at the start.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct PoolSetup {
-    pub replicas: u32,
-    pub surge: u32,
-    pub unavailable: u32,
-}
-
-/// A number picks one of the members, whichever there are at the time.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum PoolEvent {
-    // Users, and Cluster API's other controllers.
-    Scale(u32),
-    /// Hands the size to an autoscaler at the cloud, which sets this one.
-    Autoscale(u32),
-    NewTemplate,
-    /// Names an image that does not exist, or takes that back.
-    BadTemplate(bool),
-    RotateBootstrapToken,
-    DeleteMachine(usize),
-    MarkToGoFirst(usize),
-    /// A MachineHealthCheck asks that it be replaced.
-    Condemn(usize),
-    Delete,
-
-    // The cloud's operator.
-    TerminateMember(usize),
-    DeleteGroup,
-}
-
-/// What the rules need to remember.
-#[derive(Default)]
-pub struct PoolLedger {
-    /// The instances whose Nodes have joined, and have not been drained.
-    working: BTreeSet<String>,
-    /// When each instance's Node last joined.
-    joined_at: BTreeMap<String, Time>,
-    /// The last time that anyone but a manager changed the pool's wishes, or took a member's work away.
-    /// A reconcile that began before it may rightly have counted otherwise.
-    disturbed_at: Time,
-    /// It has been rolled or scaled, so members that are well may have to go.
-    may_shrink: bool,
-    /// It has been scaled, so there may be a surplus.
-    was_scaled: bool,
-    /// The cloud never gives user data back, so it is kept here by the stamp that it was sent with.
-    user_data: BTreeMap<String, Vec<u8>>,
-    /// What the bootstrap Secret holds, once it has been changed.
-    rotated_data: Option<String>,
-}
-
-/// True for a member's AcmeMachine, and for its Machine.
-pub fn is_member(object: &Value) -> bool {
-    object["metadata"]["labels"][POOL_NAME_LABEL].is_string()
-}
 
 impl World {
     pub fn add_pool(&mut self, setup: PoolSetup) {
@@ -101,7 +39,7 @@ impl World {
             "metadata": objects::metadata(POOL, None),
             "spec": {"clusterName": CLUSTER, "replicas": setup.replicas, "template": {"spec": machine}},
         });
-        pool["metadata"]["finalizers"] = json!([core::FINALIZER]);
+        pool["metadata"]["finalizers"] = json!(["core"]);
         self.create(Kind::MachinePool, pool);
     }
 
@@ -115,13 +53,12 @@ impl World {
             PoolEvent::Scale(replicas) => {
                 self.count("pools scaled");
                 self.ledger.pool.may_shrink = true;
-                self.ledger.pool.was_scaled = true;
+                self.ledger.pool.was_large |= replicas >= LARGE_POOL;
                 let patch = json!({"spec": {"replicas": replicas}});
                 self.edit(store, Kind::MachinePool, POOL, &patch);
             }
             PoolEvent::Autoscale(size) => {
                 self.ledger.pool.may_shrink = true;
-                self.ledger.pool.was_scaled = true;
                 let patch =
                     json!({"metadata": {"annotations": {REPLICAS_MANAGED_BY_ANNOTATION: "cloud"}}});
                 self.edit(store, Kind::MachinePool, POOL, &patch);
@@ -166,6 +103,22 @@ impl World {
                 self.count("pools deleted");
                 self.delete(store, Kind::MachinePool, POOL);
             }
+            PoolEvent::DeleteInForeground => {
+                self.count("pools deleted in the foreground");
+                self.ledger.pool.is_deleted_in_foreground = true;
+                self.delete(store, Kind::MachinePool, POOL);
+            }
+            PoolEvent::DeleteAcmeMachine(number) => {
+                if let Some(name) = self.pick_member(number) {
+                    self.delete(store, Kind::AcmeMachine, &name);
+                }
+            }
+            PoolEvent::Retag => {
+                let tags = json!({"a": self.now().as_millis().to_string()});
+                let patch = json!({"spec": {"template": {"tags": tags, "spot": false}}});
+                self.edit(store, Kind::AcmeMachinePool, POOL, &patch);
+            }
+            PoolEvent::Quota(quota) => self.quota = quota,
             PoolEvent::TerminateMember(number) => {
                 let members = self.group().map(|group| group.members).unwrap_or_default();
                 if let Some(index) = number.checked_rem(members.len()) {
@@ -192,13 +145,14 @@ impl World {
 
     /// The truth about the pool's group, while that runs.
     fn group(&mut self) -> Option<Group> {
+        self.setup.pool?;
         self.catch_up();
         let id = self.ledger.lives[POOL_LIFE].made.as_ref()?;
         let mut groups = self.cloud.groups(ACCOUNT);
         groups.find(|group| group.id == *id && group.state == State::Running)
     }
 
-    fn members(&self, kind: Kind) -> Vec<std::sync::Arc<Value>> {
+    pub fn members(&self, kind: Kind) -> Vec<std::sync::Arc<Value>> {
         let mut all = self.stores[self.current()].all(kind);
         all.retain(|object| is_member(object));
         all

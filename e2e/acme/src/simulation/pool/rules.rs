@@ -1,21 +1,22 @@
 //! What must hold for a pool, beyond what `ledger` asks of everything that makes something at the cloud.
 
 use fakecloud::model::{Call, Time};
-use fakecloud_sdk::{Group, State};
+use fakecloud_sdk::{Group, Instance, State};
 use serde_json::{Value, json};
 
 use capi_provider_runtime::capi::{DELETE_MACHINE_ANNOTATION, REPLICAS_MANAGED_BY_ANNOTATION};
 
-use super::super::api_server::Kind;
-use super::super::cloud::ACCOUNT;
-use super::super::ledger::{Acting, POOL_LIFE, UNASKED};
-use super::super::objects::{self, Summary, instance_id, is_deleting, reason};
+use super::super::ledger::{Acting, POOL_LIFE};
+use super::super::objects::{self, POOL, Summary, instance_id, is_deleting, is_member, reason};
+use super::super::rules::{DRAINED, UNASKED};
+use super::super::schedule::{LARGE_POOL, STALEST_MS};
 use super::super::settle::TRUE;
-use super::super::world::World;
-use super::POOL;
+use super::super::store::Kind;
+use super::super::world::{ACCOUNT, World, ms};
 use super::core::{is_available, is_condemned};
 
-const DRAINED: &str = "a member is drained before it goes";
+const ENDED: &str = "no object is made for a member that has ended";
+const BOUNDED: &str = "what a pool reads and does at once is bounded";
 const LIMITS: &str = "a roll keeps to its limits";
 const LISTED: &str = "the list is sorted, and holds every member that works";
 
@@ -24,6 +25,7 @@ struct Wishes {
     replicas: u64,
     surge: u64,
     unavailable: u64,
+    is_autoscaled: bool,
 }
 
 fn listed_ids(pool: &Value) -> Vec<&str> {
@@ -46,6 +48,13 @@ impl World {
             }
             Call::RemoveMember { instance, .. } | Call::TerminateInstance(instance) => {
                 self.require_idle(instance, DRAINED);
+                if !self
+                    .members(Kind::AcmeMachine)
+                    .iter()
+                    .any(|it| instance_id(it) == Some(instance))
+                {
+                    self.count("members ended that got no object");
+                }
             }
             Call::DeleteGroup(_) => {
                 for id in self.ledger.pool.working.clone() {
@@ -71,11 +80,61 @@ impl World {
         );
     }
 
+    pub fn note_departure(&mut self, member: &Value) {
+        if let Some(id) = instance_id(member).filter(|id| !self.is_reused(id)) {
+            self.ledger.pool.ended.insert(id.into());
+        }
+    }
+
+    /// A manager is about to create a member's AcmeMachine. With two at once, one's create may
+    /// land after the other has seen the member come and go.
+    pub fn judge_new_member(&mut self, member: &Value) {
+        self.catch_up();
+        let id = instance_id(member).unwrap_or_default();
+        let is_late = self.ledger.pool.ended.contains(id) && !self.ledger.overlapped;
+        self.require(!is_late, ENDED, format_args!("{id} gets another"));
+    }
+
+    /// A manager is about to create or delete one of the members' objects. It may have begun a batch before the pause.
+    pub fn judge_batch(&mut self, manager: &str) {
+        if self.ledger.paused_since.is_some() {
+            let writes = self
+                .ledger
+                .pool
+                .writes_in_pause
+                .entry(manager.into())
+                .or_default();
+            *writes += 1;
+            let is_one_batch = *writes < LARGE_POOL;
+            self.require(is_one_batch, BOUNDED, format_args!("it goes on in a pause"));
+        }
+    }
+
+    /// The pool is about to list objects of its namespace.
+    pub fn judge_pool_list(&mut self, is_selected: bool) {
+        self.require(
+            is_selected,
+            BOUNDED,
+            format_args!("it lists other objects too"),
+        );
+    }
+
+    /// A quota that leaves room for all that the pool now asks for must not keep it from getting there.
+    pub fn lift_quota_unless_it_suffices(&mut self) {
+        // A group that is still being made may have any size.
+        let size = self.group().map_or(u64::MAX, |it| it.desired_size.into());
+        let needed = self.wishes().map_or(0, |it| match it.is_autoscaled {
+            true => size.max(it.replicas),
+            false => it.replicas + it.surge,
+        });
+        self.quota = self.quota.filter(|quota| *quota as u64 >= needed);
+    }
+
     /// A manager is about to delete a member's Machine, or its AcmeMachine.
     pub fn judge_retirement(&mut self, acting: Acting, kind: Kind, object: &Value) {
         let name = objects::name(object);
         self.require(
-            super::is_member(object),
+            is_member(object),
             UNASKED,
             format_args!("{kind:?} {name} is deleted, and is no member"),
         );
@@ -84,8 +143,13 @@ impl World {
         let Some(id) = self.instance_of(name) else {
             return;
         };
-        let is_finished = self.state(&id) != State::Running && self.state(&id) != State::Pending;
-        if is_finished || is_deleting(object) || is_condemned(object) {
+        let is_finished = self.ledger.owners.get(&id) != Some(&POOL_LIFE)
+            || !matches!(self.state(&id), State::Running | State::Pending);
+        let is_asked_for = object["metadata"]["annotations"][DELETE_MACHINE_ANNOTATION].is_string()
+            || self
+                .get(Kind::AcmeMachine, name)
+                .is_some_and(|it| is_deleting(&it));
+        if is_finished || is_asked_for || is_deleting(object) || is_condemned(object) {
             return;
         }
         if pool.is_none_or(|pool| is_deleting(&pool)) {
@@ -101,12 +165,9 @@ impl World {
         // A Node may join between the reconcile's read and its delete, and no manager can prevent that.
         let joined_at = self.ledger.pool.joined_at.get(&id);
         let had_joined = joined_at.is_some_and(|at| *at < acting.since);
-        // In a scale-down the user's mark decides who goes, even if others have yet to join.
-        let is_marked = object["metadata"]["annotations"][DELETE_MACHINE_ANNOTATION].is_string();
         if let Some(wishes) = self.wishes_unchanged_since(acting.since)
             && is_available(object)
             && had_joined
-            && !(is_marked && self.ledger.pool.was_scaled)
         {
             self.count("available members retired");
             let machines = self.members(Kind::Machine);
@@ -199,12 +260,15 @@ impl World {
 
     /// Every member is of the present template, and the next would get the present bootstrap data.
     fn judge_template(&mut self, group: &Group, pool: &Value) {
-        let wanted = &pool["spec"]["template"]["diskGiB"];
+        let wanted = &pool["spec"]["template"];
         let is_member = |id: &str| group.members.iter().any(|member| member.id == id);
+        let is_as_wanted = |it: &Instance| {
+            wanted["diskGiB"] == it.disk_gib && wanted["tags"]["a"] == json!(it.tags.get("a"))
+        };
         let outdated = self
             .cloud
             .instances(ACCOUNT)
-            .find(|it| is_member(&it.id) && *wanted != it.disk_gib);
+            .find(|it| is_member(&it.id) && !is_as_wanted(it));
         let detail = format_args!("{:?} is outdated", outdated.as_ref().map(|it| &it.id));
         self.require(outdated.is_none(), TRUE, detail);
 
@@ -244,6 +308,7 @@ impl World {
         Some(Wishes {
             replicas: number(&owner["spec"]["replicas"]),
             surge,
+            is_autoscaled,
             unavailable: number(&rollout["maxUnavailable"]).max((surge == 0).into()),
         })
     }
@@ -251,7 +316,9 @@ impl World {
     /// `None` unless a reconcile that began then has had the pool to itself. Two managers at once
     /// each keep to the limits, but not together.
     fn wishes_unchanged_since(&self, since: Time) -> Option<Wishes> {
-        let is_alone = since > self.ledger.pool.disturbed_at && !self.ledger.overlapped;
+        let pool = &self.ledger.pool;
+        let lag = ms(if pool.was_large { STALEST_MS + 100 } else { 0 });
+        let is_alone = since > pool.disturbed_at + lag && !self.ledger.overlapped;
         self.wishes().filter(|_| is_alone)
     }
 

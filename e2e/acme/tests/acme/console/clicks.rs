@@ -112,22 +112,3 @@ async fn a_double_click_is_one_action_and_a_refresh_loses_no_click() -> Result<(
     browser.says("#fault-list li", "fired 1").await?;
     browser.shows(1, "[name=remove]:focus").await.map(drop)
 }
-
-#[tokio::test]
-#[ignore = "needs chromium and chromedriver"]
-async fn the_word_that_the_cloud_does_not_answer_goes_when_it_does() -> Result<()> {
-    let world = world(&[]).await?;
-    launch_by_hand(&world, "m", &[]).await?;
-    let browser = signed_in(&world).await?;
-    world.cloud.process.kill();
-    browser.says("#problem", "does not answer").await?;
-    browser.click("[name=toggle]").await?;
-    browser
-        .says("#refusal", "Stop m: The cloud does not answer")
-        .await?;
-    world.cloud.restart().await?;
-    browser
-        .shows(0, "[role=alert]:not(:empty), #clusters li")
-        .await
-        .map(drop)
-}

@@ -10,7 +10,8 @@ use crate::scene::*;
 async fn a_search_finds_one_among_hundreds_and_survives_a_reload() -> Result<()> {
     let scene = Scene::new().await?;
     let machine = scene.worker("m").await?;
-    for number in 0..299 {
+    // The newest come first, so that only its rank can put a short name first.
+    for number in (0..299).rev() {
         launch_by_hand(
             &scene,
             &format!("node-{number}"),
@@ -45,12 +46,22 @@ async fn a_search_finds_one_among_hundreds_and_survives_a_reload() -> Result<()>
         "Node-217"
     );
 
+    browser.click("#filter").await?;
     for (search, count, first) in [
-        ("tens=3.", 10, "node-30"),
+        ("tens=3.", 10, "node-39"),
+        (&format!("{}/c", scene.ns), 1, "m"),
+        ("node-29", 10, "node-29"),
+        (
+            machine.infra["spec"]["providerID"].as_str().unwrap(),
+            1,
+            "m",
+        ),
+        ("10.0.0.25", 7, "node-275"),
         (instance_id(&machine.infra), 1, "m"),
     ] {
-        browser.click("#filter").await?;
-        browser.evaluate("document.activeElement.select()").await?;
+        browser
+            .evaluate("document.querySelector('#filter').select()")
+            .await?;
         browser.press(search).await?;
         browser
             .says("#instance-totals", &format!("{count} of 300"))
@@ -110,16 +121,16 @@ async fn an_instance_says_why_it_has_no_node_and_its_balancer_names_every_target
     );
 
     browser.click("#details [data-key=balancers] a").await?;
-    browser.shows(11, "#details .rows .badge.running").await?;
+    browser.shows(11, "#details .cards .badge.running").await?;
     let target = scene.cloud.balancers().await?.remove(0).targets.remove(10);
     let stopped = scene.cloud.api.stop_instance(&target).await?;
     browser.post("/refresh", json!({})).await?;
-    let row = format!("#details .rows [data-key={target}]");
+    let row = format!("#details .cards [data-key={target}]");
     browser.says(&format!("{row} .badge"), "stopped").await?;
     assert_eq!(browser.shows(1, &format!("{row} a")).await?, [stopped.name]);
     browser.click(&format!("{row} a")).await?;
     browser
-        .says("#details [data-key=balancers]", "this instance is a target")
+        .says("#details [data-key=balancers]", "It is a target")
         .await?;
 
     for title in ["Load balancer", "Instance worker"] {
@@ -174,4 +185,30 @@ async fn the_journal_shows_what_failed_for_whom_on_a_narrow_screen() -> Result<(
     browser.click("#resource").await?;
     browser.press("latest").await?;
     browser.says("#entries", "latest").await
+}
+
+/// The cloud's search works these names out by itself, so this fails if the provider comes to choose others.
+#[tokio::test]
+#[ignore = "needs chromium and chromedriver"]
+async fn the_name_of_a_pools_machine_finds_its_instance() -> Result<()> {
+    let scene = Scene::new().await?;
+    scene
+        .create(&scene.new_pool("p", "c", 2, json!({})))
+        .await?;
+    let machine = wait_for("the pool's Machines", PATIENCE, || async {
+        let mut machines = scene
+            .kube
+            .list("cluster.x-k8s.io/v1beta2", "Machine", &scene.ns)
+            .await?;
+        machines.retain(|machine| machine["spec"]["providerID"].is_string());
+        ensure!(machines.len() == 2, "{machines:?}");
+        Ok(machines.remove(1))
+    })
+    .await?;
+    let browser = signed_in(&scene).await?;
+    browser
+        .fill("#filter", machine["metadata"]["name"].as_str().unwrap())
+        .await?;
+    browser.says("#instance-totals", "1 of 2").await?;
+    browser.says("#clusters li", instance_id(&machine)).await
 }

@@ -2,18 +2,18 @@
 
 use super::*;
 
-const PROGRAMS: [&str; 4] = ["clusterctl", "docker", "kind", "kubectl"];
+pub const PROGRAMS: [&str; 4] = ["clusterctl", "docker", "kind", "kubectl"];
 
 /// A user who has a cluster and a cloud of their own.
 pub struct Laptop(Scratch);
 
 impl Laptop {
-    /// Each script notes its call. `kind` lists the clusters in the file `clusters`.
+    /// Each script notes its call. `kind` lists the clusters in the file `clusters`, and `kubectl` the Pods in `pods`.
     pub fn with(programs: &[&str]) -> Result<Self> {
         let scratch = Scratch::new()?;
         let script = r#"#!/bin/sh
             echo "${0##*/} $* KUBECONFIG=$KUBECONFIG $ACME_TOKEN$ACME_CLOUD_ENDPOINT" >> "$LAPTOP/calls"
-            [ "$1" != get ] || while read -r name; do echo "$name"; done < "$LAPTOP/clusters"
+            case "$1 $2" in "get clusters" | "get pods") /bin/cat "$LAPTOP/$2"; esac
             [ "$1" != "$FAIL" ]"#;
         // Written by another process: a file that one of our threads has open for writing cannot be run.
         let write = r#"script=$1; shift; for name; do printf %s "$script" > "$name"; chmod +x "$name"; done"#;
@@ -24,6 +24,7 @@ impl Laptop {
                 .current_dir(scratch.path()),
         )?;
         scratch.write("clusters", "kind\nacme\n")?;
+        scratch.write("pods", "")?;
         Ok(Self(scratch))
     }
 
@@ -33,6 +34,7 @@ impl Laptop {
             .args(flags)
             .envs([("PATH", self.0.path()), ("LAPTOP", self.0.path())]);
         command.env("CARGO_TARGET_DIR", self.0.path().join("it's a target"));
+        command.env_remove("KIND_EXPERIMENTAL_PROVIDER");
         command.envs(
             ["KUBECONFIG", "ACME_TOKEN", "ACME_CLOUD_ENDPOINT"].map(|name| (name, "the-users")),
         );
@@ -50,7 +52,7 @@ impl Laptop {
     fn cluster_name(&self) -> Result<String> {
         let steps = output(&mut self.kind(&["--delete", "--dry-run"]))?;
         Ok(steps
-            .split(' ')
+            .split_whitespace()
             .skip_while(|word| *word != "--name")
             .nth(1)
             .context("no name")?
@@ -85,15 +87,17 @@ fn a_dry_run_does_nothing_and_prints_what_a_shell_can_run() -> Result<()> {
     let by_shell = laptop.calls();
     fs::remove_file(path.join("calls"))?;
     output(&mut laptop.kind(&[]))?;
-    let commands = |calls: &str| {
-        Vec::from_iter(
-            calls
-                .lines()
-                .map(|call| call.split("KUBECONFIG=").take(1).collect::<String>()),
-        )
+    // The real run also checks its tools, and builds the images.
+    let calls = laptop.calls();
+    let is_more = |call: &&str| {
+        ["docker info", "kind get", "docker build"]
+            .iter()
+            .any(|it| call.starts_with(it))
     };
-    // The real run first asks which clusters there are.
-    assert_eq!(commands(&by_shell), commands(&laptop.calls())[1..]);
+    assert_eq!(
+        Vec::from_iter(by_shell.lines()),
+        Vec::from_iter(calls.lines().filter(|call| !is_more(call)))
+    );
     Ok(())
 }
 
@@ -110,13 +114,10 @@ fn it_keeps_to_its_own_kubeconfig_cluster_and_token_and_leaves_no_file() -> Resu
         fs::metadata(laptop.folder())?.permissions().mode() & 0o077,
         0
     );
-    let release = laptop
-        .folder()
-        .join("infrastructure-acme")
-        .join(dist::VERSION);
+    let release = laptop.folder().join("infrastructure-acme").join(VERSION);
     for (file, name) in [
         (release.join(dist::COMPONENTS), "acme-manager"),
-        ("deploy/fakecloud.yaml".into(), "fakecloud"),
+        (laptop.folder().join("fakecloud.yaml"), "fakecloud"),
     ] {
         let image = container(&read(file)?, name)["image"]
             .as_str()
@@ -126,7 +127,7 @@ fn it_keeps_to_its_own_kubeconfig_cluster_and_token_and_leaves_no_file() -> Resu
             laptop
                 .calls()
                 .lines()
-                .any(|call| call.starts_with("kind load") && call.contains(&image)),
+                .any(|call| call.starts_with("docker save") && call.contains(&image)),
             "{image}"
         );
     }
@@ -136,11 +137,14 @@ fn it_keeps_to_its_own_kubeconfig_cluster_and_token_and_leaves_no_file() -> Resu
     let (calls, name) = (laptop.calls(), laptop.cluster_name()?);
     assert_ne!(name, Laptop::with(&[])?.cluster_name()?);
     assert!(
-        calls.contains("kind delete cluster") && !calls.contains("the-users"),
+        calls.contains(&format!(
+            "image rm --force example.com/acme/acme-manager:{name} "
+        )),
         "{calls}"
     );
     assert!(!calls.contains(token.trim()) && !printed.contains(token.trim()));
-    for call in calls.lines() {
+    // The engine has no use for a kubeconfig.
+    for call in calls.lines().filter(|call| !call.starts_with("docker")) {
         assert!(
             call.contains(&format!(
                 "KUBECONFIG={}/kubeconfig",
@@ -148,6 +152,7 @@ fn it_keeps_to_its_own_kubeconfig_cluster_and_token_and_leaves_no_file() -> Resu
             )),
             "{call}"
         );
+        assert!(!call.contains("the-users"), "{call}");
         let needs_name = call.starts_with("kind") && !call.starts_with("kind get");
         assert!(
             !needs_name || call.contains(&format!("--name {name} ")),
@@ -158,24 +163,48 @@ fn it_keeps_to_its_own_kubeconfig_cluster_and_token_and_leaves_no_file() -> Resu
 }
 
 #[test]
-fn a_failed_step_ends_the_run_and_a_second_run_keeps_the_first_ones_cluster() -> Result<()> {
-    let laptop = Laptop::with(&PROGRAMS)?;
-    let error = output(laptop.kind(&[]).env("FAIL", "load"))
+fn a_failure_shows_the_pod_that_is_not_ready_and_a_second_run_goes_on() -> Result<()> {
+    let laptop = Laptop::with(&["clusterctl", "podman", "kind", "kubectl"])?;
+    let pod = |name: &str, ready: bool| json!({"metadata": {"namespace": "n", "name": name}, "status": {"containerStatuses": [{"ready": ready}]}});
+    let pods = json!({"items": [pod("well", true), pod("ill", false)]});
+    laptop.0.write("pods", pods.to_string())?;
+    let error = output(laptop.kind(&["--engine=podman"]).env("FAIL", "init"))
         .unwrap_err()
         .to_string();
     assert!(
-        error.contains("`kind load docker-image") && error.contains("--delete"),
+        error.contains("`clusterctl init") && error.contains("run this again."),
         "{error}"
     );
-    assert!(!laptop.calls().contains("kubectl"));
+    let calls = laptop.calls();
+    assert!(
+        calls.contains("logs --tail 30 pod/ill")
+            && !calls.contains("pod/well")
+            && !calls.contains("generate"),
+        "{calls}"
+    );
 
+    // It keeps the cluster, the token and the engine.
     let token = fs::read(laptop.folder().join("tokens"))?;
     laptop.0.write("clusters", laptop.cluster_name()? + "\n")?;
-    let error = output(&mut laptop.kind(&[])).unwrap_err().to_string();
+    fs::write(laptop.folder().join("kubeconfig"), "")?;
+    laptop.0.write("calls", "")?;
+    assert!(output(&mut laptop.kind(&[]))?.contains("demo is available"));
+    let calls = laptop.calls();
     assert!(
-        error.contains("exists; remove it with `cargo dev kind --delete`"),
-        "{error}"
+        !calls.contains("kind delete") && !calls.contains("kind create"),
+        "{calls}"
     );
     assert_eq!(fs::read(laptop.folder().join("tokens"))?, token);
+
+    // A cluster that kind did not finish has no kubeconfig, and is made again.
+    fs::remove_file(laptop.folder().join("kubeconfig"))?;
+    let printed = output(&mut laptop.kind(&[]))?;
+    assert!(printed.starts_with("+ kind delete") && printed.contains("+ kind create"));
+
+    fs::remove_dir_all(laptop.folder())?;
+    let error = output(&mut laptop.kind(&["--engine=podman"]))
+        .unwrap_err()
+        .to_string();
+    assert!(error.contains("has lost its files"), "{error}");
     Ok(())
 }

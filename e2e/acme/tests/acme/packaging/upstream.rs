@@ -1,14 +1,14 @@
-//! `cargo dev upstream`, with a script in place of Go and its specs. `docs/upstream.md` has the real runs.
+//! `cargo dev upstream`, with a script in place of Go and its specs. `docs/not-run.md` has the real runs.
 
 use super::*;
 
-/// Builds a suite of two specs, of which one fails.
+/// Builds a suite of three specs. One passes, one fails, and one runs only when it is named.
 const GO: &str = r#"#!/bin/sh
 for program; do :; done
 cat > "$program" <<'SUITE'
 #!/bin/sh
 case "$*" in
-  -e2e.list) printf 'Good\nBad\n' ;;
+  -e2e.list) printf 'Good\nBad pods\nRare on-request\n' ;;
   *-e2e.spec=Good*) ;;
   *) echo "the cause"; exit 1 ;;
 esac
@@ -79,5 +79,23 @@ fn what_is_missing_is_named_before_a_spec_runs() -> Result<()> {
         assert!(error.contains(expected), "{error}");
     }
     assert!(!scratch.path().join("runs").exists());
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "slow"]
+async fn a_namespace_that_scale_would_delete_stops_the_command() -> Result<()> {
+    let (bed, scratch) = (
+        capi_testbed::Testbed::start(Default::default()).await?,
+        Scratch::new()?,
+    );
+    let kubeconfig = bed.kubeconfig().to_string_lossy();
+    let mut scale = upstream(&scratch, &["Scale", "--kubeconfig", &kubeconfig])?;
+    scratch.write("go", GO.replace("Good", "Scale"))?;
+    assert!(output(&mut scale)?.contains("1 of 1 passed"));
+
+    bed.objects()?.create_namespace("scale").await?;
+    let error = output(&mut scale).unwrap_err().to_string();
+    assert!(error.contains("has a namespace scale"), "{error}");
     Ok(())
 }

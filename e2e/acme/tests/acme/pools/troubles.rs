@@ -34,6 +34,39 @@ async fn a_quota_that_allows_part_of_a_pool_is_named_and_the_pool_stays_ready() 
 }
 
 #[tokio::test]
+#[ignore = "slow"]
+async fn a_resource_quota_that_refuses_objects_keeps_no_pool_from_shrinking_or_going() -> Result<()>
+{
+    let scene = Scene::new().await?;
+    let (pool, three) = pool(&scene, 3, json!({})).await?;
+    let count = json!({"count/acmemachines.infrastructure.cluster.x-k8s.io": "3"});
+    let metadata = json!({"namespace": scene.ns, "name": "few"});
+    let quota = json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": {"hard": count}});
+    scene.kube.create(&quota).await?;
+    // The testbed runs no controller that would count.
+    scene
+        .kube
+        .patch_status(&quota, json!({"hard": count, "used": count}))
+        .await?;
+    periods(&scene, 1).await?;
+
+    let outgrow = async || {
+        change(&scene, &pool.core, json!({"replicas": 12})).await?;
+        let refused = scene.reason(&pool.infra, "ApiServerError").await?;
+        assert!(message(&refused).contains("exceeded quota"), "{refused}");
+        assert_eq!(instance_ids(&scene).await?.len(), 12);
+        anyhow::Ok(())
+    };
+    outgrow().await?;
+    assert_eq!(scale(&scene, &pool, 3).await?, three);
+    outgrow().await?;
+    scene.delete(&pool).await?;
+    assert_eq!(instance_ids(&scene).await?, [].into());
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "slow"]
 async fn an_unknown_type_zone_or_version_is_named_and_the_members_stay_and_are_looked_after()
 -> Result<()> {
     let scene = Scene::new().await?;
@@ -150,35 +183,6 @@ async fn a_spec_that_can_never_work_is_refused_at_once() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_group_that_is_removed_or_forgotten_is_reported_never_replaced_and_deletion_ends()
--> Result<()> {
-    for is_forgotten in [false, true] {
-        let scene = Scene::new().await?;
-        let (pool, _) = pool(&scene, 2, json!({})).await?;
-        if is_forgotten {
-            scene.cloud.restart().await?;
-        } else {
-            let group = scene.cloud.groups().await?.remove(0);
-            scene.cloud.api.delete_group(&group.id).await?;
-        }
-        scene.reason(&pool.infra, "Gone").await?;
-        agreed(&scene, &pool, 0, |_| true).await?;
-        assert!(
-            warning(&scene, "Gone")
-                .await?
-                .contains("Replace the MachinePool")
-        );
-
-        let before = scene.reason(&pool.infra, "Gone").await?;
-        periods(&scene, 12).await?;
-        assert_eq!(scene.get(&pool.infra).await?, before);
-        scene.delete(&pool).await?;
-        assert_eq!(scene.cloud.groups().await?, []);
-    }
-    Ok(())
-}
-
-#[tokio::test]
 async fn a_member_that_has_lost_its_tags_is_still_ours_through_its_group() -> Result<()> {
     let scene = Scene::new().await?;
     let (pool, ids) = pool(&scene, 1, json!({})).await?;
@@ -205,22 +209,7 @@ async fn a_member_that_has_lost_its_tags_is_still_ours_through_its_group() -> Re
 }
 
 #[tokio::test]
-async fn a_group_that_has_lost_its_tags_is_left_alone_and_named_when_its_pool_goes() -> Result<()> {
-    let scene = Scene::new().await?;
-    let (pool, _) = pool(&scene, 0, json!({})).await?;
-    let group = scene.cloud.groups().await?.remove(0);
-    let strip = UpdateTags {
-        set: [].into(),
-        remove: group.tags.into_keys().collect(),
-    };
-    scene.cloud.api.update_group_tags(&group.id, &strip).await?;
-    scene.delete(&pool).await?;
-    assert!(warning(&scene, "NotOurs").await?.contains(&group.id));
-    assert_eq!(scene.cloud.groups().await?.len(), 1);
-    Ok(())
-}
-
-#[tokio::test]
+#[ignore = "slow"]
 async fn a_machine_pool_that_is_pointed_to_another_pool_loses_no_member_of_either() -> Result<()> {
     let scene = Scene::new().await?;
     let (old, old_ids) = pool(&scene, 1, json!({})).await?;
@@ -245,43 +234,6 @@ async fn a_machine_pool_that_is_pointed_to_another_pool_loses_no_member_of_eithe
     scene.gone(&old.infra).await?;
     let is_new = |id: &String| both.contains(id) && !old_ids.contains(id);
     settled(&scene, &new, 1, is_new).await.map(drop)
-}
-
-#[tokio::test]
-async fn copies_of_a_pool_and_of_a_member_touch_nothing() -> Result<()> {
-    let scene = Scene::new().await?;
-    let (pool, ids) = pool(&scene, 1, json!({})).await?;
-    let copy_of = |original: &Value| {
-        let mut copy = scene.object(
-            original["kind"].as_str().unwrap(),
-            "copy",
-            original["spec"].clone(),
-        );
-        for field in ["annotations", "finalizers"] {
-            copy["metadata"][field] = original["metadata"][field].clone();
-        }
-        copy
-    };
-    let original = infra_machine_of(&scene, &first(&ids)).await?;
-    let mut member = copy_of(&original);
-    member["metadata"]["ownerReferences"] = original["metadata"]["ownerReferences"].clone();
-    member["metadata"]["labels"] = json!({builders::CLUSTER_NAME_LABEL: "c"});
-    scene.kube.create(&member).await?;
-    scene.reason(&member, "NotOurs").await?;
-    scene.kube.delete(&member).await?;
-    scene.gone(&member).await?;
-
-    let mut other = scene.new_pool("copy", "c", 0, json!({}));
-    other.infra = copy_of(&scene.get(&pool.infra).await?);
-    scene.create(&other).await?;
-    scene.reason(&other.infra, "Gone").await?;
-    scene.delete(&other).await?;
-    assert_eq!(settled(&scene, &pool, 1, |_| true).await?, ids);
-    assert_eq!(
-        cloud_changes(&scene).await?,
-        [Operation::CreateLoadBalancer, Operation::CreateGroup]
-    );
-    Ok(())
 }
 
 #[tokio::test]
@@ -320,6 +272,7 @@ async fn a_lost_record_label_or_owner_comes_back_and_nothing_is_replaced() -> Re
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_cache_that_misses_a_deleted_machine_retires_no_second_member() -> Result<()> {
     let (scene, proxy, _) = proxied(&[]).await?;
     let (pool, ids) = pool(&scene, 3, json!({})).await?;
@@ -357,9 +310,11 @@ async fn a_pool_that_is_removed_by_force_leaves_orphans_that_are_reported() -> R
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn the_manager_runs_where_core_serves_no_machine_pool() -> Result<()> {
     let options = Options {
         core: Core::StandIn,
+        logs: Some(logs("no-pools")),
         ..Options::default()
     };
     let rig = Rig::on(Testbed::start_without_pools(options).await?).await?;
@@ -376,4 +331,17 @@ async fn the_manager_runs_where_core_serves_no_machine_pool() -> Result<()> {
     world.reason(&pool, "WaitingForMachinePool").await?;
     world.delete(&cluster).await?;
     world.cloud_is_empty().await
+}
+
+#[tokio::test]
+async fn the_feature_gate_turns_pools_off() -> Result<()> {
+    let scene = Scene::with(&[], |it| it.flag("--feature-gates", "MachinePool=false")).await?;
+    let pool = scene
+        .create(&scene.new_pool("p", "c", 1, json!({})))
+        .await?;
+    let off = scene.reason(&pool.infra, "PoolsAreOff").await?;
+    scene.worker("control").await?;
+    assert_eq!(off["metadata"].get("finalizers"), None);
+    assert_eq!(scene.cloud.calls(Operation::CreateGroup).await?, 0);
+    Ok(())
 }

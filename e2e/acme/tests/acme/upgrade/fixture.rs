@@ -13,7 +13,7 @@ use fakecloud_sdk::{Client, CreateInstance, CreateLoadBalancer, Operation, State
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::scene::{World, rig};
+use crate::scene::{World, quick_cloud, rig};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -80,12 +80,7 @@ impl Restored {
     pub async fn from_fixture(name: &str) -> Result<Self> {
         let path = root().join(format!("e2e/acme/tests/acme/upgrade/v0.1.0/{name}.yaml"));
         let fixture: Fixture = serde_saphyr::from_str(&fs::read_to_string(path)?)?;
-        let quick = [
-            "--boot-time=0s",
-            "--terminate-time=0s",
-            "--consistency-window=500ms",
-        ];
-        let mut cloud = rig().await.cloud(&quick).await?;
+        let mut cloud = quick_cloud(&[]).await?;
         cloud.set_tokens(&[("team-token", "team")])?;
         if fixture.account == "team" {
             cloud.api = cloud.api_for("team-token");
@@ -135,7 +130,9 @@ async fn fill_cloud(api: &Client, fixture: &Fixture) -> Result<Vec<Rename>> {
     for instance in &fixture.instances {
         let made = api
             .create_instance(&instance.key, &instance.request)
-            .await?;
+            .await?
+            .now()
+            .context("the cloud gave an operation")?;
         if instance.state == State::Terminated {
             api.terminate_instance(&made.id).await?;
         }
@@ -147,7 +144,9 @@ async fn fill_cloud(api: &Client, fixture: &Fixture) -> Result<Vec<Rename>> {
     for balancer in &fixture.balancers {
         let made = api
             .create_load_balancer(&balancer.key, &balancer.request)
-            .await?;
+            .await?
+            .now()
+            .context("the cloud gave an operation")?;
         for target in &balancer.targets {
             let instance = renames.iter().find(|rename| rename.old == *target);
             let instance = instance.context("a target is no instance of the fixture")?;
@@ -166,7 +165,7 @@ async fn fill_cloud(api: &Client, fixture: &Fixture) -> Result<Vec<Rename>> {
 }
 
 /// The API server chooses uids and times of deletion, so owners and deletions follow once every object is there.
-async fn fill_namespace(world: &World, objects: &[Value]) -> Result<()> {
+pub async fn fill_namespace(world: &World, objects: &[Value]) -> Result<()> {
     let mut uids = Vec::new();
     for object in objects {
         let mut new = object.clone();

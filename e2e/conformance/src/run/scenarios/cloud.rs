@@ -5,16 +5,16 @@ use capi_testbed::builders;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::Need;
 use crate::{
     config::{Key, Pair},
     report::Scrubber,
     rules::{Rule, contract::*},
     run::{
-        Step, Stop,
         cloud::{self, patiently, poll},
         lab::Lab,
-        listing::some_of,
+        listing::{bare, some_of},
+        scenario::Need,
+        step::{Step, Stop},
     },
 };
 
@@ -108,7 +108,7 @@ async fn endpoint(lab: &Lab) -> Step {
     let within = lab.timeouts.react;
     let mut ids = Vec::new();
     for machine in [&old, &new] {
-        let id = lab.instance(&machine.infra).await?.unwrap_or_default();
+        let id = bare(&lab.instance(&machine.infra).await?.unwrap_or_default()).to_owned();
         let joined = poll(within, &targets, |now| now.has(&id));
         let now = lab
             .awaiting(format!("{id} to be behind the endpoint"), within, joined)

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{
     rules::robust::*,
-    run::{Step, lab::Lab, snapshot::items},
+    run::{lab::Lab, snapshot::items, step::Step},
 };
 
 scenarios! {

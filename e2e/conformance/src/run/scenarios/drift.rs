@@ -1,12 +1,18 @@
 //! Changes at the cloud, behind the provider's back.
 
-use std::{cell::Cell, collections::BTreeSet};
+use std::{cell::Cell, collections::BTreeSet, time::Duration};
 
-use super::Need;
 use crate::{
     config::{Key, Pair},
+    report::Verdict,
     rules::robust::*,
-    run::{Step, Stop, cloud, lab::Lab, listing::Listing, snapshot::Snapshot},
+    run::{
+        lab::Lab,
+        listing::Listing,
+        scenario::Need,
+        snapshot::Snapshot,
+        step::{Step, Stop},
+    },
 };
 
 scenarios! {
@@ -24,6 +30,9 @@ struct Target {
 impl Target {
     /// A healthy machine at rest: a reconcile that was still in a queue would notice a change by luck.
     async fn provision(lab: &Lab) -> Step<Self> {
+        // So would one that the harness's own kubeconfig Secret brings. Only a machine that cannot do without gets it.
+        let patience = lab.timeouts.react.min(lab.timeouts.provision / 2);
+        lab.kubelet.patience.set(patience);
         let (cluster, machine) = lab.running().await?;
         let instance = lab.instance(&machine.infra).await?.unwrap_or_default();
         let provider_id = lab.provider_id(&machine.infra).await?;
@@ -35,6 +44,13 @@ impl Target {
                 "the InfraMachine never reported that it was ready".into(),
             ));
         }
+        lab.kubelet.leave_alone(&machine.infra);
+        if lab.kubelet.is_needed.get() {
+            lab.note("wait until the provider has had its time to notice the workload cluster");
+            lab.run
+                .unless_cancelled(tokio::time::sleep(lab.timeouts.react))
+                .await?;
+        }
         lab.settle(&cluster, &machine).await?;
         Ok(Self {
             cluster,
@@ -45,9 +61,31 @@ impl Target {
     }
 
     async fn act(&self, lab: &Lab, key: Key) -> Step {
-        lab.note(format!("{key} {}", self.instance));
-        cloud::on_instance(&lab.run.config, key, &self.instance, &self.provider_id).await?;
-        Ok(())
+        lab.act_on(key, &self.instance, &self.provider_id).await
+    }
+
+    /// No listing showed the command's effect. Either the provider undoes it before the list can, or it has none. So it
+    /// is tried again under a pause.
+    async fn confirm(
+        &self,
+        lab: &Lab,
+        key: Key,
+        within: Duration,
+        shows: impl Fn(&Listing) -> bool,
+    ) -> Step {
+        lab.set_paused(&self.cluster, true).await?;
+        lab.let_pause_arrive(&self.machine.infra).await?;
+        self.act(lab, key).await?;
+        let now = lab
+            .instances_until(format!("{key} to show"), within, &shows)
+            .await?;
+        lab.set_paused(&self.cluster, false).await?;
+        lab.poke(&self.machine.infra).await?;
+        if shows(&now) {
+            Ok(())
+        } else {
+            Err(no_effect(key))
+        }
     }
 
     fn is_as_before(&self, seen: &Snapshot) -> bool {
@@ -55,12 +93,22 @@ impl Target {
     }
 }
 
+fn no_effect(key: Key) -> Stop {
+    Stop::Skip(format!(
+        "instances.list never shows that {key} has had an effect"
+    ))
+}
+
 async fn stop(lab: &Lab) -> Step {
     let target = Target::provision(lab).await?;
     let infra = &target.machine.infra;
     let running = lab.instances().await?.state(&target.instance).to_owned();
-    // Never, if the list shows no states.
-    let runs = |now: &Listing| !running.is_empty() && now.state(&target.instance) == running;
+    if running.is_empty() {
+        return Err(Stop::Skip(
+            "instances.list prints no states, so it cannot show a stop".into(),
+        ));
+    }
+    let runs = |now: &Listing| now.state(&target.instance) == running;
     let since = lab.versions(infra).len();
     let reported = || {
         lab.versions(infra)[since..]
@@ -77,15 +125,18 @@ async fn stop(lab: &Lab) -> Step {
     let now = lab
         .instances_until(what, lab.timeouts.react, |now| {
             was_down.set(was_down.get() || !runs(now));
-            reported() || (was_down.get() && runs(now))
+            was_down.get() && (reported() || runs(now))
         })
         .await?;
-    if reported() {
+    let was_reported = reported();
+    if !was_down.get() {
+        target
+            .confirm(lab, Key::Stop, lab.timeouts.react, |now| !runs(now))
+            .await?;
+    }
+    if was_reported {
         lab.check(NOTICES_STOP, true, infra, "it was reported unready");
     } else if runs(&now) {
-        if !was_down.get() {
-            confirm_stop_works(lab, &target, runs).await?;
-        }
         lab.check(NOTICES_STOP, true, infra, "the provider started it again");
     } else {
         let seen = format!(
@@ -108,8 +159,11 @@ async fn stop(lab: &Lab) -> Step {
         let started = target.act(lab, Key::Start).await;
         let what = format!("{} to run", target.instance);
         // The provider may have got there first.
-        if started.is_err() && !runs(&lab.instances_until(what, lab.timeouts.react, runs).await?) {
-            return started;
+        if !runs(
+            &lab.instances_until(what, lab.timeouts.provision, runs)
+                .await?,
+        ) {
+            return started.and(Err(no_effect(Key::Start)));
         }
     }
     let what = "ready again on the same instance";
@@ -123,41 +177,32 @@ async fn stop(lab: &Lab) -> Step {
     .await
 }
 
-/// No listing showed the instance down. Either the provider is quicker than the list, or the command does nothing.
-async fn confirm_stop_works(lab: &Lab, target: &Target, runs: impl Fn(&Listing) -> bool) -> Step {
-    lab.set_paused(&target.cluster, true).await?;
-    lab.let_pause_arrive(&target.machine.infra).await?;
-    target.act(lab, Key::Stop).await?;
-    let what = format!("{} to stop", target.instance);
-    let now = lab
-        .instances_until(what, lab.timeouts.react, |now| !runs(now))
-        .await?;
-    lab.set_paused(&target.cluster, false).await?;
-    lab.poke(&target.machine.infra).await?;
-    if runs(&now) {
-        return Err(Stop::Skip(
-            "instances.list never shows that instances.stop has had an effect".into(),
-        ));
-    }
-    Ok(())
-}
-
 async fn removal(lab: &Lab) -> Step {
     let target = Target::provision(lab).await?;
     let infra = &target.machine.infra;
     target.act(lab, Key::Remove).await?;
-    let noticed = |seen: &Snapshot| !target.is_as_before(seen);
-    lab.expect(
-        NOTICES_REMOVAL,
-        infra,
-        "reported unready",
-        lab.timeouts.react,
-        noticed,
-    )
-    .await?;
+    let is_gone = |now: &Listing| !now.has(&target.instance);
     let what = format!("{} to go", target.instance);
-    lab.instances_until(what, lab.timeouts.delete, |now| !now.has(&target.instance))
+    if is_gone(
+        &lab.instances_until(what, lab.timeouts.delete, is_gone)
+            .await?,
+    ) {
+        let noticed = |seen: &Snapshot| !target.is_as_before(seen);
+        lab.expect(
+            NOTICES_REMOVAL,
+            infra,
+            "reported unready",
+            lab.timeouts.react,
+            noticed,
+        )
         .await?;
+    } else {
+        target
+            .confirm(lab, Key::Remove, lab.timeouts.delete, is_gone)
+            .await?;
+        let why = "the provider replaced it before instances.list could show that it was gone";
+        lab.record(NOTICES_REMOVAL, Verdict::Skip, infra, why);
+    }
     lab.poke(infra).await?;
     lab.control(&lab.machine("control", &target.cluster))
         .await?;

@@ -3,10 +3,14 @@
 use capi_testbed::{builders::PAUSED_ANNOTATION, free_port};
 use serde_json::json;
 
-use super::{MANAGED_BY_ANNOTATION, Need};
 use crate::{
     rules::{Rule, contract::*},
-    run::{Step, Stop, lab::Lab, listing::some_of},
+    run::{
+        lab::Lab,
+        listing::some_of,
+        scenario::{MANAGED_BY_ANNOTATION, Need},
+        step::{Step, Stop},
+    },
 };
 
 scenarios! {

@@ -1,18 +1,16 @@
 //! What the provider must wait for. Each gate is closed, shown to hold beside a control, and opened.
 
-use std::time::Duration;
-
 use capi_testbed::builders::PAUSED_ANNOTATION;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::MANAGED_BY_ANNOTATION;
 use crate::{
     config::Pair,
     rules::{contract::*, robust::*},
     run::{
-        Step, Stop,
         lab::Lab,
+        scenario::MANAGED_BY_ANNOTATION,
         snapshot::{Snapshot, name, text},
+        step::{Step, Stop},
     },
 };
 
@@ -23,18 +21,6 @@ scenarios! {
     "no-infrastructure" 2 [] no_infrastructure => MACHINE_WAITS_FOR_INFRASTRUCTURE, RESUMES_WHEN_UNBLOCKED;
     "no-bootstrap" 2 [] no_bootstrap => MACHINE_WAITS_FOR_BOOTSTRAP, MACHINE_EXPLAINS_WAIT, RESUMES_WHEN_UNBLOCKED;
     "delete-waiting" 2 [] delete_waiting => MACHINE_DELETES_WHILE_WAITING;
-}
-
-async fn resumes(lab: &Lab, infra: &Value, within: Duration) -> Step {
-    lab.note("it has what it waited for");
-    lab.expect(
-        RESUMES_WHEN_UNBLOCKED,
-        infra,
-        "provisioned",
-        within,
-        |seen| seen.provisioned,
-    )
-    .await
 }
 
 async fn cluster_gates(lab: &Lab) -> Step {
@@ -60,8 +46,9 @@ async fn cluster_gates(lab: &Lab) -> Step {
     );
     lab.check_held_back(CLUSTER_WAITS_FOR_OWNER, &orphan, "with no owner")
         .await?;
-    lab.send(&unowned.core).await?;
-    resumes(lab, &orphan, within).await
+    let open = lab.send(&unowned.core);
+    lab.expect_to_resume(RESUMES_WHEN_UNBLOCKED, &orphan, within, open)
+        .await
 }
 
 async fn no_owner(lab: &Lab) -> Step {
@@ -71,8 +58,9 @@ async fn no_owner(lab: &Lab) -> Step {
     let within = lab.control(&lab.machine("control", &cluster)).await?;
     lab.check_held_back(MACHINE_WAITS_FOR_OWNER, &infra, "with no owner")
         .await?;
-    lab.send(&machine.core).await?;
-    resumes(lab, &infra, within).await
+    let open = lab.send(&machine.core);
+    lab.expect_to_resume(RESUMES_WHEN_UNBLOCKED, &infra, within, open)
+        .await
 }
 
 async fn no_cluster(lab: &Lab) -> Step {
@@ -84,8 +72,9 @@ async fn no_cluster(lab: &Lab) -> Step {
     let within = lab.control(&lab.machine("control", &other)).await?;
     lab.check_held_back(MACHINE_WAITS_FOR_CLUSTER, &machine.infra, "with no Cluster")
         .await?;
-    lab.provision(&late).await?;
-    resumes(lab, &machine.infra, within).await
+    let open = lab.provision(&late);
+    lab.expect_to_resume(RESUMES_WHEN_UNBLOCKED, &machine.infra, within, open)
+        .await
 }
 
 /// A cluster whose InfraCluster exists and is not provisioned. Either annotation is enough to keep it so.
@@ -119,21 +108,24 @@ async fn no_infrastructure(lab: &Lab) -> Step {
         "while its Cluster's infrastructure was not ready",
     )
     .await?;
-    lab.patch(
+    let open = async {
+        lab.patch(
         &unready.infra,
         json!({"metadata": {"annotations": {MANAGED_BY_ANNOTATION: null, PAUSED_ANNOTATION: null}}}),
     )
     .await?;
-    lab.require(
-        RESUMES_WHEN_UNBLOCKED,
-        &unready.infra,
-        "provisioned",
-        lab.timeouts.provision,
-        |seen| seen.provisioned,
-    )
-    .await?;
-    lab.provisioned(&unready).await?;
-    resumes(lab, &machine.infra, within).await
+        lab.require(
+            RESUMES_WHEN_UNBLOCKED,
+            &unready.infra,
+            "provisioned",
+            lab.timeouts.provision,
+            |seen| seen.provisioned,
+        )
+        .await?;
+        lab.provisioned(&unready).await
+    };
+    lab.expect_to_resume(RESUMES_WHEN_UNBLOCKED, &machine.infra, within, open)
+        .await
 }
 
 async fn no_bootstrap(lab: &Lab) -> Step {
@@ -165,9 +157,9 @@ async fn no_bootstrap(lab: &Lab) -> Step {
     .await?;
     // The control has made the Secret.
     let bootstrap = json!({"dataSecretName": Lab::data_secret(cluster_name), "configRef": null});
-    lab.patch(&machine.core, json!({"spec": {"bootstrap": bootstrap}}))
-        .await?;
-    resumes(lab, &machine.infra, within).await
+    let open = lab.patch(&machine.core, json!({"spec": {"bootstrap": bootstrap}}));
+    lab.expect_to_resume(RESUMES_WHEN_UNBLOCKED, &machine.infra, within, open)
+        .await
 }
 
 async fn delete_waiting(lab: &Lab) -> Step {

@@ -1,6 +1,9 @@
 //! The normal flow, and the delete flow.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
 
 use capi_testbed::builders;
 use serde_json::{Value, json};
@@ -11,10 +14,10 @@ use crate::{
     report::Verdict::{NotApplicable, Skip},
     rules::{Rule, contract::*, robust::*},
     run::{
-        Step, Stop,
         history::invalid_address,
-        lab::{HOLD_FINALIZER, Lab},
+        lab::{HOLD_FINALIZER, Lab, both},
         snapshot::{Snapshot, items},
+        step::{Step, Stop},
     },
 };
 
@@ -209,6 +212,12 @@ async fn deleting(lab: &Lab) -> Step {
     let mut machine = lab.machine("machine", &cluster);
     machine.infra["metadata"]["finalizers"] = json!([HOLD_FINALIZER]);
     let Pair { core, infra } = lab.provision(&machine).await?;
+    let is_ready = |seen: &Snapshot| seen.is("Ready");
+    if lab.run.infra_machine.has_conditions()
+        && !lab.wait(&infra, lab.timeouts.react, is_ready).await?
+    {
+        return Err(Stop::Skip("its Ready condition was never True".into()));
+    }
     lab.delete(&core).await?;
     let let_go = |seen: &Snapshot| {
         seen.is_deleting()
@@ -259,10 +268,23 @@ async fn at_rest(lab: &Lab) -> Step {
         }
         pair
     };
+    let hold_back = async |mut pair: Pair| {
+        pair.infra["metadata"]["annotations"][builders::PAUSED_ANNOTATION] = "".into();
+        lab.create_owned(&pair).await
+    };
+    let began = Instant::now();
+    let held_cluster = hold_back(lab.cluster("held")).await?;
     let cluster = lab.provision(&marked(lab.cluster("cluster"))).await?;
+    let held_machine = hold_back(lab.machine("held-machine", &cluster)).await?;
     let machine = lab
         .provision(&marked(lab.machine("machine", &cluster)))
         .await?;
+    let within = lab.allowance(began).min(lab.timeouts.provision);
+    both(
+        wake_by_annotation(lab, &held_cluster, within, CLUSTER_DELETES),
+        wake_by_annotation(lab, &held_machine, within, MACHINE_DELETES),
+    )
+    .await?;
     stay_quiet(lab, vec![&cluster.infra, &machine.infra]).await?;
     for infra in [&cluster.infra, &machine.infra] {
         let now = lab.now(infra)?;
@@ -281,7 +303,33 @@ async fn at_rest(lab: &Lab) -> Step {
     Ok(())
 }
 
+/// A provider that sleeps through a change to an annotation would be quiet for that reason alone. So it must first go on
+/// with an object that only an annotation held back.
+async fn wake_by_annotation(
+    lab: &Lab,
+    held: &Pair,
+    within: Duration,
+    deletes: &'static Rule,
+) -> Step {
+    let asleep = lab.now(&held.infra)?;
+    lab.kubelet.leave_until_awake(asleep.clone());
+    lab.annotate(&held.infra, builders::PAUSED_ANNOTATION, None)
+        .await?;
+    if asleep.provisioned
+        || !lab
+            .wait(&held.infra, within, |seen| seen.provisioned)
+            .await?
+    {
+        let why =
+            "nothing showed that a change to an annotation makes the provider reconcile this kind";
+        lab.record(QUIET_AT_REST, Skip, &held.infra, why);
+    }
+    lab.delete(&held.core).await?;
+    lab.require_gone(deletes, &held.infra).await
+}
+
 async fn stay_quiet(lab: &Lab, mut restless: Vec<&Value>) -> Step {
+    let began = Instant::now();
     for _ in 0..QUIET_ROUNDS {
         let mut poked = Vec::new();
         for infra in restless.drain(..) {
@@ -306,6 +354,8 @@ async fn stay_quiet(lab: &Lab, mut restless: Vec<&Value>) -> Step {
         }
     }
     for infra in restless {
+        // A manager whose calls time out in a crowd reports that, and then takes it back.
+        lab.ran_out(began, lab.timeouts.react);
         let seen =
             format!("it was written to after each of {QUIET_ROUNDS} changes to an annotation");
         lab.check(QUIET_AT_REST, false, infra, seen);

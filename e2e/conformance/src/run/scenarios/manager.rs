@@ -1,15 +1,19 @@
 //! Faults in the manager itself, and its flags. These run alone.
 
-use capi_testbed::proxy::{Proxy, Writes};
+use std::time::Instant;
 
-use super::Need;
+use capi_testbed::proxy::{Proxy, Writes};
+use serde_json::Value;
+
 use crate::{
     config::Pair,
+    report::Verdict,
     rules::{Rule, contract::*, robust::*},
     run::{
-        Step, describe,
         lab::{Lab, both},
+        scenario::{BYPASSES_PROXY, Need},
         snapshot::Snapshot,
+        step::{Step, describe},
     },
 };
 
@@ -27,7 +31,8 @@ async fn restart(lab: &Lab) -> Step {
     let was_ready = lab
         .wait(&settled.infra, lab.timeouts.quiet, Snapshot::is_healthy)
         .await?;
-    let proxy = Proxy::api_server(&own.launched.bed, &Writes::new())?;
+    let writes = Writes::new();
+    let proxy = Proxy::api_server(&own.launched.bed, &writes)?;
     lab.note("kill the manager, and start it");
     own.restart(|options| options.through(&proxy)).await?;
 
@@ -45,17 +50,26 @@ async fn restart(lab: &Lab) -> Step {
     lab.delete(&control.core).await?;
     lab.require_gone(MACHINE_DELETES, &control.infra).await?;
 
-    lab.note("cut the manager's connections to the API server");
-    proxy.cut_connections();
-    let later = lab.create(&lab.machine("later", &cluster)).await?;
-    lab.expect(
-        SURVIVES_DROPPED_WATCHES,
-        &later.infra,
-        "provisioned",
-        lab.timeouts.provision,
-        served,
-    )
-    .await?;
+    if writes.count() == 0 {
+        lab.record(
+            SURVIVES_DROPPED_WATCHES,
+            Verdict::Skip,
+            &control.infra,
+            BYPASSES_PROXY,
+        );
+    } else {
+        lab.note("cut the manager's connections to the API server");
+        proxy.cut_connections();
+        let later = lab.create(&lab.machine("later", &cluster)).await?.infra;
+        lab.expect(
+            SURVIVES_DROPPED_WATCHES,
+            &later,
+            "provisioned",
+            lab.timeouts.provision,
+            served,
+        )
+        .await?;
+    }
     let same =
         |seen: &Snapshot| seen.provider_id() == provider_id && (seen.is_healthy() || !was_ready);
     lab.expect(
@@ -96,8 +110,15 @@ async fn flags(lab: &Lab) -> Step {
         return Ok(());
     }
     for rule in wanted {
-        if let Err(trouble) = flags.try_with(&[rule], rule.id).await? {
-            lab.check_with_log(rule, &trouble);
+        match flags.try_with(&[rule], rule.id).await? {
+            Ok(()) => {}
+            Err(Trouble::Ended(why)) => lab.check_with_log(rule, &why),
+            Err(Trouble::DidNotServe(infra)) => lab.check(
+                rule,
+                false,
+                &infra,
+                "the manager should serve this machine, and did not provision it",
+            ),
         }
     }
     Ok(())
@@ -110,6 +131,12 @@ fn labelled(mut pair: Pair) -> Pair {
     pair
 }
 
+/// Why the manager does not work with a flag.
+enum Trouble {
+    Ended(String),
+    DidNotServe(Value),
+}
+
 struct Flags<'a> {
     lab: &'a Lab,
     outside: &'a Lab,
@@ -120,8 +147,7 @@ struct Flags<'a> {
 }
 
 impl Flags<'_> {
-    /// The inner error says why the manager does not work with the flags of these rules.
-    async fn try_with(&self, rules: &[&'static Rule], round: &str) -> Step<Result<(), String>> {
+    async fn try_with(&self, rules: &[&'static Rule], round: &str) -> Step<Result<(), Trouble>> {
         let (lab, own) = (self.lab, self.lab.own()?);
         let flag = |rule: &Rule| {
             if rule == FLAG_NAMESPACE {
@@ -137,8 +163,12 @@ impl Flags<'_> {
                 .map(|rule| flag(rule))
                 .fold(options, |options, (name, value)| options.flag(name, value))
         });
+        let began = Instant::now();
         if let Err(error) = started.await {
-            return Ok(Err(describe(&error)));
+            if began.elapsed() >= lab.timeouts.start {
+                lab.ran_out(began, lab.timeouts.start);
+            }
+            return Ok(Err(Trouble::Ended(describe(&error))));
         }
         let mut subjects = Vec::new();
         for &rule in rules {
@@ -163,8 +193,8 @@ impl Flags<'_> {
             ))
             .await?;
         let served = tokio::select! {
-            served = lab.wait(&control.infra, lab.timeouts.provision, |seen| seen.provisioned) => served?.then_some(()).ok_or("a machine that it should serve was not provisioned".to_owned()),
-            error = own.manager_end() => Err(describe(&error)),
+            served = lab.wait(&control.infra, lab.timeouts.provision, |seen| seen.provisioned) => served?.then_some(()).ok_or_else(|| Trouble::DidNotServe(control.infra.clone())),
+            error = own.manager_end() => Err(Trouble::Ended(describe(&error))),
         };
         if served.is_ok() {
             lab.hold().await?;

@@ -1,17 +1,19 @@
 //! `clusterctl move`, but back into the same namespace: the provider cannot tell.
 
+use std::cell::Cell;
+
 use capi_testbed::Move;
 use serde_json::Value;
 
 use crate::{
     config::Pair,
-    report::Verdict::NotApplicable,
+    report::Verdict::{NotApplicable, Pass},
     rules::{contract::*, robust::*},
     run::{
-        Step, Stop,
         cloud::poll,
         lab::{Lab, both},
         snapshot::{Snapshot, name, text, title, uid},
+        step::{Step, Stop},
     },
 };
 
@@ -29,6 +31,13 @@ pub(super) async fn prepare(
     machine: &Pair,
 ) -> Step<Move> {
     let run = &lab.run;
+    let has_blocked = Cell::new(false);
+    let read = async || {
+        let moving = run.call(Move::read(&run.objects, &lab.namespace)).await?;
+        has_blocked.set(has_blocked.get() || moving.blockers().next().is_some());
+        Ok(moving)
+    };
+    read().await?;
     // Core must have stopped too before anything is read, or it would delete what the move deletes.
     lab.set_paused(cluster, true).await?;
     if !lab
@@ -38,7 +47,6 @@ pub(super) async fn prepare(
         elsewhere.provision(&elsewhere.cluster("later")).await?;
     }
     run.call(Move::pause(&run.objects, &lab.namespace)).await?;
-    let read = async || run.call(Move::read(&run.objects, &lab.namespace)).await;
     let within = lab.timeouts.react;
     let unblocked = poll(within, read, |moving| moving.blockers().next().is_none());
     let moving = lab
@@ -53,12 +61,11 @@ pub(super) async fn prepare(
         );
         return Err(Stop::Failed(MOVE_UNBLOCKS));
     }
-    lab.check(
-        MOVE_UNBLOCKS,
-        true,
-        &cluster.infra,
-        "nothing blocks the move",
-    );
+    let (verdict, seen) = match has_blocked.get() {
+        true => (Pass, "what blocked the move let go in the pause"),
+        false => (NotApplicable, "no object had the annotation"),
+    };
+    lab.record(MOVE_UNBLOCKS, verdict, &cluster.infra, seen);
     let moves = |infra: &Value| {
         moving
             .objects()
@@ -78,10 +85,12 @@ fn same(a: &Value, b: &Value) -> bool {
 }
 
 fn check_credentials(lab: &Lab, moving: &Move, cluster: &Pair) {
-    let given = lab.run.config.namespace_objects(&lab.namespace);
+    let config = &lab.run.config;
+    let mut given = config.namespace_objects(&lab.namespace);
+    given.extend(config.cluster_objects(&lab.namespace, name(&cluster.core)));
     let secrets = Vec::from_iter(given.iter().filter(|object| object["kind"] == "Secret"));
     if secrets.is_empty() {
-        let why = "the config's `objects` hold no Secret";
+        let why = "the config's `objects` hold no Secret for a cluster or a namespace";
         lab.record(MOVE_TAKES_CREDENTIALS, NotApplicable, &cluster.infra, why);
     }
     for secret in secrets {

@@ -1,13 +1,15 @@
 //! Things that are alike, and must be told apart.
 
-use super::{Need, refusal};
+use serde_json::Value;
+
 use crate::{
     config::{Key, Pair},
     rules::{contract::*, robust::*},
     run::{
-        Step, Stop,
         lab::{Lab, both},
-        snapshot::{Snapshot, name},
+        scenario::Need,
+        snapshot::{PLANTED_ANNOTATION, Snapshot, name},
+        step::{Step, Stop, refusal},
     },
 };
 
@@ -116,7 +118,9 @@ async fn foreign_instance(lab: &Lab) -> Step {
     let (cluster, victim) = lab.running().await?;
     let instance = lab.instance(&victim.infra).await?;
     let mut copy = lab.machine("copy", &cluster);
-    copy.infra["spec"]["providerID"] = lab.provider_id(&victim.infra).await?.into();
+    let planted = Value::from(lab.provider_id(&victim.infra).await?);
+    copy.infra["spec"]["providerID"] = planted.clone();
+    copy.infra["metadata"]["annotations"][PLANTED_ANNOTATION] = planted;
     lab.note("create a machine with the same providerID");
     let Pair { core, infra } = match lab.create_owned(&copy).await {
         Err(Stop::Error(error)) => {

@@ -1,85 +1,35 @@
-//! A cloud that fails, behind the config's fault proxy. These run alone, so every call and new instance is theirs.
+//! A cloud that fails, behind the config's fault proxy. This runs alone, so every call and new instance is its own.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::time::Duration;
 
-use capi_testbed::proxy::{When, Write};
-use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::Need;
 use crate::{
     config::Key,
     launch::CloudFaults,
-    report::Verdict::Skip,
     rules::robust::*,
     run::{
-        Step, Stop, cloud,
+        cloud,
+        journal::History,
         lab::{Lab, both},
         listing::some_of,
-        snapshot::Snapshot,
+        scenario::Need,
+        snapshot::{Snapshot, title},
+        step::{Step, Stop},
     },
 };
 
-const BYPASSED: &str = "no call went through the fault proxy; give the manager the proxy's port";
-/// A provider that puts a new name in each path would otherwise never get an answer.
-const MOST_LOST_REPLIES: usize = 8;
+pub(super) const BYPASSED: &str =
+    "no call went through the fault proxy; give the manager the proxy's port";
 /// Calls are counted in windows of twice `timeouts.quiet`, and a provider has this many in which to slow down.
-const WINDOWS: usize = 4;
+const WINDOWS: usize = 5;
+/// In a row, since a manager that the host holds up makes few calls too.
+const CALM_WINDOWS: usize = 2;
 /// One for each of the four objects that fail, and one for a periodic list.
 const HARMLESS_CALLS_PER_SECOND: f64 = 5.0;
 
 scenarios! {
-    "lost-reply" 2 [Need::Proxy, Need::Key(Key::List)] lost_reply => LOST_REPLY_ONE_INSTANCE;
     "outage" 3 [Need::Proxy, Need::Key(Key::List)] outage => SURVIVES_CLOUD_ERRORS, RETRIES_SLOW_DOWN;
-}
-
-/// What tells one kind of call from another. Some clouds have one path, and name the action in the body.
-fn kind_of(write: &Write) -> String {
-    let body = String::from_utf8_lossy(&write.body);
-    let action = body.split('&').find(|field| field.starts_with("Action="));
-    format!(
-        "{} {} {}",
-        write.method,
-        write.path,
-        action.unwrap_or_default()
-    )
-}
-
-/// The harness cannot know which call is the create, so the first call of each kind loses its reply.
-async fn lost_reply(lab: &Lab) -> Step {
-    let faults = &lab.own()?.launched.faults;
-    let cluster = lab.provision(&lab.cluster("cluster")).await?;
-    let earlier = lab.instances_so_far().await?;
-    let kinds = Mutex::new(BTreeSet::new());
-    let is_first = move |write: &Write| {
-        let mut kinds = kinds.lock();
-        kinds.len() < MOST_LOST_REPLIES && kinds.insert(kind_of(write))
-    };
-    lab.note("lose the reply to the first call of each kind that changes the cloud");
-    let trap = faults.writes.lose_reply(When::every(is_first));
-    let infra = lab.create(&lab.machine("machine", &cluster)).await?.infra;
-    let rule = LOST_REPLY_ONE_INSTANCE;
-    let provisioned = lab.require(
-        rule,
-        &infra,
-        "provisioned",
-        lab.timeouts.provision,
-        |seen| seen.provisioned,
-    );
-    lab.nudging(&[&infra], provisioned).await?;
-    if trap.caught().is_none() {
-        lab.record(rule, Skip, &infra, BYPASSED);
-        return Ok(());
-    }
-    lab.instance(&infra).await?;
-    let made = &lab.instances_so_far().await? - &earlier;
-    lab.check(
-        rule,
-        made.len() == 1,
-        &infra,
-        format!("its instances are {}", some_of(&made)),
-    );
-    Ok(())
 }
 
 /// Ends the outage however the scenario ends, since the clean-up needs the cloud.
@@ -110,7 +60,24 @@ async fn outage(lab: &Lab) -> Step {
     faults.refuse_all(429);
     lab.delete(&doomed.core).await?;
     lab.delete(&spare.core).await?;
+    for infra in [&doomed.infra, &spare.infra] {
+        let is_marked =
+            |history: &History| history.now(infra).is_none_or(|seen| seen.is_deleting());
+        if !lab.until_idle(lab.timeouts.delete, is_marked).await? {
+            return Err(Stop::Skip(format!("core did not delete {}", title(infra))));
+        }
+    }
+    // The refused calls could all be a periodic list. This one is behind the deletions in the provider's queue.
     let fresh = lab.create(&lab.machine("fresh", &cluster)).await?;
+    let is_served = |seen: &Snapshot| seen.touched_since(&fresh.infra);
+    if !lab
+        .wait(&fresh.infra, lab.timeouts.react, is_served)
+        .await?
+    {
+        return Err(Stop::Skip(
+            "nothing showed that the provider reconciled a machine during the outage".into(),
+        ));
+    }
     let subjects = [&settled.infra, &doomed.infra, &fresh.infra, &spare.infra];
     provoke(lab, faults, &subjects).await?;
     lab.hold().await?;
@@ -118,6 +85,11 @@ async fn outage(lab: &Lab) -> Step {
     faults.refuse_all(500);
     provoke(lab, faults, &subjects).await?;
     count_retries(lab, faults, &fresh.infra).await?;
+    if !lab.instances_since(&earlier).await?.is_empty() {
+        return Err(Stop::Skip(
+            "an instance was made during the outage, so some calls bypass the fault proxy".into(),
+        ));
+    }
     lab.note("the cloud is back");
     drop(outage);
 
@@ -150,7 +122,7 @@ async fn outage(lab: &Lab) -> Step {
     lab.check_instance_lives(rule, &settled.infra, kept.as_deref(), "the outage")
         .await?;
     lab.instance(&fresh.infra).await?;
-    let made = &lab.instances_so_far().await? - &earlier;
+    let made = lab.instances_since(&earlier).await?;
     let seen = format!(
         "one machine was made during the outage, and the new instances are {}",
         some_of(&made)
@@ -171,7 +143,7 @@ async fn provoke(lab: &Lab, faults: &CloudFaults, subjects: &[&Value]) -> Step {
     if lab
         .awaiting("a call to the cloud".into(), within, called)
         .await??
-        == 0
+        == before
     {
         return Err(Stop::Skip(BYPASSED.into()));
     }
@@ -181,17 +153,18 @@ async fn provoke(lab: &Lab, faults: &CloudFaults, subjects: &[&Value]) -> Step {
 async fn count_retries(lab: &Lab, faults: &CloudFaults, infra: &Value) -> Step {
     let window: Duration = lab.timeouts.quiet * 2;
     let mut counts = Vec::new();
-    let mut slowed = false;
-    while !slowed && counts.len() < WINDOWS {
+    let mut calm = 0;
+    while calm < CALM_WINDOWS && counts.len() < WINDOWS {
         let before = faults.refused();
         lab.run.unless_cancelled(tokio::time::sleep(window)).await?;
         let count = faults.refused() - before;
         let peak = counts.iter().copied().max().unwrap_or_default();
-        slowed =
+        let is_calm =
             count * 3 <= peak || count as f64 <= HARMLESS_CALLS_PER_SECOND * window.as_secs_f64();
+        calm = if is_calm { calm + 1 } else { 0 };
         counts.push(count);
     }
     let seen = format!("the calls to the failing cloud, in each {window:?}, were {counts:?}");
-    lab.check(RETRIES_SLOW_DOWN, slowed, infra, seen);
+    lab.check(RETRIES_SLOW_DOWN, calm == CALM_WINDOWS, infra, seen);
     Ok(())
 }

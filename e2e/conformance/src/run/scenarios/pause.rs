@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::{
     config::Pair,
     rules::{Rule, contract::*, robust::*},
-    run::{Step, lab::Lab},
+    run::{lab::Lab, step::Step},
 };
 
 scenarios! {
@@ -30,11 +30,9 @@ async fn unpause(
 ) -> Step {
     lab.expect_condition(condition, infra, "Paused", |seen| seen.is("Paused"))
         .await?;
-    lab.set_paused(cluster, false).await?;
-    lab.expect(RESUMES_AFTER_PAUSE, infra, "provisioned", within, |seen| {
-        seen.provisioned
-    })
-    .await?;
+    let open = lab.set_paused(cluster, false);
+    lab.expect_to_resume(RESUMES_AFTER_PAUSE, infra, within, open)
+        .await?;
     let cleared = lab.expect_condition(condition, infra, "unpaused", |seen| !seen.is("Paused"));
     lab.nudging(&[infra], cleared).await
 }
@@ -114,12 +112,9 @@ async fn annotated(lab: &Lab, rule: &'static Rule, mut subject: Pair, control: P
     let within = lab.control(&control).await?;
     lab.check_held_back(rule, &infra, "while it had the annotation")
         .await?;
-    lab.note("remove the annotation");
-    lab.annotate(&infra, PAUSED_ANNOTATION, None).await?;
-    lab.expect(RESUMES_AFTER_PAUSE, &infra, "provisioned", within, |seen| {
-        seen.provisioned
-    })
-    .await
+    let open = lab.annotate(&infra, PAUSED_ANNOTATION, None);
+    lab.expect_to_resume(RESUMES_AFTER_PAUSE, &infra, within, open)
+        .await
 }
 
 async fn cluster_pause_delete(lab: &Lab) -> Step {

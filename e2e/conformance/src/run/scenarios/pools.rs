@@ -1,23 +1,26 @@
 //! A pool's life, with or without MachinePool Machines.
 
-use std::{cell::Cell, collections::BTreeSet};
+use std::{cell::Cell, collections::BTreeSet, time::Duration};
 
 use anyhow::Context;
-use capi_testbed::builders::PAUSED_ANNOTATION;
-use serde_json::Value;
+use capi_testbed::builders::{API_VERSION, PAUSED_ANNOTATION, PRE_TERMINATE_HOOK_PREFIX};
+use kube::api::DeleteParams;
+use serde_json::{Value, json};
 
-use super::{Need, cloud::check_user_data, moving};
+use super::{cloud::check_user_data, moving};
 use crate::{
     config::{Key, Pair},
-    lint::crd::Contract,
+    lint::crd::{Contract, Crd},
     report::Verdict,
     rules::pools::*,
     run::{
-        Step, Stop, cloud,
+        cloud::poll,
         lab::{Lab, both},
         listing::some_of,
         pool::{NO_POOL_MACHINES, RunningPool, lives},
-        snapshot::Snapshot,
+        scenario::Need,
+        snapshot::{Snapshot, name},
+        step::{Step, Stop},
     },
 };
 
@@ -27,10 +30,12 @@ scenarios! {
         POOL_PROVISIONS, POOL_REPORTS_PROVISIONED, POOL_PROVIDER_IDS, POOL_LIST_MATCHES_CLOUD, POOL_REPLICAS, POOL_MACHINES,
         POOL_GETS_BOOTSTRAP_DATA, POOL_DELETES, POOL_DELETES_MEMBERS;
     "pool-scale" 3 [Need::Pool] scale =>
-        POOL_SCALES_UP, POOL_SCALES_DOWN, POOL_SCALES_TO_ZERO, POOL_LIST_MATCHES_CLOUD, POOL_REPLICAS, POOL_MACHINES;
+        POOL_SCALES_UP, POOL_SCALES_DOWN, POOL_SCALES_TO_ZERO, POOL_LIST_MATCHES_CLOUD, POOL_REPLICAS, POOL_MACHINES,
+        POOL_CAPACITY;
     "pool-loss" 3 [Need::Pool, Need::Key(Key::List), Need::Key(Key::Remove)] loss =>
         POOL_DROPS_LOST_MEMBER, POOL_REPLACES_LOST_MEMBER;
     "pool-machine" 3 [Need::Pool] delete_machine => POOL_MACHINE_DELETES;
+    "pool-foreground" 3 [Need::Pool, Need::Key(Key::List)] foreground => POOL_FOREGROUND_DELETION;
     "pool-pause" 3 [Need::Pool] pause => POOL_PAUSE, POOL_PAUSE_ANNOTATION, POOL_PAUSED_CONDITION;
     "pool-move" 3 [Need::Pool] move_in_place => POOL_MOVE_SPARES_MEMBERS, POOL_MOVE_KEEPS_MEMBERS, POOL_MOVE_THEN_DELETE;
 }
@@ -123,7 +128,110 @@ async fn scale(lab: &Lab) -> Step {
     )
     .await?;
     lab.check_list(&pool).await?;
+    capacity(lab, &pool.infra).await?;
     lab.scale(POOL_SCALES_TO_ZERO, &pool, 1).await
+}
+
+async fn capacity(lab: &Lab, infra: &Value) -> Step {
+    if !Crd(&lab.run.kind_of(infra).crd)
+        .field("status.capacity")
+        .declared()
+    {
+        let why = "the pool's schema has no status.capacity";
+        lab.record(POOL_CAPACITY, Verdict::NotApplicable, infra, why);
+        return Ok(());
+    }
+    let has_both = |seen: &Snapshot| {
+        ["cpu", "memory"]
+            .iter()
+            .all(|it| !seen["status"]["capacity"][it].is_null())
+    };
+    let what = "reporting cpu and memory";
+    lab.expect(POOL_CAPACITY, infra, what, lab.timeouts.react, has_both)
+        .await
+}
+
+async fn foreground(lab: &Lab) -> Step {
+    let RunningPool { pool, .. } = lab.running_pool(2).await?;
+    let (rule, infra, core) = (POOL_FOREGROUND_DELETION, &pool.infra, &pool.core);
+    let members = lab.visible_members(infra).await?;
+    let mut machines = lab.await_machines(&pool).await?;
+
+    // A hook stands for a drain that takes long. A pool with no Machines has no drain.
+    let hook = format!("{PRE_TERMINATE_HOOK_PREFIX}/capi-conformance");
+    let held = machines.pop_first();
+    if let Some((_, machine)) = &held {
+        lab.annotate(machine, &hook, Some("")).await?;
+    }
+    let watch = async {
+        // Only the garbage collector deletes this.
+        let owner = json!({"apiVersion": core["apiVersion"], "kind": core["kind"], "name": name(core), "uid": core["metadata"]["uid"]});
+        let metadata = json!({"namespace": lab.namespace, "name": lab.named("witness"), "ownerReferences": [owner]});
+        let witness = lab
+            .send(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}))
+            .await?;
+        lab.note(format!(
+            "delete MachinePool {} in the foreground",
+            name(core)
+        ));
+        delete_as(lab, core, &DeleteParams::foreground()).await?;
+        let within = lab.timeouts.react;
+        let look = async || lab.run.call(lab.run.objects.get(&witness)).await;
+        let collected = poll(within, look, Option::is_none);
+        if lab
+            .awaiting("the garbage collector".into(), within, collected)
+            .await??
+            .is_some()
+        {
+            // A delete that names no policy would leave the garbage collector's finalizer in place.
+            delete_as(lab, core, &DeleteParams::background()).await?;
+            return Err(Stop::Skip(
+                "no garbage collector acted on the deletion".into(),
+            ));
+        }
+        let Some((id, machine)) = &held else {
+            return Ok(None);
+        };
+        // The other member is the control. A provider may also rightly wait for all its members.
+        lab.wait(machine, within, Snapshot::is_deleting).await?;
+        for other in machines.values() {
+            lab.wait_gone(other, within).await?;
+        }
+        lab.hold().await?;
+        Ok((!lives(&lab.instances().await?, id)).then_some(id))
+    };
+    // Whatever has happened, the hook must not keep the Machine from the clean-up.
+    let ended_early = watch.await;
+    if let Some((_, machine)) = &held
+        && let Err(stop) = lab.annotate(machine, &hook, None).await
+        && !lab.wait_gone(machine, lab.timeouts.react).await?
+    {
+        return Err(stop);
+    }
+    if let Some(id) = ended_early? {
+        lab.check(
+            rule,
+            false,
+            infra,
+            format!("{id} ended while a hook held its Machine"),
+        );
+        return Err(Stop::Failed(rule));
+    }
+    lab.require_gone(rule, infra).await?;
+    lab.expect_members_gone(rule, infra, &members, "it had when it was deleted")
+        .await?;
+    Ok(())
+}
+
+async fn delete_as(lab: &Lab, pool: &Value, params: &DeleteParams) -> Step {
+    let deletion = async {
+        let api = lab
+            .run
+            .objects
+            .api(API_VERSION, "MachinePool", &lab.namespace);
+        Ok(api.await?.delete(name(pool), params).await.map(drop)?)
+    };
+    Ok(lab.run.call(deletion).await?)
 }
 
 async fn loss(lab: &Lab) -> Step {
@@ -132,8 +240,13 @@ async fn loss(lab: &Lab) -> Step {
     let members = lab.visible_members(infra).await?;
     let lost = members.first().context("the pool's list is empty")?;
     let id = instance(lab, lost).await?;
-    lab.note(format!("{} {id}", Key::Remove));
-    cloud::on_instance(&lab.run.config, Key::Remove, &id, lost).await?;
+    // A pool may learn of the loss from the member's InfraMachine, which has a queue and a backoff of its own.
+    let objects = lab.members(&pool, Duration::ZERO).await?;
+    let its_own = objects
+        .iter()
+        .filter(|it| it["spec"]["providerID"] == **lost);
+    let concerned = Vec::from_iter(its_own.chain([infra]));
+    lab.act_on(Key::Remove, &id, lost).await?;
 
     // A provider may list a member for as long as the cloud does. Some clouds bring it back under the same id.
     let was_down = Cell::new(false);
@@ -152,7 +265,7 @@ async fn loss(lab: &Lab) -> Step {
         now.is_some_and(|seen| !seen.listed().contains(lost))
     });
     let is_back = async {
-        while !lab.instances().await?.lives(&id) {
+        while !lives(&lab.instances().await?, lost) {
             lab.hold().await?;
         }
         Ok(true)
@@ -163,7 +276,7 @@ async fn loss(lab: &Lab) -> Step {
     let rule = POOL_DROPS_LOST_MEMBER;
     let what = format!("in step with the cloud on {id}");
     let is_in_step = lab.timed(rule, infra, &what, is_in_step);
-    if !lab.nudging(&[infra], is_in_step).await? {
+    if !lab.nudging(&concerned, is_in_step).await? {
         return Err(Stop::Failed(rule));
     }
     let rule = POOL_REPLACES_LOST_MEMBER;

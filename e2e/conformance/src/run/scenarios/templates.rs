@@ -8,16 +8,15 @@ use capi_testbed::{
 use kube::api::{Patch, PatchParams};
 use serde_json::{Value, json};
 
-use super::refusal;
 use crate::{
     config::Pair,
     lint::crd::Crd,
     report::Verdict::{NotApplicable, Skip},
     rules::{contract::*, robust::*},
     run::{
-        Step, Stop,
         lab::Lab,
         snapshot::{name, text},
+        step::{Step, Stop, refusal},
     },
 };
 
@@ -118,14 +117,10 @@ async fn machine_template(lab: &Lab) -> Step {
                 .iter()
                 .all(|resource| !seen["status"]["capacity"][resource].is_null())
         };
+        let within = lab.timeouts.react;
+        let reported = lab.run.objects.wait(&template, "its capacity", within, has);
         let reported = lab
-            .run
-            .unless_cancelled(lab.run.objects.wait(
-                &template,
-                "its capacity",
-                lab.timeouts.react,
-                has,
-            ))
+            .awaiting("a template's capacity".into(), within, reported)
             .await?;
         let seen = reported.as_ref().map_or_else(
             |_| format!("no cpu and memory after {:?}", lab.timeouts.react),
@@ -207,6 +202,11 @@ async fn machine_change(lab: &Lab) -> Step {
         return Err(Stop::Skip(NO_CHANGE.into()));
     };
     let infra = lab.running().await?.1.infra;
+    let mut changed = infra["spec"].clone();
+    json_patch::merge(&mut changed, &json!(change));
+    if changed == infra["spec"] {
+        return Err(Stop::Skip("machineChange changes nothing".into()));
+    }
     let request = async {
         let api = lab
             .run

@@ -11,7 +11,7 @@ use anyhow::{Result, ensure};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::{Mistake, mistake, text};
+use super::{Mistake, makes, text};
 
 pub fn file(object: &Value, name: &str) -> PathBuf {
     PathBuf::from(object["spec"]["cloud"].as_str().unwrap()).join(name)
@@ -28,6 +28,32 @@ pub fn put(object: &Value, name: &str, content: impl AsRef<[u8]>) -> Result<()> 
 
 pub fn remove(object: &Value, name: &str) {
     _ = fs::remove_file(file(object, name));
+}
+
+/// The lowest id that is free, which is the machine's until it gives it back.
+pub fn take_slot(machine: &Value) -> Result<String> {
+    fs::create_dir_all(file(machine, ".slots"))?;
+    let link = |slot: &String| {
+        std::os::unix::fs::symlink(holder(machine), file(machine, &format!(".slots/{slot}")))
+    };
+    Ok(slot_of(machine)
+        .or_else(|| slots().find(|slot| link(slot).is_ok()))
+        .unwrap())
+}
+
+pub fn slot_of(machine: &Value) -> Option<String> {
+    slots().find(|slot| {
+        fs::read_link(file(machine, &format!(".slots/{slot}")))
+            .is_ok_and(|to| to == holder(machine))
+    })
+}
+
+fn slots() -> impl Iterator<Item = String> {
+    (0..32).map(|number| format!("slot-{number}"))
+}
+
+fn holder(machine: &Value) -> PathBuf {
+    PathBuf::from(text(machine, "namespace")).join(text(machine, "name"))
 }
 
 /// The name of a cluster's balancer, which is also its endpoint's host.
@@ -76,13 +102,18 @@ impl Api {
     }
 
     pub async fn create(&self, object: &Value, instance: &str, zone: &str) -> Result<()> {
-        let body = json!({"file": file(object, instance), "zone": zone});
-        self.call(object, || {
-            self.http
-                .post(format!("{}/instances", self.url))
-                .json(&body)
-        })
-        .await
+        let post = |body: &Value| self.http.post(format!("{}/instances", self.url)).json(body);
+        if makes(object, Mistake::CallsOnePath) {
+            let lookup = json!({"find": text(object, "name")});
+            self.call(object, || post(&lookup)).await?;
+        }
+        let file = file(object, instance).display().to_string();
+        let body = if makes(object, Mistake::HidesNameInCalls) {
+            json!({"backwards": String::from_iter(file.chars().rev()), "zone": zone})
+        } else {
+            json!({"file": file, "zone": zone})
+        };
+        self.call(object, || post(&body)).await
     }
 
     async fn call(
@@ -92,7 +123,7 @@ impl Api {
     ) -> Result<()> {
         let uid = text(object, "uid");
         let mut pause = Duration::from_millis(250);
-        let tries = if mistake(object) == Mistake::RetriesAtOnce {
+        let tries = if makes(object, Mistake::RetriesAtOnce) {
             10
         } else {
             1

@@ -1,22 +1,23 @@
 # The test-only provider. Its cloud is a folder, with a file for each instance.
+cloud: mock
 components: infrastructure-components.yaml
 manager:
   # The test binary runs one of its tests, which becomes the provider when it finds TOY_ARGUMENTS.
-  command: [sh, -c, 'TOY_ARGUMENTS="$*" exec "$0" --exact --nocapture run_proofs::the_correct_provider_passes_every_rule', "${TOY}"]
-  env: {TOY_MISTAKE: "${MISTAKE:=None}", TOY_API: "http://127.0.0.1:${PROXY_PORT}"}
+  command: [sh, -c, 'TOY_ARGUMENTS="$*" exec "$0" --exact --nocapture run_proofs::every_rule_of_run_has_a_proof', "${TOY}"]
+  env: {TOY_MISTAKES: "${MISTAKES:=none}", TOY_API: "http://127.0.0.1:${PROXY_PORT}"}
 helpers:
 - ports: [CLOUD_PORT]
   proxies: {PROXY_PORT: CLOUD_PORT}
-  command: ["${TOY}", --exact, --nocapture, "run_proofs::the_correct_provider_passes_every_rule"]
+  command: ["${TOY}", --exact, --nocapture, "run_proofs::every_rule_of_run_has_a_proof"]
   env: {TOY_CLOUD_PORT: "${CLOUD_PORT}"}
 cluster:
   apiVersion: infrastructure.cluster.x-k8s.io/v1
   kind: ToyCluster
-  spec: {mistake: "${MISTAKE:=None}", cloud: "${CLOUD}"}
+  spec: {mistakes: "${MISTAKES:=none}", cloud: "${CLOUD}"}
 machine:
   apiVersion: infrastructure.cluster.x-k8s.io/v1
   kind: ToyMachine
-  spec: {mistake: "${MISTAKE:=None}", cloud: "${CLOUD}", size: small}
+  spec: {mistakes: "${MISTAKES:=none}", cloud: "${CLOUD}", size: small}
 machineChange: {size: large}
 objects:
 - {apiVersion: v1, kind: Secret, metadata: {name: credentials}, stringData: {token: "${TOKEN:=hunter2-of-the-toy}"}}
@@ -30,5 +31,5 @@ resources:
   list: [sh, -c, 'mkdir -p "$0"; ls "$0"', "${CLOUD}/.resources"]
 endpoint:
   targets: [sh, -c, 'mkdir -p "$0"; ls "$0"', "${CLOUD}/.targets/${ENDPOINT_HOST}:${ENDPOINT_PORT}"]
-timeouts: {start: 2m, provision: "${PROVISION:=3m}", delete: "${DELETE:=3m}", react: "${REACT:=3m}", quiet: 2s}
+timeouts: {start: 2m, provision: "${PROVISION:=3m}", delete: "${DELETE:=3m}", react: "${REACT:=3m}", quiet: 1s}
 maxMachines: ${MAX_MACHINES:=64}

@@ -26,10 +26,11 @@ spec:
           spec:
             type: object
             properties:
-              mistake: {type: string}
+              mistakes: {type: string}
               cloud: {type: string}
               size: {type: string}
               providerID: {type: string}
+              addressPool: {type: object, additionalProperties: {type: string}}
           status:
             type: object
             properties:
@@ -84,9 +85,10 @@ spec:
                   spec:
                     type: object
                     properties:
-                      mistake: {type: string}
+                      mistakes: {type: string}
                       cloud: {type: string}
                       size: {type: string}
+                      addressPool: {type: object, additionalProperties: {type: string}}
           status:
             type: object
             properties:
@@ -113,7 +115,7 @@ spec:
           spec:
             type: object
             properties:
-              mistake: {type: string}
+              mistakes: {type: string}
               cloud: {type: string}
               controlPlaneEndpoint: {type: object, properties: {host: {type: string}, port: {type: integer}}}
           status:
@@ -162,7 +164,7 @@ spec:
                   spec:
                     type: object
                     properties:
-                      mistake: {type: string}
+                      mistakes: {type: string}
                       cloud: {type: string}
 ---
 apiVersion: apiextensions.k8s.io/v1
@@ -186,7 +188,7 @@ spec:
           spec:
             type: object
             properties:
-              mistake: {type: string}
+              mistakes: {type: string}
               cloud: {type: string}
               providerIDList: {type: array, items: {type: string}}
           status:
@@ -196,6 +198,7 @@ spec:
               ready: {type: boolean}
               replicas: {type: integer}
               infrastructureMachineKind: {type: string}
+              capacity: {type: object, additionalProperties: {x-kubernetes-int-or-string: true}}
               note: {type: string}
               conditions:
                 type: array
@@ -234,7 +237,7 @@ spec:
                   spec:
                     type: object
                     properties:
-                      mistake: {type: string}
+                      mistakes: {type: string}
                       cloud: {type: string}
 ---
 apiVersion: v1
@@ -251,9 +254,10 @@ metadata:
   labels: {cluster.x-k8s.io/provider: infrastructure-toy}
 rules:
 - {apiGroups: [infrastructure.cluster.x-k8s.io], resources: ["*"], verbs: [get, list, watch, patch]}
-- {apiGroups: [infrastructure.cluster.x-k8s.io], resources: [toymachines], verbs: [create, delete]}
+- {apiGroups: [infrastructure.cluster.x-k8s.io], resources: [toymachines, toymachinetemplates], verbs: [create, delete]}
 - {apiGroups: [cluster.x-k8s.io], resources: [clusters, machines, machinepools], verbs: [get, list, watch]}
 - {apiGroups: [cluster.x-k8s.io], resources: [machines], verbs: [delete]}
+- {apiGroups: [ipam.cluster.x-k8s.io], resources: [ipaddressclaims, ipaddresses], verbs: [get, create, delete]}
 - {apiGroups: [""], resources: [secrets], verbs: [get, create, patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -290,16 +294,16 @@ spec:
     resourceRules:
     - {apiGroups: [infrastructure.cluster.x-k8s.io], apiVersions: [v1], operations: [UPDATE], resources: [toymachinetemplates, toymachines]}
   variables:
-  - {name: mistake, expression: "(has(object.spec.template) ? object.spec.template.spec : object.spec).?mistake.orValue('')"}
+  - {name: mistakes, expression: "(has(object.spec.template) ? object.spec.template.spec : object.spec).?mistakes.orValue('')"}
   - {name: annotated, expression: "'topology.cluster.x-k8s.io/dry-run' in object.metadata.?annotations.orValue({})"}
   validations:
   - message: a template's spec cannot change
     expression: >-
       object.kind == 'ToyMachine' || object.spec == oldObject.spec ||
-      (variables.annotated && request.dryRun && variables.mistake != 'RefusesDryRun') ||
-      (variables.annotated && variables.mistake == 'TrustsAnnotationAlone')
+      (variables.annotated && request.dryRun && !variables.mistakes.contains('RefusesDryRun')) ||
+      (variables.annotated && !request.dryRun && variables.mistakes.contains('TrustsAnnotationAlone'))
   - reason: RequestEntityTooLarge
-    expression: variables.mistake != 'RefusesChangeOddly' || object.spec.size == oldObject.spec.size
+    expression: "!variables.mistakes.contains('RefusesChangeOddly') || object.kind != 'ToyMachine' || object.spec.size == oldObject.spec.size"
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -1,4 +1,4 @@
-use std::{fs, path::PathBuf, sync::Arc};
+use std::{fs, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -8,40 +8,34 @@ use capi_testbed::builders::{
 use serde_json::{Value, json};
 
 use super::{
+    API_VERSION,
     Mistake::{self, *},
-    Toy, annotated, cloud,
-    cluster::DOMAINS,
-    condition, has_finalizer, is_deleting, mistake, owner, text,
+    Toy, address, annotated, cloud,
+    cluster::{DOMAINS, is_in_first_try},
+    condition, has_finalizer, is_deleting, makes, owner, text,
 };
 
 struct Seen<'a> {
     toy: &'a Toy,
     object: &'a Value,
-    mistake: Mistake,
     machine: Option<Arc<Value>>,
     cluster: Option<Arc<Value>>,
 }
 
 pub async fn reconcile(toy: &Toy, object: &Value) -> Result<()> {
-    let (mistake, deleting) = (mistake(object), is_deleting(object));
-    let cluster = match mistake {
-        TakesFirstCluster => toy
-            .all(text(object, "namespace"), "Cluster")
-            .first()
-            .cloned(),
-        _ => toy.find(
-            object,
-            "Cluster",
-            object["metadata"]["labels"][CLUSTER_NAME_LABEL]
-                .as_str()
-                .unwrap_or_default(),
-        ),
+    let has = |mistake| makes(object, mistake);
+    let deleting = is_deleting(object);
+    let cluster = if has(TakesFirstCluster) {
+        let all = toy.all(text(object, "namespace"), "Cluster");
+        all.first().cloned()
+    } else {
+        let name = object["metadata"]["labels"][CLUSTER_NAME_LABEL].as_str();
+        toy.find(object, "Cluster", name.unwrap_or_default())
     };
     let machine = owner(object, "Machine").and_then(|name| toy.find(object, "Machine", name));
     let seen = Seen {
         toy,
         object,
-        mistake,
         machine,
         cluster,
     };
@@ -49,47 +43,39 @@ pub async fn reconcile(toy: &Toy, object: &Value) -> Result<()> {
     let moving = annotated(object, DELETE_FOR_MOVE_ANNOTATION);
     // The stand-in core annotates no Machine, so only an event that the harness causes gets past the filter.
     let has_news = |machine: &Arc<Value>| machine["metadata"]["annotations"].is_object();
-    let overlooks_annotation = mistake == IgnoresAnnotation
-        || (mistake == OnlyFiltersPausedEvents && seen.machine.as_ref().is_some_and(has_news));
+    let overlooks_annotation = has(IgnoresAnnotation)
+        || (has(OnlyFiltersPausedEvents) && seen.machine.as_ref().is_some_and(has_news));
     let paused = (seen
         .cluster
         .as_ref()
         .is_some_and(|cluster| cluster["spec"]["paused"] == true)
-        && mistake != IgnoresPause)
+        && !has(IgnoresPause))
         || (annotated(object, PAUSED_ANNOTATION) && !overlooks_annotation)
-        || (seen.reason() == "Paused" && mistake == StaysPaused && !deleting)
         || moving;
-    if deleting
-        && (!paused || mistake == DeletesWhilePaused || (moving && mistake == DeletesOnMove))
-    {
+    if deleting && (!paused || has(DeletesWhilePaused) || (moving && has(DeletesOnMove))) {
         return seen.delete().await;
     }
     if paused {
-        let conditions = (mistake != NoPaused).then(|| condition(object, "Paused", true, "Paused"));
+        let conditions = (!has(NoPaused)).then(|| condition(object, "Paused", true, "Paused"));
         return toy.report(object, json!({"conditions": conditions})).await;
     }
-    if !has_finalizer(object) && mistake != HasNoFinalizer {
+    if !has_finalizer(object) && !has(HasNoFinalizer) {
         return toy.set_finalizer(object, true).await;
     }
     if let Some(gate) = seen.wait() {
-        match mistake {
-            BootsEarly => cloud::put(object, &seen.own(), "running")?,
-            BootsAnotherWithoutData if gate == "NoBootstrapData" => {
-                cloud::put(object, &format!("{}-early", seen.own()), "running")?
-            }
-            DerivesProviderIdEarly if seen.recorded().is_none() => {
-                return toy
-                    .patch(
-                        object,
-                        json!({"spec": {"providerID": format!("toy://{}", seen.own())}}),
-                    )
-                    .await;
-            }
-            _ => {}
+        if has(BootsEarly) {
+            cloud::put(object, &seen.own(), "running")?;
+        }
+        if has(BootsAnotherWithoutData) && gate == "NoBootstrapData" {
+            cloud::put(object, &format!("{}-early", seen.own()), "running")?;
+        }
+        if has(DerivesProviderIdEarly) && seen.recorded().is_none() {
+            let id = format!("toy://{}", seen.own());
+            return toy.patch(object, json!({"spec": {"providerID": id}})).await;
         }
     }
     match seen.wait() {
-        Some(_) if mistake == WaitsInSilence => Ok(()),
+        Some(_) if has(WaitsInSilence) => Ok(()),
         Some(reason) => {
             toy.report(
                 object,
@@ -108,6 +94,10 @@ pub fn reason(object: &Value) -> &str {
 }
 
 impl Seen<'_> {
+    fn has(&self, mistake: Mistake) -> bool {
+        makes(self.object, mistake)
+    }
+
     fn reason(&self) -> &str {
         reason(self.object)
     }
@@ -132,19 +122,15 @@ impl Seen<'_> {
     }
 
     async fn boot(&self, instance: &str) -> Result<()> {
-        let Self {
-            toy,
-            object,
-            mistake,
-            ..
-        } = *self;
+        let Self { toy, object, .. } = *self;
+        let has = |mistake| self.has(mistake);
         let asked = self
             .asked("/spec/failureDomain")
-            .filter(|_| ![IgnoresDomain, MisreportsDomain].contains(&mistake));
+            .filter(|_| !has(IgnoresDomain) && !has(MisreportsDomain));
         let mut data = self
             .secret_value(self.asked("/spec/bootstrap/dataSecretName"))
             .await?;
-        if mistake == PassesNoUserData {
+        if has(PassesNoUserData) {
             data.clear();
         }
         toy.api
@@ -155,11 +141,11 @@ impl Seen<'_> {
         if object["metadata"]["labels"]
             .get(CONTROL_PLANE_LABEL)
             .is_some()
-            && mistake != NeverRegisters
+            && !has(NeverRegisters)
         {
             cloud::put(object, &self.target(instance), "")?;
         }
-        if mistake == MakesOrphan {
+        if has(MakesOrphan) {
             let metadata =
                 json!({"namespace": text(object, "namespace"), "name": text(object, "name")});
             _ = toy
@@ -192,13 +178,20 @@ impl Seen<'_> {
 
     fn infrastructure_is_ready(&self) -> bool {
         self.cluster.as_ref().is_some_and(|cluster| {
+            if self.has(ReadsDeprecatedCondition) {
+                let conditions =
+                    cluster["status"]["deprecated"]["v1beta1"]["conditions"].as_array();
+                let holds =
+                    |it: &Value| it["type"] == "InfrastructureReady" && it["status"] == "True";
+                return conditions.is_some_and(|all| all.iter().any(holds));
+            }
             cluster["status"]["initialization"]["infrastructureProvisioned"] == true
                 || cluster["status"]["infrastructureReady"] == true
         })
     }
 
     fn wait(&self) -> Option<&'static str> {
-        let is = |mistake| self.mistake == mistake;
+        let is = |mistake| self.has(mistake);
         let control_plane = self.object["metadata"]["labels"]
             .get(CONTROL_PLANE_LABEL)
             .is_some();
@@ -252,15 +245,42 @@ impl Seen<'_> {
     /// The instance that is, or would be, this machine's.
     fn own(&self) -> String {
         let (namespace, name) = (text(self.object, "namespace"), text(self.object, "name"));
-        let suffix = match (self.mistake, self.recorded()) {
-            (KeysOnChance | KeysOnMemory, Some(recorded)) => return recorded.to_owned(),
-            (NamesWithoutNamespace, _) => return name.to_owned(),
-            (KeysOnUid, _) => text(self.object, "uid").to_owned(),
-            (KeysOnChance, _) => rand::random::<u32>().to_string(),
-            (KeysOnMemory, _) => std::process::id().to_string(),
+        let has = |mistake| self.has(mistake);
+        let suffix = match self.recorded() {
+            Some(recorded) if has(KeysOnChance) || has(KeysOnMemory) => return recorded.to_owned(),
+            _ if has(ReusesIds) => return cloud::slot_of(self.object).unwrap_or("none".into()),
+            _ if has(RecordsOnAnotherKind) => return self.other_record().unwrap_or("none".into()),
+            _ if has(NamesWithoutNamespace) => return name.to_owned(),
+            _ if has(KeysOnUid) => text(self.object, "uid").to_owned(),
+            _ if has(KeysOnChance) => rand::random::<u32>().to_string(),
+            _ if has(KeysOnMemory) => std::process::id().to_string(),
             _ => "0".to_owned(),
         };
         format!("{namespace}.{name}.{suffix}")
+    }
+
+    /// The instance that a template of the machine's name stands for, as far as the cache knows.
+    fn other_record(&self) -> Option<String> {
+        let record = self
+            .toy
+            .find(self.object, "ToyMachineTemplate", text(self.object, "name"))?;
+        Some(
+            record["spec"]["template"]["spec"]["size"]
+                .as_str()?
+                .to_owned(),
+        )
+    }
+
+    /// The write of the providerID can fail without harm. This one cannot.
+    async fn boot_and_record(&self) -> Result<()> {
+        let (namespace, name) = (text(self.object, "namespace"), text(self.object, "name"));
+        let instance = format!("{namespace}.{name}.{}", rand::random::<u32>());
+        self.boot(&instance).await?;
+        let record = json!({
+            "apiVersion": API_VERSION, "kind": "ToyMachineTemplate", "metadata": {"namespace": namespace, "name": name},
+            "spec": {"template": {"spec": {"size": instance, "mistakes": "NoCapacity"}}},
+        });
+        self.toy.objects.create(&record).await.map(drop)
     }
 
     fn file(&self, instance: &str) -> PathBuf {
@@ -281,36 +301,46 @@ impl Seen<'_> {
     }
 
     async fn provision(&self) -> Result<()> {
-        let Self {
-            toy,
-            object,
-            mistake,
-            ..
-        } = *self;
+        let Self { toy, object, .. } = *self;
+        let has = |mistake| self.has(mistake);
+        let Some(address) = address::claim(toy, object).await? else {
+            return Ok(());
+        };
+        if has(RecordsOnAnotherKind) && self.other_record().is_none() {
+            return self.boot_and_record().await;
+        }
+        if has(IsSlowOnce) && is_in_first_try(object)? {
+            return Ok(());
+        }
+        if has(ReusesIds) && self.recorded().is_none() {
+            cloud::take_slot(object)?;
+        }
         let (instance, provisioned) = (
             self.own(),
             object["status"]["initialization"]["provisioned"] == true,
         );
-        let lost = (mistake == Recreates && !self.file(&instance).exists())
-            || (mistake == DerivesProviderIdEarly && !self.made_here());
-        if self.recorded().is_none() || lost || (mistake == KeysOnUid && !self.made_here()) {
-            if mistake == CrashesOnce && fs::create_dir(self.file(".crashed")).is_ok() {
+        let lost = (has(CorrectsProviderId) && self.recorded() != Some(&instance))
+            || (has(Recreates) && !self.file(&instance).exists())
+            || (has(DerivesProviderIdEarly) && !self.made_here());
+        if self.recorded().is_none() || lost || (has(KeysOnUid) && !self.made_here()) {
+            if has(CrashesOnce) && fs::create_dir(self.file(".crashed")).is_ok() {
                 eprintln!("giving up, with the token hunter2-of-the-toy");
                 std::process::exit(3);
             }
             self.boot(&instance).await?;
-            if mistake == CreatesSpare {
+            if has(CreatesSpare) {
                 fs::write(self.file(&format!("{instance}-spare")), "running")?;
             }
             toy.made.lock().insert(text(object, "uid").to_owned());
         }
-        let wanted = match mistake {
-            NoProviderId => Option::None,
-            StatusBeforeSpec if !provisioned => Option::None,
-            SharedProviderId => Some("shared".to_owned()),
-            RewritesProviderId if provisioned => Some(format!("/{instance}")),
-            KeysOnUid => Some(instance.clone()),
-            _ => Some(self.recorded().unwrap_or(&instance).to_owned()),
+        let wanted = match self.recorded() {
+            _ if has(NoProviderId) || (has(StatusBeforeSpec) && !provisioned) => None,
+            _ if has(SharedProviderId) => Some("shared".to_owned()),
+            _ if has(RewritesProviderId) && provisioned => Some(format!("/{instance}")),
+            Some(recorded) if !has(KeysOnUid) && !has(CorrectsProviderId) => {
+                Some(recorded.to_owned())
+            }
+            _ => Some(instance.clone()),
         };
         if let Some(id) = wanted.filter(|id| self.recorded() != Some(id)) {
             return toy
@@ -320,7 +350,7 @@ impl Seen<'_> {
                 )
                 .await;
         }
-        if mistake == ReplacesLabels
+        if has(ReplacesLabels)
             && object["metadata"]["labels"]
                 .get("capi-conformance/foreign")
                 .is_some()
@@ -332,42 +362,57 @@ impl Seen<'_> {
                 )
                 .await;
         }
-        if mistake == StatusOnlyAtCreation && !self.made_here() {
+        if has(StatusOnlyAtCreation) && !self.made_here() {
             return Ok(());
         }
+        if has(PollsOnlyWithKubeconfig) {
+            let kubeconfig = format!("{}-kubeconfig", self.cluster_name());
+            let rests = match provisioned {
+                true => self.secret(Some(&kubeconfig)).await?.is_none(),
+                false => {
+                    self.file(&instance).metadata()?.modified()?.elapsed()?
+                        < Duration::from_millis(2500)
+                }
+            };
+            if rests {
+                return Ok(());
+            }
+        }
         toy.api.look(object).await?;
-        if mistake == WaitsForNode && !provisioned {
+        if has(WaitsForNode) && !provisioned {
             self.find_node().await?;
         }
-        if mistake == RestartsStopped
+        if has(RestartsStopped)
             && fs::read_to_string(self.file(&instance))
                 .is_ok_and(|state| state.starts_with("stopped"))
         {
             fs::write(self.file(&instance), "running")?;
         }
-        toy.report(object, self.status(&instance).await?).await
+        toy.report(object, self.status(&instance, address).await?)
+            .await
     }
 
-    async fn status(&self, instance: &str) -> Result<Value> {
+    async fn status(&self, instance: &str, address: Value) -> Result<Value> {
         let reason = match fs::read_to_string(self.file(instance)) {
-            _ if self.mistake == StopIsTerminal && self.reason() == "Stopped" => "Stopped",
-            _ if self.mistake == ForgetsOnRestart && !self.made_here() => "Gone",
+            _ if self.has(StopIsTerminal) && self.reason() == "Stopped" => "Stopped",
+            _ if self.has(ForgetsOnRestart) && !self.made_here() => "Gone",
             Ok(state)
                 if state.starts_with("stopped")
-                    && ![IgnoresStop, RestartsStopped].contains(&self.mistake) =>
+                    && !self.has(IgnoresStop)
+                    && !self.has(RestartsStopped) =>
             {
                 "Stopped"
             }
-            Err(_) if self.mistake != IgnoresRemoval => "Gone",
+            Err(_) => "Gone",
             _ => "Running",
         };
         let domain = self
             .asked("/spec/failureDomain")
-            .filter(|_| self.mistake != IgnoresDomain);
+            .filter(|_| !self.has(IgnoresDomain));
         let mut status = json!({
             "initialization": {"provisioned": true},
             "failureDomain": domain.unwrap_or(DOMAINS[0]),
-            "addresses": [{"type": "InternalIP", "address": "192.0.2.1"}],
+            "addresses": [{"type": "InternalIP", "address": address}],
             "conditions": condition(self.object, "Ready", reason == "Running", reason),
         });
         let data = async || {
@@ -378,65 +423,69 @@ impl Seen<'_> {
                     .take(),
             )
         };
-        match self.mistake {
-            BadAddress => {
-                let name = text(self.object, "name");
-                eprintln!(
-                    "E0101 00:00:00.000000 1 toy.go:1] \"Reconciler error\" name={name} err=<\n\trefused the token hunter2-of-the-toy\n >"
-                );
-                for _ in 0..3 {
-                    eprintln!("I0101 00:00:00.000000 1 toy.go:2] \"Reconciling\" name={name}");
-                }
-                status["addresses"][0]["type"] = "PublicIP".into();
+        if self.has(BadAddress) {
+            let name = text(self.object, "name");
+            eprintln!(
+                "E0101 00:00:00.000000 1 toy.go:1] \"Reconciler error\" name={name} err=<\n\trefused the token hunter2-of-the-toy\n >"
+            );
+            for _ in 0..3 {
+                eprintln!("I0101 00:00:00.000000 1 toy.go:2] \"Reconciling\" name={name}");
             }
-            SetsFailureReason if reason == "Gone" => status["failureReason"] = reason.into(),
-            ChatsWhenReady => status["conditions"][0]["message"] = "all is well".into(),
-            NoReady => status["conditions"] = Value::Null,
-            LowerCaseStatus => status["conditions"][0]["status"] = "true".into(),
-            StaleGeneration => status["conditions"][0]["observedGeneration"] = 1.into(),
-            WritesEveryTime => status["note"] = text(self.object, "resourceVersion").into(),
-            QuotesBootstrapData => status["conditions"][0]["message"] = data().await?,
-            LogsBootstrapData => eprintln!("creating with {}", data().await?),
-            _ => {}
+            status["addresses"][0]["type"] = "PublicIP".into();
+        }
+        if self.has(SetsFailureReason) && reason == "Gone" {
+            status["failureReason"] = reason.into();
+        }
+        if self.has(WritesEveryTime) {
+            status["note"] = text(self.object, "resourceVersion").into();
+        }
+        if self.has(LogsBootstrapData) {
+            eprintln!("creating with {}", data().await?);
+        }
+        if self.has(QuotesBootstrapData) {
+            status["conditions"][0]["message"] = data().await?;
+        }
+        for (mistake, field, value) in [
+            (ChatsWhenReady, "message", json!("all is well")),
+            (LowerCaseStatus, "status", json!("true")),
+            (StaleGeneration, "observedGeneration", json!(1)),
+        ] {
+            if self.has(mistake) {
+                status["conditions"][0][field] = value;
+            }
+        }
+        if self.has(NoReady) {
+            status["conditions"] = Value::Null;
         }
         Ok(status)
     }
 
     async fn delete(&self) -> Result<()> {
-        let Self {
-            toy,
-            object,
-            mistake,
-            ..
-        } = *self;
+        let Self { toy, object, .. } = *self;
+        let has = |mistake| self.has(mistake);
         if !has_finalizer(object) {
             return Ok(());
         }
         let cluster_name = self.cluster_name();
-        let stuck = match mistake {
-            KeepsFinalizer => true,
-            GatesDeletion => !self.infrastructure_is_ready(),
-            NeedsInstanceToDelete => !self.file(&self.own()).exists() && self.reason() == "Gone",
-            NeedsMachineToDelete | NeedsMachineBehindLag => self.machine.is_none(),
-            NeedsClusterToDelete => self.cluster.is_none(),
-            NeedsInfraClusterToDelete | NeedsInfraClusterBehindBacklog => {
-                toy.find(object, "ToyCluster", cluster_name).is_none()
-            }
-            NeedsSecretToDelete => self.secret(Some("credentials")).await?.is_none(),
-            _ => false,
-        };
+        let stuck = has(KeepsFinalizer)
+            || (has(GatesDeletion) && !self.infrastructure_is_ready())
+            || (has(NeedsInstanceToDelete) && self.reason() == "Gone")
+            || (has(NeedsMachineBehindLag) && self.machine.is_none())
+            || (has(NeedsClusterToDelete) && self.cluster.is_none())
+            || (has(NeedsInfraClusterBehindBacklog)
+                && toy.find(object, "ToyCluster", cluster_name).is_none())
+            || (has(NeedsSecretToDelete) && self.secret(Some("credentials")).await?.is_none());
         if stuck {
             return Ok(());
         }
-        if mistake == UnsetsProvisioned && object["status"]["initialization"]["provisioned"] == true
-        {
+        if has(UnsetsProvisioned) && object["status"]["initialization"]["provisioned"] == true {
             return toy
                 .report(object, json!({"initialization": {"provisioned": false}}))
                 .await;
         }
         if object["status"]["conditions"][0]["status"] == "True"
             && self.reason() == "Running"
-            && mistake != ReadyWhileDeleting
+            && !has(ReadyWhileDeleting)
         {
             return toy
                 .report(
@@ -446,26 +495,29 @@ impl Seen<'_> {
                 .await;
         }
         match toy.api.look(object).await {
-            Err(_) if mistake == TakesErrorForGone => {
+            Err(_) if has(TakesErrorForGone) => {
                 return toy.set_finalizer(object, false).await;
             }
             looked => looked?,
         }
-        let doomed = match mistake {
-            LeavesInstance => Option::None,
-            DeletesOnlyWhatItMade if !self.made_here() => Option::None,
-            DeletesByProviderId | DeletesOnlyWithProviderId => self.recorded().map(str::to_owned),
-            _ => Some(self.own()),
+        let doomed = if has(LeavesInstance) || (has(DeletesOnlyWhatItMade) && !self.made_here()) {
+            None
+        } else if has(DeletesByProviderId) || has(DeletesOnlyWithProviderId) {
+            self.recorded().map(str::to_owned)
+        } else {
+            Some(self.own())
         };
         if let Some(instance) = doomed {
-            if mistake != LeaksAddressOfLostInstance || self.reason() != "Gone" {
+            if !has(LeaksAddressOfLostInstance) || self.reason() != "Gone" {
                 cloud::remove(object, &format!(".resources/ip-{instance}"));
             }
-            if mistake != NeverDeregisters {
+            if !has(NeverDeregisters) {
                 cloud::remove(object, &self.target(&instance));
             }
             cloud::remove(object, &instance);
+            cloud::remove(object, &format!(".slots/{instance}"));
         }
+        address::release(toy, object).await?;
         toy.set_finalizer(object, false).await
     }
 }

@@ -1,6 +1,7 @@
-//! A small provider with one switch for each mistake. An object's `spec.mistake` sets the switch, so one manager can
+//! A small provider with one switch for each mistake. An object's `spec.mistakes` sets the switches, so one manager can
 //! serve every proof at once.
 
+mod address;
 mod cloud;
 mod cluster;
 mod machine;
@@ -21,7 +22,6 @@ use kube::{
     runtime::{WatchStreamExt, watcher},
 };
 use parking_lot::Mutex;
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 const API_VERSION: &str = "infrastructure.cluster.x-k8s.io/v1";
@@ -34,27 +34,26 @@ const KINDS: [&str; 4] = [
 const FINALIZER: &str = "toy.example.com/finalizer";
 
 #[rustfmt::skip]
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+#[derive(Clone, Copy, Debug)]
 pub enum Mistake {
-    None,
     // In the InfraCluster's controller.
     ClusterIgnoresOwner, IgnoresManagedBy, ClusterHasNoFinalizer, ClusterNeverProvisions, NoEndpoint, MovesEndpoint,
     RepeatsDomain, ClusterHasNoReady, ClusterKeepsFinalizer, ClusterIgnoresPause, ClusterIgnoresAnnotation,
     ClusterHasNoPaused, ClusterDeletesWhilePaused, IgnoresCopies, FindsBalancerByEndpoint,
     // In the InfraMachine's gates.
     IgnoresOwner, IgnoresMissingCluster, IgnoresInfrastructure, IgnoresBootstrap, WaitsInSilence, NeverWakes,
-    TakesFirstCluster, IgnoresPause, IgnoresAnnotation, NoPaused, StaysPaused, HasNoFinalizer, NeverProvisions,
-    HangsOnControlPlane, IgnoresNamespaceFlag, IgnoresWatchFilter,
+    TakesFirstCluster, IgnoresPause, IgnoresAnnotation, NoPaused, HasNoFinalizer, NeverProvisions,
+    HangsOnControlPlane, IgnoresNamespaceFlag, IgnoresWatchFilter, FiltersEverything,
     // In how it finds and makes instances.
     NoProviderId, SharedProviderId, RewritesProviderId, NamesWithoutNamespace, KeysOnUid, KeysOnChance, KeysOnMemory,
-    ForgetsOnRestart, IgnoresDomain, FallsBackToDomain, Recreates, CreatesSpare,
+    ForgetsOnRestart, IgnoresDomain, FallsBackToDomain, Recreates, CreatesSpare, RecordsOnAnotherKind,
     // In what it reports.
     StatusBeforeSpec, StatusOnlyAtCreation, BadAddress, NoReady, LowerCaseStatus, StaleGeneration, UnsetsProvisioned,
-    WritesEveryTime, ReplacesLabels, IgnoresStop, StopIsTerminal, IgnoresRemoval, QuotesBootstrapData, LogsBootstrapData,
+    WritesEveryTime, ReplacesLabels, IgnoresStop, StopIsTerminal, QuotesBootstrapData, LogsBootstrapData,
     // In deletion.
     KeepsFinalizer, LeavesInstance, GatesDeletion, DeletesWhilePaused, DeletesOnMove, DeletesByProviderId,
-    DeletesOnlyWithProviderId, DeletesOnlyWhatItMade, NeedsInstanceToDelete, NeedsMachineToDelete, NeedsClusterToDelete,
-    NeedsInfraClusterToDelete, NeedsSecretToDelete,
+    DeletesOnlyWithProviderId, DeletesOnlyWhatItMade, NeedsInstanceToDelete, NeedsClusterToDelete,
+    NeedsSecretToDelete,
     // In templates, of which the first two are in the admission policy.
     RefusesDryRun, TrustsAnnotationAlone, NoCapacity,
     // At the cloud.
@@ -63,18 +62,23 @@ pub enum Mistake {
     // Around a move, and in clusters that are partly someone else's.
     BlocksMove, MakesOrphan, LeavesCredentials, StopsInExternalCluster, RefusesChangeOddly, ReadyWhileDeleting,
     IgnoresGivenEndpoint, ChatsWhenReady,
+    // With a static address.
+    GoesAheadWithoutAddress, IgnoresClaimedAddress, ClaimHasNoOwner, KeepsClaim,
     // In pools.
     PoolNeverReady, PoolOnlyReady, PoolListsTooFew, PoolListsOtherIds, PoolHidesSpare, PoolAbandonsMember, PoolMiscounts,
     PoolMislabelsMembers, PoolPassesNoUserData, PoolNeverGrows, PoolNeverShrinks, PoolOmitsZero, PoolListsLost, PoolListsPhantom,
     PoolNeverReplaces, MemberLeavesInstance, MemberRemovesNewest, PoolIgnoresPause, PoolIgnoresAnnotation, PoolHasNoPaused, PoolDeletesOnMove,
     MemberDeletesOnMove, PoolKeysOnUid, PoolDeletesOnlyWhatItMade, PoolKeepsFinalizer, PoolLeavesMembers, PoolLeavesGroup,
+    PoolHasNoCapacity, PoolSkipsDrain,
     // In when it reconciles.
     NeverPolls, SleepsThroughUnpause, OnlyFiltersPausedEvents, NeedsInfraClusterBehindBacklog, NeedsMachineBehindLag,
+    PollsOnlyWithKubeconfig,
     // No mistakes, but ways of working that a harness could take for one.
     DerivesProviderIdEarly, RestartsStopped, SeesClustersLate, SetsFailureReason, WaitsForNode,
-    PoolHasNoMachines, PoolReusesIds, DeletesOneClusterLate,
+    PoolHasNoMachines, PoolGoesByMembers, PoolReusesIds, DeletesOneClusterLate, ReusesIds, CorrectsProviderId, NeedsMoreSecrets,
+    ReadsDeprecatedCondition, IsSlowOnce, CallsOnePath, HidesNameInCalls,
     // In the process.
-    StopsWatching, CrashesOnce, ReadsV1beta1, WatchesUnserved,
+    StopsWatching, CrashesOnce, ReadsV1beta1, WatchesUnserved, ElectsByDefault,
 }
 
 /// Becomes the provider, for ever, if the harness started this process as one.
@@ -91,6 +95,10 @@ pub fn serve_if_asked() {
         if let Ok(port) = std::env::var("TOY_WEBHOOK_PORT") {
             servers::webhook_as_kubebuilder(&port, &arguments).await;
         }
+        if process_has(Mistake::ElectsByDefault) && !arguments.contains("--leader-elect=false") {
+            eprintln!("unable to find leader election namespace: not running in-cluster");
+            std::process::exit(1);
+        }
         if process_has(Mistake::WatchesUnserved) {
             eprintln!(
                 r#"E0101 00:00:00.000000 1 kind.go:71] "if kind is a CRD, it should be installed before calling Start" err="no matches for kind \"Gadget\" in version \"gadgets.example.com/v1\"""#
@@ -102,7 +110,7 @@ pub fn serve_if_asked() {
 }
 
 fn process_has(mistake: Mistake) -> bool {
-    std::env::var("TOY_MISTAKE").is_ok_and(|name| name == format!("{mistake:?}"))
+    std::env::var("TOY_MISTAKES").is_ok_and(|names| is_among(mistake, &names))
 }
 
 /// An object's last reason to be reconciled, for the toys that have a queue and do not poll.
@@ -248,9 +256,9 @@ impl Toy {
             };
             let mut object = serde_json::to_value(object).unwrap();
             (object["apiVersion"], object["kind"]) = (api_version.into(), kind.into());
-            let lags = |cluster: &Arc<Value>| match mistake(cluster) {
-                Mistake::SeesClustersLate => kind == "Cluster",
-                Mistake::NeedsMachineBehindLag => kind == "Machine",
+            let lags = |cluster: &Arc<Value>| match kind {
+                "Cluster" => makes(cluster, Mistake::SeesClustersLate),
+                "Machine" => makes(cluster, Mistake::NeedsMachineBehindLag),
                 _ => false,
             };
             if self
@@ -260,7 +268,7 @@ impl Toy {
             {
                 let toy = self.clone();
                 tokio::spawn(async move {
-                    tokio::time::sleep(Duration::from_secs(3)).await;
+                    tokio::time::sleep(Duration::from_millis(1500)).await;
                     toy.remember(object, exists);
                 });
             } else {
@@ -322,11 +330,13 @@ impl Toy {
                 let outcome = match kind {
                     "ToyCluster" => cluster::reconcile(&self, &object).await,
                     "ToyMachinePool" => pool::reconcile(&self, &object).await,
-                    "ToyMachine" if owner(&object, "ToyMachinePool").is_some() => {
+                    "ToyMachine"
+                        if object["metadata"]["labels"][builders::POOL_NAME_LABEL].is_string() =>
+                    {
                         pool::reconcile_member(&self, &object).await
                     }
                     "ToyMachine" => machine::reconcile(&self, &object).await,
-                    _ if mistake(&object) == Mistake::NoCapacity => Ok(()),
+                    _ if makes(&object, Mistake::NoCapacity) => Ok(()),
                     _ => {
                         self.report(&object, json!({"capacity": {"cpu": 2, "memory": "4Gi"}}))
                             .await
@@ -341,15 +351,19 @@ impl Toy {
     /// Most toys reconcile in every pass. These do so once for each event, some time after it.
     fn is_due(&self, object: &Value) -> bool {
         let is_machine = object["kind"] == "ToyMachine";
-        let (backlog, watched): (_, &[&str]) = match mistake(object) {
-            Mistake::NeverPolls if is_machine => (Duration::from_secs(1), &["Machine"]),
-            Mistake::SleepsThroughUnpause if is_machine && machine::reason(object) == "Paused" => {
-                (Duration::ZERO, &[])
-            }
-            Mistake::NeedsInfraClusterBehindBacklog if !is_machine && is_deleting(object) => {
-                (Duration::from_secs(5), &[])
-            }
-            _ => return true,
+        let has = |mistake| makes(object, mistake);
+        let (backlog, watched): (_, &[&str]) = if is_machine && has(Mistake::NeverPolls) {
+            (Duration::from_millis(500), &["Machine"])
+        } else if is_machine
+            && has(Mistake::SleepsThroughUnpause)
+            && machine::reason(object) == "Paused"
+        {
+            (Duration::ZERO, &[])
+        } else if !is_machine && has(Mistake::NeedsInfraClusterBehindBacklog) && is_deleting(object)
+        {
+            (Duration::from_millis(2500), &[])
+        } else {
+            return true;
         };
         let mut versions = text(object, "resourceVersion").to_owned();
         for other in watched
@@ -386,9 +400,10 @@ impl Toy {
         };
         let label = &object["metadata"]["labels"]["cluster.x-k8s.io/watch-filter"];
         (flag("--namespace=").is_none_or(|only| only == text(object, "namespace"))
-            || mistake(object) == Mistake::IgnoresNamespaceFlag)
-            && (flag("--watch-filter=").is_none_or(|only| label == only)
-                || mistake(object) == Mistake::IgnoresWatchFilter)
+            || makes(object, Mistake::IgnoresNamespaceFlag))
+            && (flag("--watch-filter=")
+                .is_none_or(|only| label == only && !makes(object, Mistake::FiltersEverything))
+                || makes(object, Mistake::IgnoresWatchFilter))
     }
 
     /// The write's event brings the next pass.
@@ -415,7 +430,7 @@ impl Toy {
             .unwrap()
             .iter()
             .filter(|(field, _)| {
-                *field != "conditions" || mistake(object) != Mistake::SetsFailureReason
+                *field != "conditions" || !makes(object, Mistake::SetsFailureReason)
             })
             .any(|(field, value)| object["status"][field] != *value)
         {
@@ -429,11 +444,16 @@ fn text<'a>(object: &'a Value, field: &str) -> &'a str {
     object["metadata"][field].as_str().unwrap_or_default()
 }
 
-fn mistake(object: &Value) -> Mistake {
+fn makes(object: &Value, mistake: Mistake) -> bool {
     let spec = object
         .pointer("/spec/template/spec")
         .unwrap_or(&object["spec"]);
-    Mistake::deserialize(&spec["mistake"]).unwrap()
+    is_among(mistake, spec["mistakes"].as_str().unwrap_or_default())
+}
+
+fn is_among(mistake: Mistake, names: &str) -> bool {
+    let name = format!("{mistake:?}");
+    names.split(',').any(|other| other == name)
 }
 
 fn annotated(object: &Value, key: &str) -> bool {

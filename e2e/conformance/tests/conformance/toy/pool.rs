@@ -6,27 +6,27 @@ use anyhow::Result;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use capi_testbed::builders::{
     CLUSTER_NAME_LABEL, DELETE_FOR_MOVE_ANNOTATION, PAUSED_ANNOTATION, POOL_NAME_LABEL,
+    PRE_TERMINATE_HOOK_PREFIX,
 };
 use serde_json::{Value, json};
 
 use super::{
     API_VERSION, FINALIZER, Mistake::*, Toy, annotated, cloud, condition, has_finalizer,
-    is_deleting, mistake, owner, text,
+    is_deleting, makes, owner, text,
 };
 
 pub async fn reconcile(toy: &Toy, pool: &Value) -> Result<()> {
-    let mistake = mistake(pool);
+    let has = |mistake| makes(pool, mistake);
     let cluster = toy.find(pool, "Cluster", cluster_name(pool));
     let moving = annotated(pool, DELETE_FOR_MOVE_ANNOTATION);
-    let paused = (in_paused_cluster(toy, pool) && mistake != PoolIgnoresPause)
-        || (annotated(pool, PAUSED_ANNOTATION) && mistake != PoolIgnoresAnnotation)
+    let paused = (in_paused_cluster(toy, pool) && !has(PoolIgnoresPause))
+        || (annotated(pool, PAUSED_ANNOTATION) && !has(PoolIgnoresAnnotation))
         || moving;
-    if is_deleting(pool) && (!paused || (moving && mistake == PoolDeletesOnMove)) {
+    if is_deleting(pool) && (!paused || (moving && has(PoolDeletesOnMove))) {
         return delete(toy, pool).await;
     }
     if paused {
-        let conditions =
-            (mistake != PoolHasNoPaused).then(|| condition(pool, "Paused", true, "Paused"));
+        let conditions = (!has(PoolHasNoPaused)).then(|| condition(pool, "Paused", true, "Paused"));
         return toy.report(pool, json!({"conditions": conditions})).await;
     }
     let machine_pool =
@@ -34,12 +34,14 @@ pub async fn reconcile(toy: &Toy, pool: &Value) -> Result<()> {
     let provisioned = cluster.is_some_and(|cluster| {
         cluster["status"]["initialization"]["infrastructureProvisioned"] == true
     });
-    let Some(machine_pool) = machine_pool.filter(|_| provisioned && mistake != PoolNeverReady)
-    else {
+    let Some(machine_pool) = machine_pool.filter(|_| provisioned && !has(PoolNeverReady)) else {
         return Ok(());
     };
     if !has_finalizer(pool) {
         return toy.set_finalizer(pool, true).await;
+    }
+    if has(PoolGoesByMembers) && members(toy, pool).iter().any(|it| has_not_looked_again(it)) {
+        return Ok(());
     }
     let wanted = machine_pool["spec"]["replicas"].as_u64().unwrap() as usize;
     resize(toy, pool, &machine_pool, wanted).await?;
@@ -47,6 +49,12 @@ pub async fn reconcile(toy: &Toy, pool: &Value) -> Result<()> {
         follow_members(toy, pool, text(&machine_pool, "name")).await?;
     }
     report(toy, pool, wanted).await
+}
+
+/// Its instance is gone, and no event has ended its backoff.
+fn has_not_looked_again(member: &Value) -> bool {
+    !cloud::file(member, text(member, "name")).exists()
+        && member["metadata"]["annotations"].is_null()
 }
 
 fn has_machines(pool: &Value) -> bool {
@@ -58,7 +66,8 @@ fn has_machines(pool: &Value) -> bool {
         PoolListsTooFew,
         PoolListsPhantom,
     ]
-    .contains(&mistake(pool))
+    .into_iter()
+    .any(|mistake| makes(pool, mistake))
 }
 
 fn cluster_name(object: &Value) -> &str {
@@ -73,7 +82,7 @@ fn in_paused_cluster(toy: &Toy, object: &Value) -> bool {
 }
 
 fn group(pool: &Value) -> String {
-    let key = if mistake(pool) == PoolKeysOnUid {
+    let key = if makes(pool, PoolKeysOnUid) {
         "uid"
     } else {
         "name"
@@ -96,14 +105,15 @@ fn instances_of(object: &Value, group: &str) -> Vec<String> {
 }
 
 async fn resize(toy: &Toy, pool: &Value, machine_pool: &Value, wanted: usize) -> Result<()> {
-    let mistake = mistake(pool);
+    let has = |mistake| makes(pool, mistake);
     let live = instances(pool);
     // The note is the size that was last asked for.
-    let grows = match mistake {
-        PoolNeverGrows => pool["status"]["note"].is_null() && live.is_empty(),
-        PoolNeverReplaces | PoolListsPhantom => pool["status"]["note"] != json!(wanted.to_string()),
-        PoolReusesIds => has_been_short_for_a_while(pool, live.len() < wanted)?,
-        _ => true,
+    let grows = if has(PoolNeverGrows) {
+        pool["status"]["note"].is_null() && live.is_empty()
+    } else if has(PoolNeverReplaces) || has(PoolListsPhantom) {
+        pool["status"]["note"] != json!(wanted.to_string())
+    } else {
+        !has(PoolReusesIds) || has_been_short_for_a_while(pool, live.len() < wanted)?
     };
     if grows && live.len() < wanted {
         let name = &machine_pool["spec"]["template"]["spec"]["bootstrap"]["dataSecretName"];
@@ -112,7 +122,7 @@ async fn resize(toy: &Toy, pool: &Value, machine_pool: &Value, wanted: usize) ->
         let secret = toy.objects.get(&secret).await?.unwrap_or_default();
         let data = secret["data"]["value"]
             .as_str()
-            .filter(|_| mistake != PoolPassesNoUserData);
+            .filter(|_| !has(PoolPassesNoUserData));
         let data = BASE64_STANDARD.decode(data.unwrap_or_default())?;
         toy.made.lock().insert(text(pool, "uid").to_owned());
         cloud::put(pool, &format!(".groups/{}", group(pool)), "")?;
@@ -120,7 +130,7 @@ async fn resize(toy: &Toy, pool: &Value, machine_pool: &Value, wanted: usize) ->
             let name = |number: u32| format!("{}-m{number}", group(pool));
             // User data outlives its instance, and so keeps a number from being given again.
             let trace = |name: &String| {
-                if mistake == PoolReusesIds {
+                if has(PoolReusesIds) {
                     name.clone()
                 } else {
                     format!(".data/{name}")
@@ -134,16 +144,15 @@ async fn resize(toy: &Toy, pool: &Value, machine_pool: &Value, wanted: usize) ->
             cloud::put(pool, &instance, "running")?;
         }
     }
-    if mistake == PoolHidesSpare {
+    if has(PoolHidesSpare) {
         cloud::put(pool, &format!("{}-spare", group(pool)), "running")?;
     }
-    for instance in live.iter().skip(wanted) {
-        match mistake {
-            PoolNeverShrinks | PoolAbandonsMember => {}
-            _ if has_machines(pool) && mistake != PoolMislabelsMembers => {
-                delete_machine(toy, pool, instance).await?
-            }
-            _ => cloud::remove(pool, instance),
+    let shrinks = !has(PoolNeverShrinks) && !has(PoolAbandonsMember);
+    for instance in live.iter().skip(wanted).filter(|_| shrinks) {
+        if has_machines(pool) && !has(PoolMislabelsMembers) {
+            delete_machine(toy, pool, instance).await?;
+        } else {
+            cloud::remove(pool, instance);
         }
     }
     Ok(())
@@ -179,7 +188,7 @@ fn members(toy: &Toy, pool: &Value) -> Vec<Arc<Value>> {
 
 async fn follow_members(toy: &Toy, pool: &Value, pool_name: &str) -> Result<()> {
     let live = instances(pool);
-    let label = if mistake(pool) == PoolMislabelsMembers {
+    let label = if makes(pool, PoolMislabelsMembers) {
         "another"
     } else {
         pool_name
@@ -195,7 +204,7 @@ async fn follow_members(toy: &Toy, pool: &Value, pool_name: &str) -> Result<()> 
                 "namespace": text(pool, "namespace"), "name": instance, "finalizers": [FINALIZER], "ownerReferences": [owner],
                 "labels": {POOL_NAME_LABEL: label, CLUSTER_NAME_LABEL: cluster_name(pool)},
             },
-            "spec": {"mistake": pool["spec"]["mistake"], "cloud": pool["spec"]["cloud"], "providerID": format!("toy://{instance}")},
+            "spec": {"mistakes": pool["spec"]["mistakes"], "cloud": pool["spec"]["cloud"], "providerID": format!("toy://{instance}")},
         });
         toy.objects.create(&member).await?;
     }
@@ -209,12 +218,8 @@ async fn follow_members(toy: &Toy, pool: &Value, pool_name: &str) -> Result<()> 
 }
 
 async fn report(toy: &Toy, pool: &Value, wanted: usize) -> Result<()> {
-    let mistake = mistake(pool);
-    let suffix = if mistake == PoolListsOtherIds {
-        "-x"
-    } else {
-        ""
-    };
+    let has = |mistake| makes(pool, mistake);
+    let suffix = if has(PoolListsOtherIds) { "-x" } else { "" };
     let mut ids = Vec::from_iter(
         instances(pool)
             .iter()
@@ -224,46 +229,62 @@ async fn report(toy: &Toy, pool: &Value, wanted: usize) -> Result<()> {
         .as_array()
         .cloned()
         .unwrap_or_default();
-    match mistake {
-        PoolListsTooFew => ids.truncate(1),
-        PoolAbandonsMember => ids.truncate(wanted),
-        PoolListsPhantom => ids.resize(wanted, json!("toy://phantom")),
-        PoolListsLost | PoolReusesIds if listed.len() == wanted => ids.clone_from(&listed),
-        _ => {}
+    if has(PoolListsTooFew) {
+        ids.truncate(1);
+    } else if has(PoolAbandonsMember) {
+        ids.truncate(wanted);
+    } else if has(PoolListsPhantom) {
+        ids.resize(wanted, json!("toy://phantom"));
+    } else if (has(PoolListsLost) || has(PoolReusesIds)) && listed.len() == wanted {
+        ids.clone_from(&listed);
     }
     if ids != listed {
         return toy
             .patch(pool, json!({"spec": {"providerIDList": ids}}))
             .await;
     }
-    let replicas = match mistake {
-        PoolMiscounts if ids.len() == 2 => Some(1),
-        PoolOmitsZero if ids.is_empty() => Option::None,
-        _ => Some(ids.len()),
+    let replicas = match ids.len() {
+        2 if has(PoolMiscounts) => Some(1),
+        0 if has(PoolOmitsZero) => None,
+        count => Some(count),
     };
     let status = json!({
         "ready": true, "replicas": replicas, "note": wanted.to_string(),
-        "initialization": (mistake != PoolOnlyReady).then(|| json!({"provisioned": true})),
+        "initialization": (!has(PoolOnlyReady)).then(|| json!({"provisioned": true})),
+        "capacity": (!has(PoolHasNoCapacity)).then(|| json!({"cpu": 2, "memory": "4Gi"})),
         "infrastructureMachineKind": has_machines(pool).then_some("ToyMachine"),
         "conditions": condition(pool, "Ready", true, "Ready"),
     });
     toy.report(pool, status).await
 }
 
+/// True while a hook holds the Machine of this instance.
+fn is_held(toy: &Toy, object: &Value, instance: &str) -> bool {
+    let machine = toy.find(object, "Machine", instance);
+    let annotations = machine
+        .as_ref()
+        .and_then(|it| it["metadata"]["annotations"].as_object());
+    let mut keys = annotations.into_iter().flat_map(|it| it.keys());
+    keys.any(|key| key.starts_with(PRE_TERMINATE_HOOK_PREFIX)) && !makes(object, PoolSkipsDrain)
+}
+
 async fn delete(toy: &Toy, pool: &Value) -> Result<()> {
-    let mistake = mistake(pool);
-    let leaves = mistake == PoolLeavesMembers
-        || (mistake == PoolDeletesOnlyWhatItMade && !toy.made.lock().contains(text(pool, "uid")));
+    let has = |mistake| makes(pool, mistake);
+    if instances(pool).iter().any(|it| is_held(toy, pool, it)) {
+        return Ok(());
+    }
+    let leaves = has(PoolLeavesMembers)
+        || (has(PoolDeletesOnlyWhatItMade) && !toy.made.lock().contains(text(pool, "uid")));
     if !leaves {
         for instance in instances(pool) {
             cloud::remove(pool, &instance);
         }
     }
     cloud::remove(pool, &format!("{}-spare", group(pool)));
-    if mistake != PoolLeavesGroup {
+    if !has(PoolLeavesGroup) {
         cloud::remove(pool, &format!(".groups/{}", group(pool)));
     }
-    if mistake == PoolKeepsFinalizer {
+    if has(PoolKeepsFinalizer) {
         return Ok(());
     }
     // Their Machines are left to the garbage collector, or to the Cluster's deletion.
@@ -275,9 +296,9 @@ async fn delete(toy: &Toy, pool: &Value) -> Result<()> {
 }
 
 pub async fn reconcile_member(toy: &Toy, member: &Value) -> Result<()> {
-    let mistake = mistake(member);
+    let has = |mistake| makes(member, mistake);
     let moving = annotated(member, DELETE_FOR_MOVE_ANNOTATION);
-    if (moving || in_paused_cluster(toy, member)) && !(moving && mistake == MemberDeletesOnMove) {
+    if (moving || in_paused_cluster(toy, member)) && !(moving && has(MemberDeletesOnMove)) {
         return Ok(());
     }
     if !is_deleting(member) {
@@ -286,13 +307,21 @@ pub async fn reconcile_member(toy: &Toy, member: &Value) -> Result<()> {
             .await;
     }
     let own = text(member, "name");
-    match mistake {
-        MemberLeavesInstance | PoolLeavesMembers | PoolDeletesOnlyWhatItMade => {}
-        MemberRemovesNewest if has_finalizer(member) && cloud::file(member, own).exists() => {
-            let (group, _) = own.rsplit_once("-m").unwrap();
-            cloud::remove(member, &instances_of(member, group).pop().unwrap());
-        }
-        _ => cloud::remove(member, own),
+    if is_held(toy, member, own) {
+        return Ok(());
+    }
+    if has(MemberRemovesNewest) && has_finalizer(member) && cloud::file(member, own).exists() {
+        let (group, _) = own.rsplit_once("-m").unwrap();
+        cloud::remove(member, &instances_of(member, group).pop().unwrap());
+    } else if ![
+        MemberLeavesInstance,
+        PoolLeavesMembers,
+        PoolDeletesOnlyWhatItMade,
+    ]
+    .into_iter()
+    .any(has)
+    {
+        cloud::remove(member, own);
     }
     toy.set_finalizer(member, false).await
 }

@@ -21,8 +21,11 @@ use tokio_rustls::{
 /// It keeps nothing itself: a create names the file that stands for the instance.
 pub async fn cloud(port: &str) {
     let create = async |Json(request): Json<Value>| {
-        let path = PathBuf::from(request["file"].as_str().unwrap());
-        if !path.exists() {
+        let backwards = request["backwards"]
+            .as_str()
+            .map(|text| text.chars().rev().collect());
+        let path = backwards.or(request["file"].as_str().map(str::to_owned));
+        if let Some(path) = path.filter(|path| !PathBuf::from(path).exists()) {
             fs::write(
                 path,
                 format!("running {}\n", request["zone"].as_str().unwrap()),
