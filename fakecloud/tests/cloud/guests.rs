@@ -2,8 +2,6 @@
 
 mod kubernetes;
 
-use std::process::Command;
-
 use fakecloud_guest::sample::{Pem, SampleCluster};
 use fakecloud_sdk::{
     Client, CreateGroup, CreateInstance, CreateLoadBalancer, Instance, LaunchTemplate,
@@ -307,21 +305,19 @@ fn an_advertised_host_that_no_endpoint_could_hold_is_refused() {
     );
 }
 
+#[cfg(target_os = "linux")]
 #[tokio::test]
 #[ignore = "a measurement"]
 async fn an_idle_cluster_of_six_nodes_costs_at_most_256_kibibytes() {
     const CLUSTERS: u64 = 100;
     let server = Server::instant();
+    // The rest of what is resident is the program's code, which the kernel maps in as it sees fit.
     let resident_kib = || {
-        let ps = Command::new("ps")
-            .args(["-o", "rss=", "-p", &server.process.id().to_string()])
-            .output()
-            .unwrap();
-        String::from_utf8(ps.stdout)
-            .unwrap()
-            .trim()
-            .parse::<u64>()
-            .unwrap()
+        let status = std::fs::read_to_string(format!("/proc/{}/status", server.process.id()));
+        let status = status.unwrap();
+        let mut words = status.split_whitespace();
+        words.find(|it| *it == "RssAnon:");
+        words.next().unwrap().parse::<u64>().unwrap()
     };
     let before = resident_kib();
     let mut clusters = Vec::new();

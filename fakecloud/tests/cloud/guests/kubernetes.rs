@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use fakecloud_sdk::NodeReport;
