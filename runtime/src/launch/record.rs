@@ -42,9 +42,6 @@ pub struct Record {
     /// Set once only deletion is left to do.
     #[serde(default, skip_serializing_if = "is_default")]
     pub failure: Option<Failure>,
-    /// Whose failure that is. It is stored with it, so that a copy of the object starts afresh.
-    #[serde(default, skip_serializing_if = "is_default")]
-    failed_as: Option<String>,
     /// How many creates have ended in an operation that failed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub attempt: u32,
@@ -57,6 +54,9 @@ pub struct Record {
     /// The operation that is changing a machine's instance.
     #[serde(default, skip_serializing_if = "is_default")]
     pub updating: Option<String>,
+    /// Whose failure, operations and choice those are, so that a copy of the object starts afresh.
+    #[serde(default, skip_serializing_if = "is_default")]
+    stored_by: Option<String>,
     /// For a cluster: whether it has a load balancer of ours.
     #[serde(default, skip_serializing_if = "is_default")]
     pub balancer: BalancerIs,
@@ -118,7 +118,7 @@ impl Record {
             cloud: None,
             pool_token: None,
             failure: None,
-            failed_as: None,
+            stored_by: None,
             account,
             secret: None,
             identity: None,
@@ -162,14 +162,10 @@ impl Record {
         };
         match serde_json::from_str::<Self>(text) {
             Ok(mut record) if Uuid::try_parse(&record.token).is_ok() => {
-                if record
-                    .failed_as
-                    .take()
-                    .is_some_and(|it| it != full_name(object))
-                {
-                    record.failure = None;
-                }
-                Ok(Some(record))
+                Ok(Some(match record.stored_by.take() {
+                    Some(name) if name != full_name(object) => record.afresh(),
+                    _ => record,
+                }))
             }
             _ => Err(Reason::UNREADABLE.because(format!(
                 "Restore the damaged {annotation}, or remove it if nothing was launched."
@@ -190,13 +186,27 @@ impl Record {
     pub fn patch<K: Kind>(&self, store: &Store<K>, object: &Stored<K>) -> Value {
         let mut patch = store.finalizer_patch(object, true);
         let annotation = store.names().launch_annotation;
-        let failed_as = self.failure.is_some().then(|| full_name(object));
+        patch["metadata"]["annotations"] = json!({annotation: self.text_for(object)});
+        patch
+    }
+
+    fn text_for(&self, object: &impl Object) -> String {
         let stored = Self {
-            failed_as,
+            stored_by: (*self != self.clone().afresh()).then(|| full_name(object)),
             ..self.clone()
         };
-        patch["metadata"]["annotations"] = json!({annotation: json!(stored).to_string()});
-        patch
+        json!(stored).to_string()
+    }
+
+    /// Without all that tells how one object has fared.
+    fn afresh(self) -> Self {
+        Self {
+            failure: None,
+            operation: None,
+            updating: None,
+            choice: None,
+            ..self
+        }
     }
 
     /// The mark for what is made for this object, of this Cluster.
@@ -310,6 +320,25 @@ mod tests {
         for text in ["", "{", r#"{"account":"a","token":""}"#] {
             let report = Record::of(&TEST_NAMES, &object("c", text)).unwrap_err();
             assert_eq!(report.reason, Reason::UNREADABLE);
+        }
+    }
+
+    #[test]
+    fn a_copy_of_an_object_has_none_of_its_failure_operations_or_choice() {
+        let plain = Record::new(TOKEN.into(), "a".into(), Source::Manager, None);
+        let changes: [fn(&mut Record); 4] = [
+            |it| it.failure = Some(Failure::Gone("no".into())),
+            |it| it.operation = Some("op".into()),
+            |it| it.updating = Some("op".into()),
+            |it| it.choice = Some("host".into()),
+        ];
+        for change in changes {
+            let mut record = plain.clone();
+            change(&mut record);
+            let text = record.text_for(&object("first", ""));
+            let read_by = |name| Record::of(&TEST_NAMES, &object(name, &text)).unwrap();
+            assert_eq!(read_by("first"), Some(record));
+            assert_eq!(read_by("copy"), Some(plain.clone()));
         }
     }
 
