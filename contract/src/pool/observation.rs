@@ -24,6 +24,7 @@ pub enum Need {
     Named,
     Made,
     Objects,
+    Recount,
     Capacity,
 }
 
@@ -47,6 +48,8 @@ pub struct Observation<C: Pools> {
     /// The groups that the pool's token has made.
     pub made: Fact<Vec<Group>>,
     pub objects: Fact<Objects<C>>,
+    /// Known once the API server itself has shown the objects of the members that stay as we have them.
+    pub recount: Fact<()>,
     pub capacity: Fact<Result<Capacity, Report>>,
 }
 
@@ -69,6 +72,7 @@ impl<C: Pools> Observation<C> {
             named: Fact::unknown(Need::Named),
             made: Fact::unknown(Need::Made),
             objects: Fact::unknown(Need::Objects),
+            recount: Fact::unknown(Need::Recount),
             capacity: Fact::unknown(Need::Capacity),
         }
     }

@@ -5,15 +5,16 @@ use std::sync::Arc;
 use capi_provider_runtime::capi::{KubeadmConfig, MachinePool, Object, POOL_NAME_LABEL};
 use capi_provider_runtime::reconcile::{Memory, Report};
 use capi_provider_runtime::store::{Kind, Store, Stored};
+use futures::future::try_join_all;
 
 use super::Inputs;
-use super::members::{Objects, objects_of};
+use super::members::{Objects, Pair, objects_of};
 use super::observation::{Need, Observation};
 use super::step::BATCH;
 use crate::api::InfraMachinePool;
 use crate::cloud::{BootstrapData, Filter, Id, Pools};
 use crate::lifecycle::{self, open};
-use crate::{bootstrap, membership};
+use crate::{Stores, bootstrap, membership};
 
 pub async fn observe<C: Pools>(
     inputs: &Inputs<C>,
@@ -52,6 +53,12 @@ pub async fn observe<C: Pools>(
             seen.made.set(found.await?);
         }
         Need::Objects => seen.objects.set(objects(inputs, seen).await?),
+        Need::Recount => {
+            let pairs = seen.objects.known().into_iter().flat_map(|it| it.values());
+            let staying = pairs.filter(|it| !it.is_leaving());
+            try_join_all(staying.map(|it| confirm(stores, it))).await?;
+            seen.recount.set(());
+        }
         Need::Capacity => {
             let (cloud, spec) = (open(stores, life).await?, pool.member_spec());
             seen.capacity.set(cloud.capacity_of_member(&spec).await);
@@ -83,10 +90,19 @@ async fn bootstrap_data<C: Pools>(
     Ok((data, config.map(|it| KubeadmConfig::clone(&it))))
 }
 
-/// The caches show our own writes at once, but may lack a Machine that someone else has just
-/// deleted, and we would then retire one member too many. That matters most in a small pool, which
-/// is listed anew before each step. A larger one goes by the caches, as a ReplicaSet does: to list
-/// it would make each member's cost grow with the pool.
+async fn confirm<C: Pools>(stores: &Stores<C>, pair: &Pair<C>) -> Result<(), Report> {
+    if let Some(machine) = &pair.machine {
+        stores.machines.confirm(machine).await?;
+    }
+    if let Some(ours) = &pair.infra_machine {
+        stores.infra_machines.confirm(ours).await?;
+    }
+    Ok(())
+}
+
+/// From the caches, since the API server's work for a list grows with the namespace, whatever the
+/// selector. Only a deleted pool is listed, when few members are left: it must be sure that it has
+/// none before its group goes.
 async fn objects<C: Pools>(
     inputs: &Inputs<C>,
     seen: &Observation<C>,
@@ -98,7 +114,8 @@ async fn objects<C: Pools>(
         .infra_machines
         .cached_starting_with(pool.ns(), &prefix);
     let cached = objects_of::<C>(pool, ours.clone(), machines.clone());
-    let is_due = seen.life.read_past_caches.known().is_some() && cached.len() <= BATCH;
+    let is_careful = seen.life.read_past_caches.known().is_some();
+    let is_due = is_careful && pool.is_deleting() && cached.len() <= BATCH;
     let Some(owner) = pool.owner_name("MachinePool").filter(|_| is_due) else {
         return Ok(cached);
     };

@@ -12,7 +12,7 @@ use super::members;
 use super::observation::{Need, Observation};
 use super::roster::{Roster, batch};
 use super::stamp::{Stamp, Wanted};
-use super::step::{Order, Step};
+use super::step::{BATCH, Order, Step};
 use crate::api::InfraMachinePool;
 use crate::cloud::{Group, Mark, Pools};
 use crate::lifecycle::{self, Chore, Ending, Making, Search, carefully};
@@ -202,6 +202,11 @@ fn find_group(
         };
     }
 
+    // Another batch is likely to follow a full one, so a first plan from the caches would be wasted.
+    if seen.history.has_taken(Step::is_full) {
+        life.read_past_caches.need()?;
+    }
+
     // In this order, a member that has no object is new. In the other, it may have ended meanwhile.
     seen.objects.need()?;
     let found = seen.search()?;
@@ -278,7 +283,14 @@ fn follow(
 
     let roster = Roster::new(seen, owner, record, group, can_replace)?;
     if let Some(step) = roster.next_step()? {
-        return carefully(life, step);
+        life.read_past_caches.need()?;
+        // The caches may lack that someone else has just deleted a Machine, and we would then retire
+        // one member too many. That matters most in a small pool. A larger one goes by the caches,
+        // as a ReplicaSet does: to recount it would make each member's cost grow with the pool.
+        if matches!(step, Step::Retire(_)) && seen.objects.need()?.len() <= BATCH {
+            seen.recount.need()?;
+        }
+        return Ok(Decision::Act(step));
     }
 
     // The next try of a step that has failed comes soon, and finds the members that are on their way.

@@ -69,12 +69,11 @@ impl<'a, C: Pools> Roster<'a, C> {
     /// For a live group. Each kind of step is tried, whatever has become of those before it.
     pub fn next_step(&self) -> Result<Option<Step>, Need> {
         let (group, limits) = (self.group, self.limits());
-        let follow_autoscaler = Step::SetReplicas {
-            owner: self.owner.metadata.clone(),
-            replicas: limits.replicas,
-        };
-        if limits.replicas != self.owner.replicas() && self.seen.may_take(&follow_autoscaler) {
-            return Ok(Some(follow_autoscaler));
+        // [autoscaled] It comes first, so that no member goes while the MachinePool still asks for it.
+        let is_it = |it: &Step| matches!(it, Step::SetReplicas { .. });
+        if limits.replicas != self.owner.replicas() && self.seen.history.refusal(is_it).is_none() {
+            let (owner, replicas) = (self.owner.metadata.clone(), limits.replicas);
+            return Ok(Some(Step::SetReplicas { owner, replicas }));
         }
 
         // [delete-machine] An autoscaler marks a member and lowers the replicas. If the group is

@@ -93,6 +93,7 @@ fn pool(replicas: usize, words: &str) -> Case {
         let size = all.len().min(replicas) as u32;
         seen.named.set(Some(Group { members, size, ..group(State::Running) }));
         seen.made.set(Vec::new());
+        seen.recount.set(());
         seen.bootstrap_data.set(Ok((bootstrap_data(""), None)));
         seen.capacity.set(Ok(Capacity { cpus: 2, memory_mib: 1, disk_gib: 1, architecture: "arm64".into() }));
     })
@@ -296,6 +297,15 @@ fn a_pool_shrinks_by_its_size_first_and_then_through_machines() {
 }
 
 #[test]
+fn a_small_pool_is_recounted_before_a_member_goes_and_for_no_other_step() {
+    let uncounted = |case: Case| case.seen(|it| it.recount.forget());
+    uncounted(pool(1, "1 2")).needs(Need::Recount);
+    uncounted(pool(3, "1 2")).does("resize to 3");
+    let many = String::from_iter((100..=100 + BATCH).map(|id| format!("{id} ")));
+    uncounted(pool(BATCH, &many)).does("retire 109");
+}
+
+#[test]
 fn a_marked_member_goes_at_once_from_a_group_that_is_short_of_members() {
     let short = |replicas, words| {
         pool(replicas, words)
@@ -379,6 +389,10 @@ fn an_autoscaled_pool_follows_the_cloud_and_has_no_surge() {
     };
     scaled(pool(3, "1 2")).does("set replicas to 2");
     scaled(pool(2, "1:old 2:old")).does("retire 1");
+    // The size has changed again within the reconcile.
+    let shrunk = || scaled(pool(2, "1 2")).sized(1);
+    shrunk().then(Done::Called).does("set replicas to 1");
+    shrunk().refused(Reason::API_SERVER_ERROR).does("retire 1");
 }
 
 #[test]
