@@ -7,7 +7,6 @@ use capi_testbed::{Core, Options, Testbed};
 use super::kind::Laptop;
 use super::*;
 
-const CORE_VERSION: &str = "v1.14.0";
 const RELEASES: &str = "a b#c?d$e%f";
 
 fn programs() -> PathBuf {
@@ -26,19 +25,25 @@ struct Clusterctl {
 impl Clusterctl {
     fn new(kubeconfig: Option<&Path>) -> Result<Self> {
         let home = Scratch::new()?;
-        let out = home.path().join(RELEASES);
-        dist::repository(&acme(), &out, None)?;
-        let core = home.path().join("cluster-api").join(CORE_VERSION);
+        let metadata = fs::read(programs().join("metadata.yaml"))?;
+        let metadata = manifest::parse("metadata.yaml", metadata, &Variables::verbatim())?;
+        let newest = &metadata[0].value["releaseSeries"][0];
+        let version = format!("v{}.{}.0", newest["major"], newest["minor"]);
+        let core = home.path().join("cluster-api").join(version);
         fs::create_dir_all(&core)?;
         for name in ["core-components.yaml", "metadata.yaml"] {
             fs::copy(programs().join(name), core.join(name))?;
         }
-        let config = fs::read_to_string(out.join("clusterctl.yaml"))?;
         let core = format!(
             "{{name: cluster-api, type: CoreProvider, url: {}/core-components.yaml}}",
             core.display()
         );
-        home.write("config.yaml", format!("{config}  - {core}\n"))?;
+        let out = home.path().join(RELEASES);
+        fs::create_dir_all(&out)?;
+        fs::write(out.join("clusterctl.yaml"), format!("providers: [{core}]"))?;
+        dist::repository(&acme(), &out, None)?;
+        // clusterctl takes the config's own path for a URL, which that folder's name is not.
+        home.write("config.yaml", fs::read(out.join("clusterctl.yaml"))?)?;
         Ok(Self {
             kubeconfig: kubeconfig.map_or(home.path().join("absent"), Path::to_owned),
             home,
