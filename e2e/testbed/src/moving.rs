@@ -124,7 +124,7 @@ impl Move {
         Ok(())
     }
 
-    /// For each original, children first: [`Self::delete_for_move`], then [`Self::strip_finalizers`].
+    /// For each original, children first: [`Self::delete_for_move`], then its finalizers are removed.
     pub async fn remove_from_source(&self) -> Result<()> {
         for object in self.moved.iter().rev() {
             self.delete_for_move(object).await?;
@@ -144,21 +144,24 @@ impl Move {
             .flat_map(Map::keys);
         let mut annotations: Value = old.map(|name| (name.clone(), Value::Null)).collect();
         annotations[DELETE_FOR_MOVE_ANNOTATION] = "".into();
-        self.source
-            .patch(object, json!({"metadata": {"annotations": annotations}}))
+        self.patch_metadata(object, json!({"annotations": annotations}))
             .await?;
         self.source.delete(object).await
     }
 
     /// Empties the finalizers of an original that is being deleted, and waits until it is gone.
-    pub async fn strip_finalizers(&self, object: &Value) -> Result<()> {
-        match self
-            .source
-            .patch(object, json!({"metadata": {"finalizers": null}}))
-            .await
-        {
+    async fn strip_finalizers(&self, object: &Value) -> Result<()> {
+        self.patch_metadata(object, json!({"finalizers": null}))
+            .await?;
+        self.source.wait_gone(object, PATIENCE).await
+    }
+
+    /// The provider or the garbage collector may remove the original at any time.
+    async fn patch_metadata(&self, object: &Value, metadata: Value) -> Result<()> {
+        let patched = self.source.patch(object, json!({"metadata": metadata}));
+        match patched.await {
             Err(error) if self.source.get(object).await?.is_some() => Err(error),
-            _ => self.source.wait_gone(object, PATIENCE).await,
+            _ => Ok(()),
         }
     }
 

@@ -137,9 +137,7 @@ pub(super) async fn carry_out<T>(
     // Not even an interrupt may end the move halfway: nothing would be left to delete the instance by.
     let outcome = chance.await;
     lab.broken.set(true);
-    for object in watched {
-        run.call(moving.strip_finalizers(object)).await?;
-    }
+    // The watched ones go in their turn. If they went first, the garbage collector would delete what they own as no move does.
     run.call(moving.remove_from_source()).await?;
     lab.note("move: create on the target, and unpause");
     run.call(moving.create_on(&run.objects)).await?;
