@@ -315,6 +315,19 @@ impl Lab {
         Ok((cluster, machine))
     }
 
+    /// A test that the machine is as well as it is now. One that never says that it is ready fails only the rule on that.
+    pub async fn as_before(&self, infra: &Value) -> Step<impl Fn(&Snapshot) -> bool + use<>> {
+        let provider_id = self.provider_id(infra).await?;
+        let was_healthy = self
+            .wait(infra, self.timeouts.quiet, Snapshot::is_healthy)
+            .await?;
+        Ok(move |seen: &Snapshot| {
+            seen.provisioned
+                && seen.provider_id() == provider_id
+                && (seen.is_healthy() || !was_healthy)
+        })
+    }
+
     pub fn note(&self, note: impl Into<String>) {
         self.journal.note(note.into());
     }

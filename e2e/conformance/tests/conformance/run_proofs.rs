@@ -59,6 +59,7 @@ fn machines() -> Vec<Case> {
             ("observed-generation", StaleGeneration),
             ("machine-deletes-instance", LeavesInstance),
         ]).after(&[React, Delete]),
+        fails(&[("machine-ready-condition", NeverKnowsReady)]).passing(&["clusters-share-namespace"]).after(&[React]),
         fails(&[("machine-finalizer", HasNoFinalizer)]).after(&[Delete]),
         fails(&[("machine-provisions", NeverProvisions)]).after(&[Provision]),
         fails(&[("machine-provider-id", NoProviderId)]).after(&[React]),

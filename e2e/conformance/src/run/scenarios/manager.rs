@@ -27,10 +27,7 @@ scenarios! {
 
 async fn restart(lab: &Lab) -> Step {
     let (own, (cluster, settled)) = (lab.own()?, lab.running().await?);
-    let provider_id = lab.provider_id(&settled.infra).await?;
-    let was_ready = lab
-        .wait(&settled.infra, lab.timeouts.quiet, Snapshot::is_healthy)
-        .await?;
+    let as_before = lab.as_before(&settled.infra).await?;
     let writes = Writes::new();
     let proxy = Proxy::api_server(&own.launched.bed, &writes)?;
     lab.note("kill the manager, and start it");
@@ -70,14 +67,12 @@ async fn restart(lab: &Lab) -> Step {
         )
         .await?;
     }
-    let same =
-        |seen: &Snapshot| seen.provider_id() == provider_id && (seen.is_healthy() || !was_ready);
     lab.expect(
         RESTART_CHANGES_NOTHING,
         &settled.infra,
         "as it was",
         lab.timeouts.react,
-        same,
+        as_before,
     )
     .await
 }

@@ -8,7 +8,7 @@ use crate::{
     run::{
         lab::{Lab, both},
         scenario::Need,
-        snapshot::{PLANTED_ANNOTATION, Snapshot, name},
+        snapshot::{PLANTED_ANNOTATION, name},
         step::{Step, Stop, refusal},
     },
 };
@@ -43,6 +43,7 @@ async fn two_clusters(lab: &Lab) -> Step {
     }
     let survivor = &machines[1].infra;
     let instance = lab.instance(survivor).await?;
+    let as_before = lab.as_before(survivor).await?;
     lab.delete(&first.core).await?;
     let doomed = [&first.infra, &machines[0].infra];
     lab.nudging(&doomed, lab.require_gone(rule, &first.infra))
@@ -52,13 +53,7 @@ async fn two_clusters(lab: &Lab) -> Step {
         lab.check_instance_lives(rule, survivor, instance.as_deref(), "the other cluster")
             .await?;
     }
-    let works = lab.require(
-        rule,
-        survivor,
-        "still ready",
-        lab.timeouts.react,
-        Snapshot::is_healthy,
-    );
+    let works = lab.require(rule, survivor, "as it was", lab.timeouts.react, as_before);
     lab.nudging(&[survivor], works).await?;
     lab.delete(&second.core).await?;
     lab.require_gone(rule, &second.infra).await

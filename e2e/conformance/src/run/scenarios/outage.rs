@@ -48,11 +48,8 @@ async fn outage(lab: &Lab) -> Step {
         both(lab.running(), lab.provision(&lab.cluster("doomed"))).await?;
     let doomed = lab.provision(&lab.machine("doomed", &cluster)).await?;
     let kept = lab.instance(&settled.infra).await?;
-    let provider_id = lab.provider_id(&settled.infra).await?;
     let doomed_instance = lab.instance(&doomed.infra).await?;
-    let was_healthy = lab
-        .wait(&settled.infra, lab.timeouts.quiet, Snapshot::is_healthy)
-        .await?;
+    let as_before = lab.as_before(&settled.infra).await?;
     let earlier = lab.instances_so_far().await?;
 
     let outage = Outage(faults);
@@ -106,9 +103,6 @@ async fn outage(lab: &Lab) -> Step {
             |seen| seen.provisioned,
         )
         .await?;
-        let as_before = |seen: &Snapshot| {
-            seen.provider_id() == provider_id && (seen.is_healthy() || !was_healthy)
-        };
         lab.require(
             rule,
             &settled.infra,

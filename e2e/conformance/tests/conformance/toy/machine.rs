@@ -448,6 +448,7 @@ impl Seen<'_> {
         for (mistake, field, value) in [
             (ChatsWhenReady, "message", json!("all is well")),
             (LowerCaseStatus, "status", json!("true")),
+            (NeverKnowsReady, "status", json!("Unknown")),
             (StaleGeneration, "observedGeneration", json!(1)),
         ] {
             if self.has(mistake) {

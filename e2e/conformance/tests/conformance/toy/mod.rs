@@ -49,7 +49,7 @@ pub enum Mistake {
     ForgetsOnRestart, IgnoresDomain, FallsBackToDomain, Recreates, CreatesSpare, RecordsOnAnotherKind,
     // In what it reports.
     StatusBeforeSpec, StatusOnlyAtCreation, BadAddress, NoReady, LowerCaseStatus, StaleGeneration, UnsetsProvisioned,
-    WritesEveryTime, ReplacesLabels, IgnoresStop, StopIsTerminal, QuotesBootstrapData, LogsBootstrapData,
+    NeverKnowsReady, WritesEveryTime, ReplacesLabels, IgnoresStop, StopIsTerminal, QuotesBootstrapData, LogsBootstrapData,
     // In deletion.
     KeepsFinalizer, LeavesInstance, GatesDeletion, DeletesWhilePaused, DeletesOnMove, DeletesByProviderId,
     DeletesOnlyWithProviderId, DeletesOnlyWhatItMade, NeedsInstanceToDelete, NeedsClusterToDelete,
