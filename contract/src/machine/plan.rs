@@ -417,8 +417,9 @@ fn delete<C: Cloud>(seen: &Observation<C>) -> Plan {
     };
     let (found, sought) = lifecycle::seek(&named, launched)?;
 
-    if let Some(Search::Ours(instance)) = named
-        && instance.state.is_live()
+    // A read by the id may lag where the list by the token does not.
+    if named.is_some()
+        && let Some(instance) = found.iter().find(|it| it.state.is_live())
         && let Some(decision) = drain_first(seen, instance)?
     {
         return Ok(decision);

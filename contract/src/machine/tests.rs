@@ -781,6 +781,10 @@ fn an_instance_runs_on_until_core_has_drained_its_node() {
         ends(stuck().with(|it| it.cluster = Value::Null));
         ends(stuck().with(|it| it.owner["metadata"]["finalizers"] = json!([])));
     }
+    let lagging = running().missing().launched(ours(State::Running));
+    at(lagging, "DrainingNode")
+        .draining()
+        .reports(reasons::DRAINING);
     ends(at(running(), "NotDeleting"));
     assert!(matches!(
         at(member(), "NotDeleting").step(),
