@@ -9,7 +9,7 @@
 
 use capi_provider_runtime::account::{Access, Claim, Source, Usage};
 use capi_provider_runtime::capi::Object;
-use capi_provider_runtime::launch::Record;
+use capi_provider_runtime::launch::{BalancerIs, Record};
 use capi_provider_runtime::store::{Kind, Stored};
 use kube::core::object::HasSpec;
 
@@ -22,6 +22,8 @@ pub struct Choice {
     pub current: Access,
     /// What `identityRef` names, if that is not what the launch record does.
     pub offered: Option<Access>,
+    /// For an object with no record: the account in which `current` has made the cluster's balancer.
+    pub clusters_account: Option<String>,
 }
 
 /// `named_account` is the one in the object's providerID, which serves if its record is lost.
@@ -37,15 +39,24 @@ pub fn choose<C: Conventions>(
         Some((None, None)) | None => Source::Manager,
     };
     let Ok(Some(record)) = Record::of(&C::NAMES, object) else {
+        // [lost-record] The cluster's record says which Secret has worked, and for which account.
+        let clusters = infra_cluster.and_then(|it| Record::of(&C::NAMES, it).ok()?);
+        let source = match &clusters {
+            Some(record) if named_account.as_ref() == Some(&record.account) => record.source(),
+            _ => named,
+        };
+        let clusters =
+            clusters.filter(|it| it.balancer == BalancerIs::Ours && it.source() == source);
         let current = Access {
             namespace,
-            source: named,
+            source,
             account: named_account,
             scope: infra_cluster.and_then(|cluster| C::scope(cluster.spec())),
         };
         return Choice {
             current,
             offered: None,
+            clusters_account: clusters.map(|record| record.account),
         };
     };
 
@@ -63,7 +74,11 @@ pub fn choose<C: Conventions>(
         account: None,
         ..current.clone()
     });
-    Choice { current, offered }
+    Choice {
+        current,
+        offered,
+        clusters_account: None,
+    }
 }
 
 impl Choice {

@@ -517,7 +517,8 @@ fn delete_unrecorded<C: Cloud>(seen: &Observation<C>) -> Plan<C> {
         Ok::<_, Need>(has_made.then_some(new))
     };
     let has_answered = seen.may_adopt() || !life.object.network().is_empty();
-    let recovered = lifecycle::recover_for_deletion(life, has_answered, recover)?;
+    let is_worth_waiting = |reason| has_answered && lifecycle::OUTAGES.contains(&reason);
+    let recovered = lifecycle::recover_for_deletion(life, is_worth_waiting, recover)?;
     Ok(recovered
         .unwrap_or(Decision::act(Chore::RemoveFinalizer))
         .widen())

@@ -56,8 +56,8 @@ pub async fn observe<C: Cloud, K: Kind>(
             life.operation.set(operation);
         }
         Need::HasOperations => {
-            let lag = open(stores, life).await?.lag().await?;
-            life.has_operations.set(lag.has_operations());
+            let cloud = open(stores, life).await?;
+            life.has_operations.set(cloud.has_operations().await?);
         }
         Need::Claimed => life.claimed.set(addresses::observe(stores, life).await?),
         Need::Wait(wait) => {

@@ -338,36 +338,45 @@ pub fn ending<'a, R: Owned>(
     Ok(Ending::Over)
 }
 
+/// Failures that pass by themselves.
+pub const OUTAGES: &[Reason] = &[Reason::CLOUD_UNAVAILABLE, Reason::THROTTLED];
+
 /// [lost-record] For a deleted object that has no record. Most likely it never had one, and has made
 /// nothing. But it may have lost it, so `recover` is given a new one, and gives back a record that
 /// leads to something live, if there is such. `None` means that the object may go.
 ///
 /// Credentials that have never worked must not keep the object for ever. Nor must a cloud that has
-/// never answered, so an outage keeps it only if `has_answered_before`.
+/// never answered. So a failure keeps it only if the same credentials have made the cluster's
+/// balancer, which needs them again anyway, or if it `is_worth_waiting` for.
 pub fn recover_for_deletion<N: From<Need>>(
     life: &Life<impl Kind>,
-    has_answered_before: bool,
+    is_worth_waiting: impl FnOnce(Reason) -> bool,
     recover: impl FnOnce(Record) -> Result<Option<Record>, N>,
 ) -> Result<Option<Decision>, N> {
     if !life.object.is_on_api_server() {
         return Ok(None);
     }
-    let will_pass = [Reason::CLOUD_UNAVAILABLE, Reason::THROTTLED];
-    Ok(match life.account.need()? {
-        Ok(account) => match recover(life.new_record(account))? {
-            Some(record) => Some(store(record)),
-            // [no-leak] The record may have been lost just after a create was sent.
-            None if !life.is_over(Wait::Create("lost record".into()))? => Some(Decision::report(
-                reasons::DELETING,
-                "There is no launch record. Waiting out any create that is still on its way.",
-            )),
-            None => None,
-        },
-        Err(failed) if has_answered_before && will_pass.contains(&failed.reason) => {
-            Some(Decision::Report(failed.clone()))
+    let original = life.credentials.clusters_account.as_ref();
+    let account = match life.account.need()? {
+        Ok(account) => account,
+        Err(failed) => {
+            let waits = original.is_some() || is_worth_waiting(failed.reason);
+            return Ok(waits.then(|| Decision::Report(failed.clone())));
         }
-        Err(_) => None,
-    })
+    };
+    if let Some(record) = recover(life.new_record(account))? {
+        return Ok(Some(store(record)));
+    }
+    // [no-leak] The token has been swapped since, and "not found" says nothing of the old account.
+    if let Some(original) = original.filter(|it| *it != account) {
+        let source = &life.credentials.current.source;
+        let message = format!("Restore credentials for the account {original}, in {source}.");
+        return Ok(Some(Decision::report(Reason::WRONG_ACCOUNT, message)));
+    }
+    // [no-leak] The record may have been lost just after a create was sent.
+    let message = "There is no launch record. Waiting out any create that is still on its way.";
+    let is_sure = life.is_over(Wait::Create("lost record".into()))?;
+    Ok((!is_sure).then(|| Decision::report(reasons::DELETING, message)))
 }
 
 /// For a deleted machine or pool that names nothing by its id. `None` if its record leads on.
@@ -379,22 +388,17 @@ pub fn without_id<R, N: From<Need>>(
     made: Result<&Vec<R>, N>,
 ) -> Result<Option<Decision>, N> {
     let recover = |record| Ok::<_, N>((!made?.is_empty()).then_some(record));
+    // [no-leak] If the cluster has been ready, even credentials that are refused now may have launched something.
+    let is_worth_waiting = |reason| {
+        has_answered_before && (OUTAGES.contains(&reason) || reason == Reason::CREDENTIALS_REFUSED)
+    };
     let let_go = Decision::act(Chore::RemoveFinalizer);
     Ok(match &life.stored_record {
         Ok(Some(_)) => None,
         // Nothing else could lead us to what it has made.
         Err(damaged) => Some(Decision::Report(damaged.clone())),
         Ok(None) if is_barren => Some(let_go),
-        Ok(None) => match recover_for_deletion(life, has_answered_before, recover)? {
-            // [no-leak] The cluster has been ready, so these credentials may have launched something.
-            None if has_answered_before
-                && let Some(Err(refused)) = life.account.known()
-                && refused.reason == Reason::CREDENTIALS_REFUSED =>
-            {
-                Some(Decision::Report(refused.clone()))
-            }
-            recovered => recovered.or(Some(let_go)),
-        },
+        Ok(None) => recover_for_deletion(life, is_worth_waiting, recover)?.or(Some(let_go)),
     })
 }
 

@@ -7,7 +7,7 @@ use capi_provider_runtime::account::Source;
 use capi_provider_runtime::capi::{
     CONTROL_PLANE_LABEL, DELETE_FOR_MOVE_ANNOTATION, Object, PAUSED_ANNOTATION,
 };
-use capi_provider_runtime::launch::{Failure, Record};
+use capi_provider_runtime::launch::{BalancerIs, Failure, Record};
 use capi_provider_runtime::reconcile::{Decision, Done, Outcome, Reason};
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
@@ -576,6 +576,23 @@ fn deletion_looks_by_token_too_and_never_creates() {
     outage()
         .with(|it| it.cluster["status"] = json!({}))
         .takes(Chore::RemoveFinalizer);
+
+    // The cluster's record shows that these credentials have worked, and for which account.
+    let beside = |account: &str, balancer| {
+        let record = record_with(|it| (it.account, it.balancer) = (account.into(), balancer));
+        let metadata = json!({"annotations": {"launch": json!(record).to_string()}});
+        let case = unrecorded().after_the_wait();
+        case.with(|it| it.infra_cluster = json!({"metadata": metadata}))
+    };
+    let missing = |case: Case| case.credentials_fail(Reason::CREDENTIALS_UNAVAILABLE);
+    beside("a", BalancerIs::Ours).takes(Chore::RemoveFinalizer);
+    beside("b", BalancerIs::Ours).reports(Reason::WRONG_ACCOUNT);
+    beside("b", BalancerIs::Ours)
+        .launched(pending())
+        .stores(new_record());
+    beside("b", BalancerIs::Absent).takes(Chore::RemoveFinalizer);
+    missing(beside("a", BalancerIs::Ours)).reports(Reason::CREDENTIALS_UNAVAILABLE);
+    missing(beside("a", BalancerIs::Absent)).takes(Chore::RemoveFinalizer);
 }
 
 #[test]

@@ -90,9 +90,14 @@ impl<C: Pools> Observation<C> {
     /// members would cost a plan of them all. So that is left to the next reconcile, which the
     /// step's own changes wake.
     pub fn may_take(&self, step: &Step) -> bool {
+        let was_short = |it: &Step| discriminant(it) == discriminant(step) && !it.is_full();
+        !self.is_refused(step) && !self.history.has_taken(was_short)
+    }
+
+    /// True if a step of this kind has failed in this reconcile.
+    pub fn is_refused(&self, step: &Step) -> bool {
         let is_alike = |it: &Step| discriminant(it) == discriminant(step);
-        self.history.refusal(is_alike).is_none()
-            && !self.history.has_taken(|it| is_alike(it) && !it.is_full())
+        self.history.refusal(is_alike).is_some()
     }
 
     pub fn network(&self) -> &[NetworkPart] {

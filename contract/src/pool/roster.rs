@@ -70,10 +70,12 @@ impl<'a, C: Pools> Roster<'a, C> {
     pub fn next_step(&self) -> Result<Option<Step>, Need> {
         let (group, limits) = (self.group, self.limits());
         // [autoscaled] It comes first, so that no member goes while the MachinePool still asks for it.
-        let is_it = |it: &Step| matches!(it, Step::SetReplicas { .. });
-        if limits.replicas != self.owner.replicas() && self.seen.history.refusal(is_it).is_none() {
+        if limits.replicas != self.owner.replicas() {
             let (owner, replicas) = (self.owner.metadata.clone(), limits.replicas);
-            return Ok(Some(Step::SetReplicas { owner, replicas }));
+            let step = Step::SetReplicas { owner, replicas };
+            if !self.seen.is_refused(&step) {
+                return Ok(Some(step));
+            }
         }
 
         // [delete-machine] An autoscaler marks a member and lowers the replicas. If the group is
@@ -99,10 +101,9 @@ impl<'a, C: Pools> Roster<'a, C> {
         if next.size != group.size {
             let (group, size) = (group.clone(), next.size);
             let resize = Step::Resize { group, size };
-            let is_it = |it: &Step| matches!(it, Step::Resize { .. });
-            return match self.seen.history.refusal(is_it) {
-                None => Ok(Some(resize)),
-                Some(_) => self.match_objects(&[]),
+            return match self.seen.is_refused(&resize) {
+                false => Ok(Some(resize)),
+                true => self.match_objects(&[]),
             };
         }
         self.match_objects(&next.retire)

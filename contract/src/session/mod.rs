@@ -97,7 +97,7 @@ impl<C: Cloud> Session<C> {
 
     /// Those that we have made or changed so lately that a read may lack them.
     pub(crate) async fn recent<T: Owned>(&self, test: impl Fn(&T) -> bool) -> Result<Vec<T>> {
-        let window = self.account.consistency_window().await?;
+        let window = self.account.known_identity().await?.consistency_window;
         let since = Instant::now().checked_sub(window).unwrap_or(self.since);
         Ok(self.inventory().filter_since(since, test))
     }
@@ -114,6 +114,12 @@ impl<C: Cloud> Session<C> {
 
     pub(crate) async fn lag(&self) -> Result<Lag> {
         self.account.lag().await
+    }
+
+    /// True if the cloud may answer a create with an operation.
+    pub(crate) async fn has_operations(&self) -> Result<bool> {
+        let identity = self.account.known_identity().await?;
+        Ok(!identity.longest_operation.is_zero())
     }
 
     pub(crate) async fn operation(&self, id: &str) -> Result<Operation> {

@@ -207,7 +207,7 @@ impl<P: Platform> Poller<P> {
             let lane = login.as_ref().ok().map(|it| it.access.lane());
             let attempt = async {
                 let session = self.accounts.session(login?);
-                let window = session.consistency_window().await?;
+                let window = session.known_identity().await?.consistency_window;
                 let round = Round {
                     namespace: self.namespace.as_deref(),
                     is_thorough,

@@ -78,12 +78,12 @@ impl<P: Platform> Session<P> {
         &self.account.inventory
     }
 
-    /// The longest that a read may lag a write. The cloud is asked only if it has never said.
-    pub async fn consistency_window(&self) -> Result<Duration, Report> {
+    /// What the cloud last said of itself. It is asked only if it has never said.
+    pub async fn known_identity(&self) -> Result<Identity, Report> {
         if let Some(answer) = &*self.account.identity.lock() {
-            return Ok(answer.identity.consistency_window);
+            return Ok(answer.identity.clone());
         }
-        Ok(self.identity().await?.consistency_window)
+        self.identity().await
     }
 
     /// How long a resource can take to show in this account's reads.

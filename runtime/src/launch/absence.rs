@@ -35,9 +35,4 @@ impl Lag {
     pub fn of_next_attempt(self, attempt: u32) -> Duration {
         Duration::from_secs(2_u64.saturating_pow(attempt).min(300)).max(self.reads)
     }
-
-    /// True if the cloud may answer a create with an operation.
-    pub fn has_operations(self) -> bool {
-        !self.operation.is_zero()
-    }
 }
