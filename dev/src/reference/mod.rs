@@ -40,7 +40,7 @@ pub fn pages(dev: Command) -> anyhow::Result<Vec<File>> {
         let name = command.get_name().to_owned();
         pages.push(page(
             &name.replace(' ', "-"),
-            commands(&mut command, &name, &[]),
+            commands(&command, &name, &[]),
         ));
     }
     Ok(pages)

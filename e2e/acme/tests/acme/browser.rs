@@ -1,4 +1,6 @@
 //! Headless Chromium, through as much of WebDriver as the console's tests need.
+//!
+//! The crate thirtyfour would turn on serde_json's `preserve_order`, so the programs under test would differ from the released ones.
 
 use std::path::PathBuf;
 

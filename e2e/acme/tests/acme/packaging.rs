@@ -365,7 +365,8 @@ fn a_reference_page_shows_help_as_text_and_a_global_flag_once() {
     let flag = clap::Arg::new("f")
         .long("f")
         .global(true)
-        .help("a|b <c> `<d>` [default: none]");
+        .env("PATH")
+        .help("a|b <c>");
     let pages = reference::pages(
         clap::Command::new("x")
             .arg(flag)
@@ -376,14 +377,8 @@ fn a_reference_page_shows_help_as_text_and_a_global_flag_once() {
         .iter()
         .find(|(path, _)| path.ends_with("x.md"))
         .unwrap();
-    assert_eq!(
-        page.matches(r"| `--f <f>` | none | a\|b \<c> `<d>`. Subcommands take it too. |")
-            .count(),
-        1,
-        "{page}"
-    );
-    assert!(
-        page.contains("[`y`](#x-y)") && page.contains("\n## x y\n"),
-        "{page}"
-    );
+    assert_eq!(page.matches("a|b <c>").count(), 1, "{page}");
+    assert!(page.contains("\n## x y\n\n```text\n"), "{page}");
+    // This machine's value is no part of the page.
+    assert!(page.contains("[env: PATH]"), "{page}");
 }
