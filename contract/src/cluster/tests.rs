@@ -335,6 +335,12 @@ fn a_network_is_made_before_the_balancer_and_a_lost_part_is_never_replaced() {
         .operation(Operation::Failed("no".into()))
         .parts(&[State::Stopped])
         .takes(Step::RemovePart(stopped));
+    // A step can take long, and another manager may have gone on to a new attempt meanwhile.
+    building()
+        .parts(&[State::Running])
+        .after(change(None), Done::Called)
+        .only_cached()
+        .needs(Confirmation);
     let network = vec![part(State::Running, mark())];
     building()
         .parts(&[State::Running])

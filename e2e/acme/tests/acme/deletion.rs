@@ -1,5 +1,7 @@
 //! Deletion always ends, leaks nothing, and touches nothing foreign.
 
+use std::time::Duration;
+
 use crate::scene::*;
 
 #[tokio::test]
@@ -225,5 +227,65 @@ async fn nothing_is_launched_for_a_machine_whose_deletion_the_cache_has_not_seen
         })
         .await?;
     assert_eq!(scene.cloud.calls(Operation::CreateInstance).await?, 0);
+    Ok(())
+}
+
+/// The instance would boot from its predecessor's bootstrap data.
+#[tokio::test]
+async fn nothing_is_launched_from_a_cached_machine_whose_name_another_has_taken() -> Result<()> {
+    let (scene, proxy, writes) = proxied(&[]).await?;
+    let record = writes.hold(
+        When::next(|write| String::from_utf8_lossy(&write.body).contains(LAUNCH_ANNOTATION)),
+        Moment::After,
+    );
+    let old = scene.machine("m", "c", json!({})).await?.core;
+    record.sprung(PATIENCE).await?;
+    for resource in ["machines", "acmemachines"] {
+        proxy.delay_events(resource, Duration::MAX);
+    }
+    let paused = json!({"metadata": {"annotations": {builders::PAUSED_ANNOTATION: ""}}});
+    scene.kube.patch(&old, paused).await?;
+    scene.kube.delete(&old).await?;
+    let freed = json!({"metadata": {"finalizers": null}});
+    scene.kube.patch(&old, freed).await?;
+    scene.gone(&old).await?;
+    let new = scene.new_machine("m", "c", json!({})).core;
+    scene.kube.create(&new).await?;
+
+    // That is the refusal in its status, or else the providerID.
+    let verdict = writes.hold(
+        When::next(|write| write.is_to("acmemachines")),
+        Moment::Before,
+    );
+    record.release();
+    verdict.sprung(PATIENCE).await?;
+    assert_eq!(scene.cloud.calls(Operation::CreateInstance).await?, 0);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_machine_that_is_restored_from_a_backup_outlives_its_cached_deletion() -> Result<()> {
+    let (scene, proxy, _writes) = proxied(&[]).await?;
+    let machine = scene.machine("m", "c", json!({})).await?;
+    let control = scene.machine("control", "c", json!({})).await?;
+    let mut backup = scene.ready(&machine).await?;
+    scene.ready(&control).await?;
+    scene.manager.kill();
+
+    scene.kube.delete(&control.infra).await?;
+    scene.kube.delete(&backup).await?;
+    let deleted = scene.get(&backup).await?;
+    let freed = json!({"metadata": {"finalizers": null}});
+    scene.kube.patch(&backup, freed).await?;
+    backup["metadata"]["resourceVersion"].take();
+    scene.kube.create(&backup).await?;
+
+    let version = deleted["metadata"]["resourceVersion"].as_str().unwrap();
+    proxy.serve_old_lists("acmemachines", version);
+    proxy.delay_events("acmemachines", Duration::MAX);
+    scene.manager.restart().await?;
+    scene.gone(&control.infra).await?;
+    periods(&scene, 1).await?;
+    assert_eq!(scene.cloud.calls(Operation::TerminateInstance).await?, 1);
     Ok(())
 }
