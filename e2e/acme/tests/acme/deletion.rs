@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use capi_testbed::proxy::Trap;
+
 use crate::scene::*;
 
 #[tokio::test]
@@ -202,13 +204,18 @@ async fn a_delete_that_overtakes_the_finalizer_leaks_nothing() -> Result<()> {
     Ok(())
 }
 
+/// Stops the manager between storing the next launch record and launching.
+fn hold_after_record(writes: &Writes) -> Trap {
+    writes.hold(
+        When::next(|write| String::from_utf8_lossy(&write.body).contains(LAUNCH_ANNOTATION)),
+        Moment::After,
+    )
+}
+
 #[tokio::test]
 async fn nothing_is_launched_for_a_machine_whose_deletion_the_cache_has_not_seen() -> Result<()> {
     let (scene, _proxy, writes) = proxied(&[]).await?;
-    let record = writes.hold(
-        When::next(|write| String::from_utf8_lossy(&write.body).contains(LAUNCH_ANNOTATION)),
-        Moment::After,
-    );
+    let record = hold_after_record(&writes);
     let machine = scene.machine("m", "c", json!({})).await?;
     record.sprung(PATIENCE).await?;
     // The pause keeps core from going on to delete the AcmeMachine.
@@ -234,21 +241,13 @@ async fn nothing_is_launched_for_a_machine_whose_deletion_the_cache_has_not_seen
 #[tokio::test]
 async fn nothing_is_launched_from_a_cached_machine_whose_name_another_has_taken() -> Result<()> {
     let (scene, proxy, writes) = proxied(&[]).await?;
-    let record = writes.hold(
-        When::next(|write| String::from_utf8_lossy(&write.body).contains(LAUNCH_ANNOTATION)),
-        Moment::After,
-    );
+    let record = hold_after_record(&writes);
     let old = scene.machine("m", "c", json!({})).await?.core;
     record.sprung(PATIENCE).await?;
     for resource in ["machines", "acmemachines"] {
         proxy.delay_events(resource, Duration::MAX);
     }
-    let paused = json!({"metadata": {"annotations": {builders::PAUSED_ANNOTATION: ""}}});
-    scene.kube.patch(&old, paused).await?;
-    scene.kube.delete(&old).await?;
-    let freed = json!({"metadata": {"finalizers": null}});
-    scene.kube.patch(&old, freed).await?;
-    scene.gone(&old).await?;
+    force_remove(&scene, &old).await?;
     let new = scene.new_machine("m", "c", json!({})).core;
     scene.kube.create(&new).await?;
 
